@@ -1,0 +1,1 @@
+"""Default settings and model definitions, shipped as `jcpb_yolo.cfg`."""

@@ -1,0 +1,74 @@
+"""Reading text and writing outputs, with errors that name the file."""
+
+import itertools
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from jcpb_yolo.errors import InputError
+
+
+def read_text(path: Path) -> str:
+    """The text of a UTF-8 or UTF-16 file, without its byte-order mark."""
+    raw = path.read_bytes()
+    try:
+        return raw.decode(json.detect_encoding(raw))
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}:{line}: this is not UTF-8 text; save the file as UTF-8") from None
+
+
+def read_yaml(path: Path, as_typed: bool = False) -> dict[str, Any]:
+    """A YAML mapping. With `as_typed`, every value stays text, so a class called `no` or `010` keeps its name."""
+    try:
+        content = yaml.load(read_text(path), yaml.BaseLoader if as_typed else yaml.SafeLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(f"{path}:{line}: not valid YAML: {error.problem}") from None
+    except yaml.YAMLError as error:
+        raise InputError(f"{path}: not valid YAML: {error}") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{path}: expected lines of 'key: value'")
+    return content
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary path that becomes `path` on success, so a failed write leaves the old file whole."""
+    temporary = path.with_name(f".{path.stem[:100]}.{os.getpid()}.part{path.suffix}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield temporary
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
+    except OSError as error:
+        raise OSError(error.errno, f"could not write {path}: {error.strerror or error}") from error
+
+
+def write_file(path: Path, content: str | bytes | memoryview, durable: bool = False) -> None:
+    """Replace `path` atomically. With `durable`, the new content also survives a power cut."""
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def claim_folder(path: Path, exist_ok: bool = False) -> Path:
+    """Create `path`, or `path-2`, `path-3`... if it is taken. Creating is the test, so two runs never share one."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for number in itertools.count(1):
+        folder = path if number == 1 else path.with_name(f"{path.name}-{number}")
+        try:
+            folder.mkdir(exist_ok=exist_ok)
+            break
+        except FileExistsError:
+            continue
+    return folder.resolve()
