@@ -1,0 +1,1 @@
+"""Scoring detections by exact polygon IoU."""

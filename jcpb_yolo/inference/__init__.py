@@ -1,0 +1,1 @@
+"""From sources to boxes to files, around any network. Nothing here imports torch or the engine."""

@@ -1,0 +1,1 @@
+"""Losses and target assignment: pure functions on tensors."""

@@ -1,0 +1,1 @@
+"""Detection heads. `base.Head` is all that the engine knows of them."""

@@ -1,0 +1,20 @@
+# Defaults. Every key of Ultralytics' default.yaml is accepted too, with its meaning and, unless listed here, its value.
+
+# Ultralytics' keys, with values that suit overhead imagery and exact IoU
+iou: 0.3 # NMS threshold; ships side by side overlap far less than this, duplicates far more
+max_det: 10000 # per image or tile; reaching it is reported
+degrees: 180.0 # seen from above, objects point anywhere
+flipud: 0.5
+nbs: 16 # one optimiser step per 16 images
+warmup_bias_lr: 0.0
+format: onnx
+
+# Our keys
+plugins: # .py files or modules to import first, for the model blocks that they register
+augmentations: # pixel-level albumentations transforms, such as [Blur, {CLAHE: {p: 0.1}}]
+tile: # side of a tile in source pixels; 0 never tiles; unset tiles only where shrinking would lose objects
+overlap: 0.2 # between tiles: a share of the tile if below 1, otherwise pixels
+bands: # red, green and blue as band numbers from 1, or one band for grey; unset uses the model's, then the file's
+stretch: # [low, high] values that become black and white, or 'scene' to measure each scene; unset uses the model's
+scales: [1.0] # test-time zooms, such as [0.7, 1, 1.4]; augment=True adds flips and quarter turns
+protocol: coco # how val matches and averages: coco, voc07 (also called dota) or voc12

@@ -1,0 +1,135 @@
+"""Validated settings: our own run keys, a model's loss settings, and what a model remembers of its inputs."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, TypeVar
+
+from jcpb_yolo.errors import InputError, did_you_mean
+
+T = TypeVar("T")
+
+CFG_DIR = Path(str(files("jcpb_yolo.cfg")))
+PROTOCOLS = {"coco": "coco", "voc07": "voc07", "voc12": "voc12", "dota": "voc07"}
+
+
+def choose(key: str, word: Any, options: Mapping[str, T]) -> T:
+    if str(word).lower() not in options:
+        raise InputError(f"{key} is '{word}'; it must be one of {', '.join(options)}.{did_you_mean(word, options)}")
+    return options[str(word).lower()]
+
+
+def from_mapping(kind: type[T], values: Any, prefix: str = "") -> T:
+    """The dataclass `kind` from a user's mapping; an unknown key names the nearest one."""
+    known = [item.name for item in fields(kind)]  # type: ignore[arg-type]
+    if not isinstance(values, Mapping):
+        raise InputError(f"{prefix.rstrip('.')} must be a mapping with keys among {', '.join(known)}")
+    for key in values:
+        if key not in known:
+            raise InputError(f"unknown key '{prefix}{key}'.{did_you_mean(key, known)}")
+    return kind(**values)
+
+
+def name_key(name: str) -> str:
+    """Class names are the same if they differ only in case or separators: `small-vehicle`, `Small Vehicle`."""
+    return re.sub(r"[\s_-]+", " ", name.strip()).casefold()
+
+
+def _require(holds: bool, key: str, value: Any, expected: str) -> None:
+    if not holds:
+        raise InputError(f"{key}={value} is not valid; expected {expected}")
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+@dataclass
+class LossSettings:
+    """A model YAML's `loss:` section. Angle weights are relative to the box loss; 0 turns a term off."""
+
+    box: str = "iou"
+    code: float = 1.0
+    shape_angle: float = 0.1
+    unit_circle: float = 0.05
+    square_ratio: float = 1.1
+    apbs: bool = True
+    apbs_alpha: float = 0.5
+    apbs_beta: float = 5.0
+    top_k: int = 10
+
+    def __post_init__(self) -> None:
+        for key in ("code", "shape_angle", "unit_circle", "square_ratio", "apbs_alpha", "apbs_beta"):
+            value = getattr(self, key)
+            _require(isinstance(value, int | float) and value >= 0, f"loss.{key}", value, "a number from 0, like 0.05")
+        _require(isinstance(self.apbs, bool), "loss.apbs", self.apbs, "true or false")
+        _require(self.apbs_alpha > 0, "loss.apbs_alpha", self.apbs_alpha, "above 0, or a square's weight is infinite")
+        _require(isinstance(self.top_k, int) and self.top_k > 0, "loss.top_k", self.top_k, "a whole number from 1")
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """How a file's bands and values become the 8-bit colour image that a network sees."""
+
+    bands: tuple[int, ...] | None = None  # counted from 1: red, green, blue, or one band as grey
+    stretch: tuple[float, float] | None = None  # the values that become 0 and 255; None measures them per scene
+    dtype: str | None = None  # the pixel type that `stretch` was measured on; None applies it to any
+
+
+@dataclass(frozen=True)
+class InputProfile:
+    """What a model remembers of its training images, so that prediction treats new ones alike."""
+
+    source_size: int = 0  # source pixels that a typical network input spanned; 0 if unknown
+    tiled: bool = False  # it was trained on tiles of exactly that size
+    scaling: Scaling = field(default_factory=Scaling)
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "InputProfile":
+        scaling = {key: tuple(v) if isinstance(v, list) else v for key, v in stored["scaling"].items()}
+        return cls(stored["source_size"], stored["tiled"], Scaling(**scaling))
+
+
+@dataclass
+class Settings:
+    """The run keys that the engine doesn't have. `cfg/default.yaml` describes them."""
+
+    plugins: Any = None
+    augmentations: Any = None
+    tile: int | None = None
+    overlap: float = 0.2
+    bands: Any = None
+    stretch: Any = None
+    scales: Any = 1.0
+    protocol: str = "coco"
+
+    def __post_init__(self) -> None:
+        self.plugins, self.augmentations = _as_list(self.plugins), _as_list(self.augmentations)
+        tile_is_valid = self.tile is None or (isinstance(self.tile, int) and (self.tile == 0 or self.tile >= 32))
+        _require(tile_is_valid, "tile", self.tile, "a side in pixels from 32, or 0 for no tiling")
+        _require(_is_number(self.overlap) and self.overlap >= 0, "overlap", self.overlap, "pixels, or a share below 1")
+        self.scales = _as_list(self.scales) or [1.0]
+        _require(all(_is_number(s) and 0.1 <= s <= 4 for s in self.scales), "scales", self.scales, "zooms of 0.1 to 4")
+        self.protocol = choose("protocol", self.protocol, PROTOCOLS)
+        bands = _as_list(self.bands)
+        bands_are_valid = len(bands) in {0, 1, 3} and all(type(band) is int and band >= 1 for band in bands)
+        _require(bands_are_valid, "bands", self.bands, "one band or three (red, green, blue), counted from 1")
+        self.bands = bands or None
+        if self.stretch not in (None, "scene"):
+            limits = _as_list(self.stretch)
+            limits_are_valid = len(limits) == 2 and all(map(_is_number, limits)) and limits[0] < limits[1]
+            _require(limits_are_valid, "stretch", self.stretch, "[low, high], or scene")
+            self.stretch = limits
+
+    def scaling(self, stored: Scaling) -> Scaling:
+        """The model's `stored` scaling, with what this run sets."""
+        bands = tuple(self.bands) if self.bands else stored.bands
+        if self.stretch is None and bands == stored.bands:
+            return stored
+        return Scaling(bands, tuple(self.stretch) if isinstance(self.stretch, list) else None)
+
+
+def _as_list(value: Any) -> list[Any]:
+    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]

@@ -1,0 +1,183 @@
+"""Training views: mosaic, rotation, flips and scale, in one warp from each source image."""
+
+import math
+from collections import OrderedDict
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+from jcpb_yolo.config import InputProfile
+from jcpb_yolo.data.labels import SLIVER, Sample
+from jcpb_yolo.data.photometric import build_transforms, jitter_hsv
+from jcpb_yolo.data.scenes import RASTER_SUFFIXES, Size, Window, open_scene
+from jcpb_yolo.data.tiling import tile_windows
+from jcpb_yolo.geometry import box_corners, crop_boxes, fit_boxes, transform_boxes
+
+PADDING = 114  # the engine's grey
+LEAST_VISIBLE = 0.3  # a smaller part of an object is a sliver
+_THINNEST = 1.0  # px
+_MOST_CACHED_PIXELS = 1 << 26  # a larger scene is read a window at a time
+
+
+@dataclass
+class Augmentation:
+    """The engine's keys of the same names."""
+
+    degrees: float = 0.0
+    translate: float = 0.0
+    scale: Any = 0.0  # ± gain, or (least, most)
+    shear: float = 0.0
+    fliplr: float = 0.0
+    flipud: float = 0.0
+    mosaic: float = 0.0
+    mixup: float = 0.0
+    hsv_h: float = 0.0
+    hsv_s: float = 0.0
+    hsv_v: float = 0.0
+    bgr: float = 0.0
+    augmentations: list[Any] = field(default_factory=list)
+
+
+class Objects(NamedTuple):
+    boxes: np.ndarray  # (N, 5)
+    classes: np.ndarray  # (N,)
+    ignored: np.ndarray  # (M, 5) slivers: neither target nor background
+
+
+class Example(NamedTuple):
+    image: np.ndarray  # (H, W, 3) BGR
+    objects: Objects
+    name: str
+
+
+def objects_in(sample: Sample, matrix: np.ndarray, window: tuple[float, float, float, float]) -> Objects:
+    """The sample's objects after `matrix`, cut to `window`. A cut box keeps its angle."""
+    linear = matrix[:2, :2]
+    if abs(linear[:, 0] @ linear[:, 1]) < 1e-3 * (linear**2).sum():
+        boxes = transform_boxes(sample.boxes, matrix)
+    else:  # sheared
+        boxes = fit_boxes(box_corners(sample.boxes) @ linear.T + matrix[:2, 2])
+    boxes, visible = crop_boxes(boxes, window)
+    is_target = (visible >= LEAST_VISIBLE) & (boxes[:, 3] >= _THINNEST) & (sample.difficult != SLIVER)
+    return Objects(boxes[is_target], sample.classes[is_target], boxes[~is_target & (visible > 0)])
+
+
+class TrainingViews:
+    """One view per image, or per tile of a scene. A view depends on (seed, epoch, index) alone, so runs repeat."""
+
+    def __init__(
+        self,
+        samples: list[Sample],
+        imgsz: int,
+        profile: InputProfile,
+        augmentation: Augmentation,
+        overlap: float = 0.2,
+        seed: int = 0,
+        cache_bytes: float = 0,
+    ) -> None:
+        self.samples, self.imgsz, self.profile, self.settings, self.seed = samples, imgsz, profile, augmentation, seed
+        self._transforms = build_transforms(augmentation.augmentations)
+        self._windows = [
+            tile_windows(sample.size, profile.source_size, overlap) if profile.tiled else [(0, 0, *sample.size)]
+            for sample in samples
+        ]
+        self._spots = [(index, window) for index, windows in enumerate(self._windows) for window in windows]
+        self._cache: OrderedDict[int, np.ndarray] = OrderedDict()
+        self._cache_room = cache_bytes
+
+    def __len__(self) -> int:
+        return len(self._spots)
+
+    def __getitem__(self, key: tuple[int, int, bool]) -> Example:
+        epoch, index, may_mix = key
+        settings, rng = self.settings, np.random.default_rng([self.seed, epoch, index])
+        image, objects = self._compose(index, may_mix and rng.random() < settings.mosaic, rng)
+        if may_mix and rng.random() < settings.mixup:
+            other, more = self._compose(int(rng.integers(len(self))), rng.random() < settings.mosaic, rng)
+            share = rng.beta(32, 32)
+            image, objects = cv2.addWeighted(image, share, other, 1 - share, 0), _joined([objects, more])
+        if self._transforms:
+            self._transforms.set_random_seed(int(rng.integers(1 << 31)))
+            image = self._transforms(image=cv2.cvtColor(image, cv2.COLOR_BGR2RGB))["image"]
+            image = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
+        image = jitter_hsv(image, (settings.hsv_h, settings.hsv_s, settings.hsv_v), rng)
+        if rng.random() < settings.bgr:
+            image = image[..., ::-1]
+        return Example(image, objects, str(self.samples[self._spots[index][0]].image))
+
+    def _compose(self, index: int, mosaic: bool, rng: np.random.Generator) -> tuple[np.ndarray, Objects]:
+        side, spot = self.imgsz, self._spots[index]
+        canvas = np.empty((side, side, 3), np.uint8)
+        if not mosaic:
+            return canvas, self._paint(canvas, (0, 0, side, side), *spot, rng)
+        x, y = rng.integers(side // 4, side - side // 4, 2).tolist()
+        cells = [(0, 0, x, y), (x, 0, side, y), (0, y, x, side), (x, y, side, side)]
+        own = self._windows[spot[0]]
+        # A scene with enough tiles supplies the whole mosaic, which spares decoding three more.
+        partners = [(spot[0], own[i]) for i in rng.integers(len(own), size=3)]
+        if len(own) < 4:
+            partners = [self._spots[i] for i in rng.integers(len(self), size=3)]
+        spots = [spot, *partners]
+        return canvas, _joined([self._paint(canvas, cells[c], *spots[i], rng) for i, c in enumerate(rng.permutation(4))])
+
+    def _paint(self, canvas: np.ndarray, cell: Window, index: int, window: Window, rng: np.random.Generator) -> Objects:
+        """Fill `cell` with a randomly posed part of `window`. Each cell of a mosaic gets its own pose."""
+        sample, settings = self.samples[index], self.settings
+        least, most = settings.scale if isinstance(settings.scale, list | tuple) else (1 - settings.scale, 1 + settings.scale)
+        gain = self._base_gain(sample) * max(rng.uniform(least, most), 0.05)
+        angle = math.radians(rng.uniform(-settings.degrees, settings.degrees))
+        shear_x, shear_y = np.tan(np.radians(rng.uniform(-settings.shear, settings.shear, 2)))
+        flips = np.where(rng.random(2) < (settings.fliplr, settings.flipud), -1, 1)
+        turn = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
+        linear = np.array([[1, shear_x], [shear_y, 1]]) @ turn * flips * gain
+
+        start, stop, cell_start, cell_stop = (np.array(p, float) for p in (window[:2], window[2:], cell[:2], cell[2:]))
+        slack = np.maximum(stop - start - (cell_stop - cell_start) / gain, 0) / 2  # how far the cell can roam inside
+        focus = (start + stop) / 2 + rng.uniform(-1, 1, 2) * slack * (cell != (0, 0, self.imgsz, self.imgsz))
+        centre = (cell_start + cell_stop) / 2 + rng.uniform(-1, 1, 2) * settings.translate * (cell_stop - cell_start)
+        matrix = np.column_stack([linear, centre - linear @ focus])
+
+        reach = np.abs(np.linalg.inv(linear)) @ (cell_stop - cell_start) / 2 + 2 / gain
+        middle = np.linalg.solve(linear, (cell_start + cell_stop) / 2 - matrix[:, 2])
+        pixels, origin, step = self._pixels(index, middle - reach, middle + reach)
+        # From pixel indices to cell indices; an index is half a pixel short of its centre.
+        warp = np.column_stack([linear * step, linear @ (origin + step / 2) + matrix[:, 2] - cell_start - 0.5])
+        x0, y0, x1, y1 = cell
+        canvas[y0:y1, x0:x1] = cv2.warpAffine(pixels, warp, (x1 - x0, y1 - y0), borderValue=(PADDING,) * 3)
+        return objects_in(sample, matrix, cell)
+
+    def _base_gain(self, sample: Sample) -> float:
+        return self.imgsz / (self.profile.source_size if self.profile.tiled else max(sample.size))
+
+    def _pixels(self, index: int, start: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Pixels that cover `start` to `stop`, their origin, and the source pixels that each spans."""
+        sample = self.samples[index]
+        keep = min(1.5 * self._base_gain(sample), 1)  # enough detail for the usual largest zoom
+
+        def kept_size(size: Any) -> Size:
+            return max(round(size[0] * keep), 1), max(round(size[1] * keep), 1)
+
+        if math.prod(kept_size(sample.size)) > _MOST_CACHED_PIXELS or self._is_windowed(sample):
+            x0, y0 = np.clip(start, 0, np.subtract(sample.size, 1)).astype(int).tolist()
+            x1, y1 = np.clip(stop, (x0 + 1, y0 + 1), sample.size).astype(int).tolist()
+            with open_scene(sample.image, self.profile.scaling) as scene:
+                pixels = scene.read((x0, y0, x1, y1), kept_size((x1 - x0, y1 - y0)))
+            return pixels, np.array([x0, y0]), np.divide((x1 - x0, y1 - y0), pixels.shape[1::-1])
+
+        if index not in self._cache:
+            with open_scene(sample.image, self.profile.scaling) as scene:
+                self._cache[index] = scene.read(size=kept_size(sample.size))
+            self._cache_room -= self._cache[index].nbytes
+            while self._cache_room < 0 and len(self._cache) > 1:
+                self._cache_room += self._cache.popitem(last=False)[1].nbytes
+        return self._cache[index], np.zeros(2), np.divide(sample.size, self._cache[index].shape[1::-1])
+
+    def _is_windowed(self, sample: Sample) -> bool:
+        is_large = max(sample.size) > 4 * self.profile.source_size
+        return self.profile.tiled and is_large and sample.image.suffix.lower() in RASTER_SUFFIXES
+
+
+def _joined(parts: list[Objects]) -> Objects:
+    return Objects(*(np.concatenate(columns) for columns in zip(*parts, strict=True)))

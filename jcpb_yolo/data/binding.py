@@ -1,0 +1,92 @@
+"""Tying what label files say to images: pixel quadrilaterals and class numbers."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from jcpb_yolo.config import name_key
+from jcpb_yolo.data.labels import Annotation, Report, Sample
+from jcpb_yolo.data.scenes import Size, image_size
+from jcpb_yolo.errors import InputError, did_you_mean
+from jcpb_yolo.geometry import polygon_area
+
+_MOST_UNNAMED_CLASSES = 1000
+
+
+def discover_names(annotations: Iterable[Annotation]) -> list[str]:
+    """Class names for a dataset that lists none: the label files' own list, then the rest in alphabetical order."""
+    listed: dict[str, str] = {}
+    used: dict[str, str] = {}
+    highest = -1
+    for annotation in annotations:
+        for name in annotation.names:
+            listed.setdefault(name_key(name), name)
+        for category in {shape.category for shape in annotation.shapes}:
+            if isinstance(category, int):
+                highest = max(highest, category)
+            else:
+                used[name_key(category)] = min(category, used.get(name_key(category), category))
+    names = [*listed.values(), *(used[key] for key in sorted(used.keys() - listed.keys()))]
+    return names or [str(index) for index in range(min(highest + 1, _MOST_UNNAMED_CLASSES))]
+
+
+def bind(image: Path, annotation: Annotation | None, names: list[str], report: Report) -> Sample:
+    """The sample for `image`. Objects that can't be placed are added to `report` and left out."""
+    size = image_size(image)
+    annotation = annotation or Annotation([])
+    shapes = annotation.shapes
+    if shapes and annotation.size and annotation.size != size:
+        report.errors.append(
+            f"{shapes[0].where}: the labels were drawn on {annotation.size[0]}x{annotation.size[1]} pixels, "
+            f"but {image} is {size[0]}x{size[1]}; it was resized or turned since"
+        )
+    index_of = {name_key(name): index for index, name in enumerate(names)}
+    classes = np.full(len(shapes), -1)
+    for i, (_, category, _, where) in enumerate(shapes):
+        index = category if isinstance(category, int) else index_of.get(name_key(category))
+        if index is None:
+            report.errors.append(f"{where}: the class '{category}' is not in names.{did_you_mean(category, names)}")
+        elif index >= len(names):
+            report.errors.append(f"{where}: class {index} does not exist; the classes are 0 to {len(names) - 1}")
+        else:
+            classes[i] = index
+
+    outlines = _in_pixels([shape.points for shape in shapes], annotation.units, image, size)
+    corners = _untwisted(np.array([_quadrilateral(outline) for outline in outlines]).reshape(-1, 4, 2))
+    outside = (corners.max(1) < 0).any(1) | (corners.min(1) > size).any(1)
+    is_map_layer = annotation.units not in {"pixels", "shares"}  # which may well reach beyond one image
+    if not is_map_layer:
+        report.warnings += [f"{shapes[i].where}: the box lies outside the image" for i in np.flatnonzero(outside)]
+    report.warnings += [f"{shapes[i].where}: the box has no area" for i in np.flatnonzero(polygon_area(corners) == 0)]
+    sample = Sample(image, size, corners, classes, np.array([shape.difficult for shape in shapes], np.int8))
+    return sample.keep((classes >= 0) & ~(outside & is_map_layer))
+
+
+def _in_pixels(outlines: list[np.ndarray], units: str, image: Path, size: Size) -> list[np.ndarray]:
+    if units == "pixels" or not outlines:
+        return outlines
+    if units == "shares":
+        return [outline * size for outline in outlines]
+    raise InputError(f"{image}: unknown units {units}")
+
+
+def _quadrilateral(outline: np.ndarray) -> np.ndarray:
+    if len(outline) > 3 and (outline[0] == outline[-1]).all() and len(outline) != 4:
+        outline = outline[:-1]  # a closed ring
+    if len(outline) == 4 and not (outline[0] == outline[-1]).all():
+        return outline
+    origin = outline[0]  # OpenCV works in float32
+    return cv2.boxPoints(cv2.minAreaRect((outline - origin).astype(np.float32))) + origin
+
+
+def _untwisted(corners: np.ndarray) -> np.ndarray:
+    """Corners listed in a Z make a bow tie; put those in order around their centre."""
+    edges = np.roll(corners, -1, 1) - corners
+    following = np.roll(edges, -1, 1)
+    turns = edges[..., 0] * following[..., 1] - edges[..., 1] * following[..., 0]
+    twisted = ((turns > 0).sum(1) == 2) & ((turns < 0).sum(1) == 2)
+    offsets = corners - corners.mean(1, keepdims=True)
+    around = np.arctan2(offsets[..., 1], offsets[..., 0]).argsort(1)
+    return np.where(twisted[:, None, None], np.take_along_axis(corners, around[..., None], 1), corners)

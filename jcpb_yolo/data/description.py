@@ -1,0 +1,116 @@
+"""What `data=` says: a dataset YAML, or a folder."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from jcpb_yolo.config import name_key
+from jcpb_yolo.errors import InputError, did_you_mean
+from jcpb_yolo.files import read_text, read_yaml
+
+SPLITS = ("train", "val", "test")
+_USUAL_YAML_NAMES = ("data.yaml", "data.yml", "dataset.yaml", "dataset.yml")
+_KEY_SYNONYMS = {"valid": "val", "validation": "val"}
+
+
+@dataclass
+class Description:
+    source: Path  # the YAML or folder
+    root: Path
+    splits: dict[str, list[Path]] = field(default_factory=dict)  # folders, images or lists; empty: discover them
+    names: list[str] | None = None
+    labels: list[str] = field(default_factory=list)  # if set, only label files or folders with these names count
+    level: int = 1  # of HRSC2016's class tree
+
+
+def describe_data(data: str | Path) -> Description:
+    path = Path(os.path.abspath(Path(data).expanduser()))  # not resolve(): labels lie beside a link, not its target
+    if path.is_dir():
+        found = next((p for p in sorted(path.iterdir()) if p.name.lower() in _USUAL_YAML_NAMES), None)
+        if found is None:
+            return Description(path, path)
+        path = found
+    if not path.is_file():
+        raise InputError(f"data={data}: no such file or folder")
+    if path.suffix.lower() not in {".yaml", ".yml"}:
+        raise InputError(f"data={data}: expected a dataset folder or a .yaml file")
+
+    content = {str(key).lower(): value for key, value in read_yaml(path, as_typed=True).items()}
+    content = {_KEY_SYNONYMS.get(key, key): value for key, value in content.items()}
+    entries = {split: found for split in SPLITS if (found := _texts(content, split, path))}
+    root = _find_root(path, next(iter(_texts(content, "path", path)), ""), entries, content.get("source"))
+    splits = {}
+    for split, texts in entries.items():
+        places = [_find_entry(root, path.parent, text) for text in texts]
+        if all(places):
+            splits[split] = [place for place in places if place]
+        elif split != "test":  # exports often name a test split that they leave out
+            raise InputError(f"{path}: {split}: '{texts[places.index(None)]}' is not in {root}")
+    if not entries and (near := [key for key in content if did_you_mean(key, SPLITS)]):
+        raise InputError(f"{path}: unknown key '{near[0]}'.{did_you_mean(near[0], SPLITS)}")
+    level = content.get("level", "1")
+    if level not in ("1", "2", "3"):
+        raise InputError(f"{path}: level is {level}; expected 1, 2 or 3")
+    return Description(path, root, splits, _names(content, path), _texts(content, "labels", path), int(level))
+
+
+def read_class_list(path: Path) -> list[str]:
+    """A classes.txt: one name a line."""
+    return _checked([line.strip() for line in read_text(path).strip().splitlines()], path)
+
+
+def _texts(content: dict[str, Any], key: str, path: Path) -> list[str]:
+    values = content[key] if isinstance(content.get(key), list) else [content.get(key, "")]
+    if not all(isinstance(value, str) for value in values):
+        raise InputError(f"{path}: {key} must be a path or a list of paths")
+    return [value.strip().replace("\\", "/") for value in values if value not in {"", "null", "~", "None"}]
+
+
+def _find_root(path: Path, stated: str, entries: dict[str, list[str]], source: Any) -> Path:
+    """`path:` beside the YAML. One from another machine falls back to the YAML's folder, if the data is there."""
+    folder = path.parent
+    candidates = [folder / Path(stated).expanduser(), folder / Path(stated).name]
+    first_entry = next((texts[0] for texts in entries.values()), None)
+    for root in [*candidates, folder] if first_entry else candidates:
+        if root.is_dir() and (first_entry is None or _find_entry(root, root, first_entry)):
+            return Path(os.path.abspath(root))
+    if candidates[0].is_dir():
+        return Path(os.path.abspath(candidates[0]))
+    advice = f" Get the data from {source}, and put it there or edit 'path:'." if source else ""
+    raise InputError(f"{path}: path: the folder {candidates[0]} does not exist.{advice}")
+
+
+def _find_entry(root: Path, folder: Path, text: str) -> Path | None:
+    # Roboflow writes ../train/images for a folder that lies beside the YAML; a sibling dataset's must not win.
+    inside = [root / text[3:]] if text.startswith("../") else []
+    candidates = [*inside, root / Path(text).expanduser(), folder / text]
+    return next((Path(os.path.abspath(place)) for place in candidates if place.exists()), None)
+
+
+def _names(content: dict[str, Any], path: Path) -> list[str] | None:
+    names, count = content.get("names") or None, content.get("nc", "")
+    if isinstance(names, dict):
+        by_index = {int(key): name for key, name in names.items() if key.isdecimal()}
+        if sorted(by_index) != list(range(len(names))):
+            raise InputError(f"{path}: names must be numbered 0 to {len(names) - 1}; found {', '.join(names)}")
+        names = [by_index[index] for index in range(len(names))]
+    if count and not (isinstance(count, str) and count.isdecimal() and len(count) < 6):
+        raise InputError(f"{path}: nc is {count}; expected the number of classes")
+    if names is None:
+        return [str(index) for index in range(int(count))] if count else None
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise InputError(f"{path}: names must be a list, such as [ship, plane]")
+    if count and int(count) != len(names):
+        raise InputError(f"{path}: nc is {count}, but there are {len(names)} names")
+    return _checked([name.strip() for name in names], path)
+
+
+def _checked(names: list[str], path: Path) -> list[str]:
+    first: dict[str, int] = {}
+    for index, name in enumerate(names):
+        if not name:
+            raise InputError(f"{path}: class {index} has no name")
+        if first.setdefault(name_key(name), index) != index:
+            raise InputError(f"{path}: classes {first[name_key(name)]} and {index} are both called '{name}'")
+    return names

@@ -1,0 +1,55 @@
+"""Splitting a text label file into rows of fields, however it was typed or saved."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from jcpb_yolo.data.formats.values import is_number
+from jcpb_yolo.errors import InputError
+from jcpb_yolo.files import read_text
+
+_FEWEST_FIELDS = 9  # of any format here
+_COMMENT = re.compile(r"(^|\s)#.*")
+_METADATA = re.compile(r"(imagesource|gsd|acquisition dates)\s*:|sep=.$", re.IGNORECASE)  # DOTA's and Excel's
+_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
+_THOUSANDS_OR_DECIMALS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
+_CORNER_COLUMNS = ["x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4"]
+
+
+class Row(NamedTuple):
+    fields: list[str]
+    where: str
+
+
+def read_rows(path: Path) -> list[Row]:
+    """The data rows, without comments, blank rows, DOTA's metadata, or a title and column names above the data."""
+    rows: list[Row] = []
+    title = None
+    for number, line in enumerate(read_text(path).splitlines(), 1):
+        line, where = _COMMENT.sub("", line).strip("\ufeff\x1a \t"), f"{path}:{number}"
+        fields = [] if _METADATA.match(line) else _split(line, where)
+        if not fields:
+            continue
+        corners = [field.lower() for field in fields if field.lower() in _CORNER_COLUMNS]
+        if len(corners) == len(_CORNER_COLUMNS):
+            if corners != _CORNER_COLUMNS:
+                raise InputError(f"{where}: the columns are {' '.join(corners)}; expected {' '.join(_CORNER_COLUMNS)}")
+            title = None
+        elif not rows and not is_number(fields[0]) and sum(map(is_number, fields)) < 4:
+            title = title or Row(fields, where)
+        else:
+            rows.append(Row(fields, where))
+    # Words alone are not a title: passing them on gets them reported, not taken for an image without objects.
+    return rows or ([title] if title else [])
+
+
+def _split(line: str, where: str) -> list[str]:
+    fields = line.replace('"', " ").replace(";", " ").replace("|", " ").replace("\u2212", "-").split()
+    if "," not in line:
+        return fields
+    if len(fields) < _FEWEST_FIELDS or not any(map(_DECIMAL_COMMA.fullmatch, fields)):
+        return " ".join(fields).replace(",", " ").split()
+    with_comma = [field for field in fields if _DECIMAL_COMMA.fullmatch(field)]
+    if all(map(_THOUSANDS_OR_DECIMALS.fullmatch, with_comma)):
+        raise InputError(f"{where}: {with_comma[0]} could be thousands or decimals; write it with a point or no mark")
+    return [field.replace(",", ".") if field in with_comma else field for field in fields]

@@ -1,0 +1,66 @@
+"""What every reader needs: checked numbers, and going on past a bad object to report them all."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from jcpb_yolo.data.labels import Report
+from jcpb_yolo.errors import InputError
+
+_LARGEST = 1e9  # no pixel or map coordinate comes near
+
+
+class Located(Protocol):
+    @property
+    def where(self) -> str: ...
+
+
+Item = TypeVar("Item", bound=Located)
+Result = TypeVar("Result")
+
+
+def collect(items: Iterable[Item], read: Callable[[Item], Result | None], report: Report) -> list[Result]:
+    """`read` of each item, leaving out those it skips with None and reporting those it can't read."""
+    results = []
+    for item in items:
+        try:
+            if (result := read(item)) is not None:
+                results.append(result)
+        except InputError as error:
+            report.errors.append(f"{item.where}: {error}")
+    return results
+
+
+def is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return "_" not in text  # Python reads 1_0 as 10
+
+
+def number(value: Any, what: str = "coordinate") -> float:
+    try:
+        result = math.nan if isinstance(value, bool) or (isinstance(value, str) and "_" in value) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        result = math.nan
+    if not abs(result) < _LARGEST:
+        raise InputError(f"the {what} {value!r} is not a usable number")
+    return result
+
+
+def points(values: Sequence[Any]) -> np.ndarray:
+    """x1, y1, x2, y2... as (K, 2)."""
+    if not isinstance(values, list | tuple) or len(values) % 2:
+        raise InputError("coordinates must be a list of x, y pairs")
+    return np.array([number(value) for value in values]).reshape(-1, 2)
+
+
+def difficulty(value: Any) -> int:
+    word = str(value).strip().lower()
+    levels = {"": 0, "none": 0, "false": 0, "true": 1, "0": 0, "1": 1, "2": 2, "0.0": 0, "1.0": 1, "2.0": 2}
+    if word not in levels:
+        raise InputError(f"difficult is {value!r}; expected 0, 1 or 2")
+    return levels[word]

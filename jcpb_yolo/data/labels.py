@@ -1,0 +1,57 @@
+"""Labels in memory: as a file states them, and bound to an image."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jcpb_yolo.data.scenes import Size
+from jcpb_yolo.geometry import fit_boxes
+
+SLIVER = 2  # `difficult` as DOTA's tile splitters write it for a small part of an object
+
+
+class Shape(NamedTuple):
+    points: Any  # (K, 2) with K ≥ 3
+    category: str | int  # a name, or an index into the dataset's names
+    difficult: int
+    where: str  # file and line, for messages
+
+
+@dataclass
+class Annotation:
+    """What a label file says about one image."""
+
+    shapes: list[Shape]
+    image_name: str | None = None  # None: the image that is named like the file
+    size: Size | None = None  # the image's, if the file states it
+    units: str = "pixels"  # or "shares" of the image's sides, or a coordinate system such as "EPSG:4326"
+    names: list[str] = field(default_factory=list)  # the file's own class list, in its order
+
+
+@dataclass
+class Sample:
+    image: Path
+    size: Size
+    corners: np.ndarray  # (N, 4, 2) pixels; a quadrilateral as labelled, any other polygon as its smallest box
+    classes: np.ndarray  # (N,)
+    difficult: np.ndarray  # (N,) 0, 1 or SLIVER
+
+    @cached_property
+    def boxes(self) -> np.ndarray:
+        return fit_boxes(self.corners)
+
+    def keep(self, chosen: np.ndarray, classes: np.ndarray | None = None) -> "Sample":
+        """Only the `chosen` objects, renumbered to `classes` if given."""
+        classes = self.classes if classes is None else classes
+        return Sample(self.image, self.size, self.corners[chosen], classes[chosen], self.difficult[chosen])
+
+
+@dataclass
+class Report:
+    """Everything found wrong in a dataset, so that it can all be shown at once."""
+
+    errors: list[str] = field(default_factory=list)  # these stop a run
+    warnings: list[str] = field(default_factory=list)

@@ -1,0 +1,60 @@
+"""Augmentations that change pixel values and leave boxes alone."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+
+from jcpb_yolo.errors import InputError, did_you_mean
+
+
+def jitter_hsv(image: np.ndarray, gains: tuple[float, float, float], rng: np.random.Generator) -> np.ndarray:
+    """Shift hue, and scale saturation and value, each by up to its gain."""
+    if not any(gains):
+        return image
+    hue, saturation, value = rng.uniform(-1, 1, 3) * gains
+    levels = np.arange(256)
+    table = np.stack([(levels + 180 * hue) % 180, levels * (1 + saturation), levels * (1 + value)], -1)
+    hsv = cv2.LUT(cv2.cvtColor(image, cv2.COLOR_BGR2HSV), table.clip(0, 255).astype(np.uint8)[None])
+    return cv2.cvtColor(hsv, cv2.COLOR_HSV2BGR)
+
+
+def plain_transforms(entries: list[Any]) -> list[dict[str, dict[str, Any]]]:
+    """`augmentations=` as plain data, which a checkpoint can hold: [{name: arguments}, ...]."""
+    plain = []
+    for entry in entries:
+        if isinstance(entry, str):
+            entry = {entry: {}}
+        elif hasattr(entry, "to_dict"):  # an albumentations object
+            arguments = entry.to_dict()["transform"]
+            entry = {arguments.pop("__class_fullname__"): arguments}
+        if not isinstance(entry, dict) or not all(isinstance(value, dict | None) for value in entry.values()):
+            raise InputError(f"augmentations: expected a name or {{name: {{arguments}}}}; got {entry}")
+        plain += [{name: arguments or {}} for name, arguments in entry.items()]
+    return plain
+
+
+def build_transforms(entries: list[dict[str, dict[str, Any]]]) -> Any:
+    """An albumentations pipeline of exactly these transforms, or None if there are none."""
+    if not entries:
+        return None
+    import albumentations
+
+    allowed = {
+        name: kind
+        for name, kind in vars(albumentations).items()
+        if isinstance(kind, type) and issubclass(kind, albumentations.ImageOnlyTransform)
+    }
+    transforms = []
+    for name, arguments in (item for entry in entries for item in entry.items()):
+        if name not in allowed:
+            raise InputError(
+                f"augmentations: '{name}' is not a pixel-level albumentations transform.{did_you_mean(name, allowed)}"
+                " For geometry, use degrees=, scale=, translate=, shear= and the flips, which keep boxes right."
+            )
+        try:
+            transforms.append(allowed[name](**arguments))
+            albumentations.Compose(transforms, strict=True)  # otherwise a misspelt argument only warns
+        except (TypeError, ValueError) as error:
+            raise InputError(f"augmentations: {name}: {error}") from error
+    return albumentations.Compose(transforms)

@@ -1,0 +1,109 @@
+"""GeoTIFF and JPEG 2000 scenes of any size, depth and band count, read a window at a time."""
+
+import warnings
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import rasterio
+from rasterio import warp
+from rasterio.enums import ColorInterp, Resampling
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+
+from jcpb_yolo.config import Scaling
+from jcpb_yolo.data.scenes import Scene, Size, Window, resized
+from jcpb_yolo.data.stretch import choose_bands, to_bgr, value_range
+from jcpb_yolo.errors import InputError
+
+_CACHE_BYTES = 256 << 20  # GDAL's default is 5% of the machine's memory
+_MOST_NATIVE_PIXELS = 1 << 25  # a larger window is shrunk by GDAL as it reads
+_SAMPLE_GRID, _SAMPLE_SIDE = 8, 128
+LONGITUDE_LATITUDE = "EPSG:4326"
+
+
+class Georeference(NamedTuple):
+    crs: Any
+    transform: Any  # from pixels to the CRS
+
+    def to_crs(self, points: np.ndarray, crs: Any = LONGITUDE_LATITUDE) -> np.ndarray:
+        """Pixel positions (..., 2) in `crs`."""
+        x, y = _affine(self.transform, points.reshape(-1, 2)).T
+        return np.column_stack(warp.transform(self.crs, crs, x, y)).reshape(points.shape)
+
+    def to_pixels(self, points: np.ndarray, crs: Any = LONGITUDE_LATITUDE) -> np.ndarray:
+        projected = np.column_stack(warp.transform(crs, self.crs, *points.reshape(-1, 2).T))
+        return _affine(~self.transform, projected).reshape(points.shape)
+
+
+def _affine(t: Any, points: np.ndarray) -> np.ndarray:
+    return points @ np.array([[t.a, t.d], [t.b, t.e]]) + (t.c, t.f)
+
+
+def open_raster(path: Path) -> Any:
+    # Naming the driver stops a VRT in disguise from pointing GDAL at other files or hosts.
+    driver = "JP2OpenJPEG" if path.suffix.lower() == ".jp2" else "GTiff"
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", NotGeoreferencedWarning)
+        return rasterio.open(path.absolute(), driver=driver)
+
+
+def read_georeference(raster: Any) -> Georeference | None:
+    is_mapped = raster.crs and (raster.crs.is_projected or raster.crs.is_geographic)
+    return Georeference(raster.crs, raster.transform) if is_mapped else None
+
+
+class RasterScene(Scene):
+    def __init__(self, path: Path, scaling: Scaling) -> None:
+        self._path, self._raster = path, open_raster(path)
+        raster = self._raster
+        self.size, self.dtype = (raster.width, raster.height), raster.dtypes[0]
+        self.georeference = read_georeference(raster)
+        if "complex" in self.dtype:
+            raise InputError(f"{path} holds complex values; save their amplitude instead")
+        kinds, colours = raster.colorinterp, (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
+        colour = tuple(kinds.index(kind) + 1 for kind in colours) if set(colours) <= set(kinds) else (1, 2, 3)
+        self._bands = list(choose_bands(scaling, raster.count, path, colour))
+        self._palette = None
+        if kinds[0] == ColorInterp.palette:
+            self._palette = np.array([entry[:3] for _, entry in sorted(raster.colormap(1).items())], np.uint8)
+            self.dtype = "uint8"
+        self._stretch = value_range(scaling, self.dtype, self.sample_values)
+
+    def read(self, window: Window | None = None, size: Size | None = None) -> np.ndarray:
+        x0, y0, x1, y1 = window = window or (0, 0, *self.size)
+        values = self._values(window, size if (x1 - x0) * (y1 - y0) > _MOST_NATIVE_PIXELS else None)
+        pixels = to_bgr(values.data if self._palette is None else self._palette[values.data[..., 0]], self._stretch)
+        if self.dtype != "uint8":  # in 8 bits, nodata is 0 or 255, which real shadows and glints also reach
+            pixels[np.ma.getmaskarray(values).all(-1)] = 0
+        return resized(pixels, size)
+
+    def sample_values(self) -> np.ndarray:
+        def spans(length: int) -> list[tuple[int, int]]:
+            if length <= _SAMPLE_GRID * _SAMPLE_SIDE:
+                return [(0, length)]
+            starts = np.linspace(0, length - _SAMPLE_SIDE, _SAMPLE_GRID).astype(int).tolist()
+            return [(start, start + _SAMPLE_SIDE) for start in starts]
+
+        windows = [(x0, y0, x1, y1) for y0, y1 in spans(self.size[1]) for x0, x1 in spans(self.size[0])]
+        values = np.concatenate([self._values(window).compressed() for window in windows])
+        if not values.size:  # the grid fell on nodata only, as it can beside a narrow strip
+            values = self._values((0, 0, *self.size), (1024, 1024)).compressed()
+        return values[np.isfinite(values)]
+
+    def close(self) -> None:
+        self._raster.close()
+
+    def _values(self, window: Window, size: Size | None = None) -> np.ma.MaskedArray:
+        x0, y0, x1, y1 = window
+        try:
+            with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES):
+                bands = self._raster.read(
+                    self._bands,
+                    window=((y0, y1), (x0, x1)),
+                    out_shape=size and (len(self._bands), size[1], size[0]),
+                    resampling=Resampling.nearest,
+                    masked=self.dtype != "uint8",
+                )
+        except RasterioError as error:
+            raise InputError(f"{self._path} is damaged or cut short: {error.__cause__ or error}") from error
+        return np.ma.asarray(bands).transpose(1, 2, 0)

@@ -1,0 +1,32 @@
+"""Where the tiles of a scene lie, and when a scene needs them."""
+
+from jcpb_yolo.config import InputProfile
+from jcpb_yolo.data.scenes import Size, Window
+from jcpb_yolo.errors import InputError
+
+STANDARD_TILE = 1024  # DOTA's, which published weights were trained on
+MOST_SHRINK = 2  # scale augmentation covers objects down to half their usual size
+
+
+def overlap_pixels(overlap: float, tile: int) -> int:
+    pixels = round(overlap * tile if overlap < 1 else overlap)
+    if pixels >= tile:
+        raise InputError(f"overlap={overlap} must be smaller than the tile, which is {tile} px")
+    return pixels
+
+
+def tile_windows(size: Size, tile: int, overlap: float) -> list[Window]:
+    """Tiles that cover a scene, row by row. The last of a row or column moves back to end at the border."""
+    step = tile - overlap_pixels(overlap, tile)
+    xs, ys = ([*range(0, length - tile, step), max(length - tile, 0)] for length in size)
+    return [(x, y, min(x + tile, size[0]), min(y + tile, size[1])) for y in ys for x in xs]
+
+
+def choose_tile(size: Size, requested: int | None, profile: InputProfile, imgsz: int) -> int:
+    """The tile side for a scene, or 0 to take it whole. Tiles show objects at the size that the model learned."""
+    if requested is not None:
+        return int(requested)
+    if profile.tiled:
+        return profile.source_size
+    usual = max(profile.source_size or STANDARD_TILE, imgsz)
+    return usual if max(size) > MOST_SHRINK * usual else 0

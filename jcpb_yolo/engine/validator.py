@@ -1,0 +1,151 @@
+"""Validation: predict's own path over a labelled split, scored by exact polygon IoU."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from ultralytics.models.yolo.obb import OBBValidator
+from ultralytics.utils import TQDM, colorstr
+from ultralytics.utils.plotting import plot_images
+
+from jcpb_yolo.config import Scaling
+from jcpb_yolo.data.augment import Example, objects_in
+from jcpb_yolo.data.labels import Sample
+from jcpb_yolo.data.scenes import open_scene
+from jcpb_yolo.engine.arguments import Arguments
+from jcpb_yolo.engine.batches import collate
+from jcpb_yolo.engine.isolation import Isolated
+from jcpb_yolo.engine.metrics import Metrics
+from jcpb_yolo.engine.network import Network
+from jcpb_yolo.evaluation.matching import Detections, ImageMatches
+from jcpb_yolo.files import write_file
+from jcpb_yolo.geometry import transform_boxes
+from jcpb_yolo.inference.detector import Input, Job, warn_capped
+from jcpb_yolo.runtime import LOGGER
+
+_PLOTTED_BATCHES = 3
+
+
+class Validator(Isolated, OBBValidator):
+    """Replaces the engine's loop, which takes one input per image and matches by ProbIoU; keeps its callbacks."""
+
+    def __init__(self, arguments: Arguments, samples: list[Sample], save_dir: Path, callbacks: Any = None) -> None:
+        super().__init__(save_dir=save_dir, args=arguments.engine | {"imgsz": 32}, _callbacks=callbacks)
+        self.args.imgsz = arguments.engine["imgsz"]  # the engine would square an [h, w]
+        self.settings, self.samples, self.metrics = arguments.settings, samples, Metrics()
+        self.images: list[ImageMatches] = []
+
+    def __call__(self, trainer: Any = None, network: Network | None = None) -> dict[str, float]:
+        """Score the trainer's averaged weights, with their losses, or else a loaded `network`."""
+        self.training = network is None
+        if network is None:
+            trainer.ema.ema.end2end = self.args.nms is False
+            network = Network(trainer.ema.ema.eval(), trainer.device, trainer.profile)
+        self.network, self.names, self.batch_i = network, network.names, 0
+        self.loss: dict[str, float] = {}
+        self.run_callbacks("on_val_start")
+        self.score(self._detect(), network.names)
+        results = self.metrics.results_dict
+        if self.training:
+            losses = {name: self.loss[name] / self.batch_i for name in trainer.loss_names}
+            results |= trainer.label_loss_items(losses, prefix="val")
+        return results
+
+    def score(self, detections: list[Detections], names: dict[int, str]) -> None:
+        """Score one set of detections for each sample, print the table and, outside training, write the files."""
+        protocol = self.settings.protocol
+        self.images = [ImageMatches(s, d, protocol != "coco") for s, d in zip(self.samples, detections, strict=True)]
+        self.metrics.fill(self.images, names, protocol, self.args.conf)
+        self.metrics.speed, self.metrics.save_dir = self.speed, self.save_dir
+        self.print_results()
+        if not self.training:
+            self._save()
+        self.run_callbacks("on_val_end")
+
+    def get_desc(self) -> str:
+        columns = ("Images", "Instances", "Box(P", "R", "mAP50", "mAP75", "mAP50-95)", "Angle")
+        return f"{'Class':>22}" + "".join(f"{column:>11}" for column in columns)
+
+    def print_results(self) -> None:
+        def show(name: str, images: int, objects: int, results: Any) -> None:
+            precision, recall, ap50, ap, ap75, angle = results
+            numbers = "".join(f"{value:>11.3g}" for value in (precision, recall, ap50, ap75, ap, angle))
+            LOGGER.info(f"{name:>22}{images:>11}{objects:>11}{numbers}")
+
+        metrics = self.metrics
+        show("all", metrics.images, metrics.nt_per_class.sum(), metrics.mean_results())
+        if not metrics.classes:
+            LOGGER.warning(f"The {self.args.split} split has no objects to score.")
+        if self.args.verbose and not self.training and len(metrics.names) > 1:
+            for i, score in enumerate(metrics.classes):
+                show(metrics.names[score.index], score.images, score.objects, metrics.class_result(i))
+
+    def _detect(self) -> list[Detections]:
+        detector = self.network.detector(self.args, self.settings, every_class=True)
+        detector.after_batch = self._after_batch
+        # Images of one shape side by side fill the batches; no image's result depends on its batch.
+        order = sorted(range(len(self.samples)), key=lambda i: detector.planner.plan(self.samples[i].size)[0][0].canvas)
+        jobs = detector.run(self._jobs(order, self.settings.scaling(self.network.profile.scaling)))
+        found, capped, speed = {}, [], dict.fromkeys(self.speed, 0.0)
+        for job in TQDM(jobs, desc=self.get_desc(), total=len(order)):
+            job.scene.close()
+            if job.failure:
+                raise job.failure
+            if self.args.single_cls:
+                job.detections[:, 6] = 0
+            found[job.origin] = Detections.from_rows(job.detections)
+            capped += [job.name] * job.capped
+            speed |= {stage: speed[stage] + time / len(order) for stage, time in job.speed.items()}
+        if capped and not self.training:
+            warn_capped(capped, self.args.max_det)
+        self.speed = speed
+        return [found[index] for index in range(len(order))]
+
+    def _jobs(self, order: list[int], scaling: Scaling) -> Iterator[Job]:
+        for index in order:
+            image = self.samples[index].image
+            yield Job(open_scene(image, scaling), str(image), index)
+
+    def _after_batch(self, inputs: list[Input]) -> None:
+        self.run_callbacks("on_val_batch_start")
+        is_plotted = self.args.plots and not self.training and self.batch_i < _PLOTTED_BATCHES
+        if self.training or is_plotted:
+            batch = collate([self._example(item) for item in inputs])
+        if self.training:
+            on_device = {k: v.to(self.network.device) if torch.is_tensor(v) else v for k, v in batch.items()}
+            with torch.inference_mode():
+                for name, value in self.network.module.loss(on_device, self.network.last_output)[1].items():
+                    self.loss[name] = self.loss.get(name, 0.0) + float(value)
+        if is_plotted:
+            self._plot(batch, inputs)
+        self.batch_i += 1
+        self.run_callbacks("on_val_batch_end")
+
+    def _example(self, item: Input) -> Example:
+        view, matrix = item.view, item.view.matrix
+        (x0, y0), (x1, y1) = np.sort(np.reshape(view.window, (2, 2)) @ matrix[:2, :2].T + matrix[:2, 2], axis=0)
+        return Example(item.image, objects_in(self.samples[item.job.origin], matrix, (x0, y0, x1, y1)), item.job.name)
+
+    def _plot(self, batch: dict[str, Any], inputs: list[Input]) -> None:
+        rows = np.concatenate([item.found for item in inputs])
+        predicted = {
+            "img": batch["img"],
+            "bboxes": np.concatenate([transform_boxes(item.found[:, :5], item.view.matrix) for item in inputs]),
+            "conf": rows[:, 5],
+            "cls": rows[:, 6],
+            "batch_idx": np.repeat(np.arange(len(inputs)), [len(item.found) for item in inputs]),
+        }
+        for kind, labels in (("labels", dict(batch)), ("pred", predicted)):
+            file = self.save_dir / f"val_batch{self.batch_i}_{kind}.jpg"
+            plot_images(labels, paths=batch["im_file"], fname=file, names=self.names, on_plot=self.on_plot, threaded=False)
+
+    def _save(self) -> None:
+        write_file(self.save_dir / "metrics.json", json.dumps(self.metrics.as_dict(), indent=2, ensure_ascii=False))
+        if self.args.plots:
+            self.metrics.plot(self.save_dir, self.on_plot)
+        if any(self.speed.values()):
+            LOGGER.info("Speed: " + ", ".join(f"{t:.1f}ms {stage}" for stage, t in self.speed.items() if t) + " per image")
+        LOGGER.info(f"Results saved to {colorstr('bold', self.save_dir)}")

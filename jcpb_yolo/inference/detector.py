@@ -1,0 +1,145 @@
+"""The one path from scenes to detections, shared by predict, track and val."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from jcpb_yolo.data.scenes import Scene
+from jcpb_yolo.errors import InputError
+from jcpb_yolo.geometry import transform_boxes
+from jcpb_yolo.inference.seams import join_tiles
+from jcpb_yolo.inference.selection import Selection
+from jcpb_yolo.inference.views import View, ViewPlanner
+from jcpb_yolo.runtime import LOGGER
+
+T = TypeVar("T")
+
+
+class Network(Protocol):
+    gives_final_boxes: bool
+
+    def __call__(self, images: np.ndarray) -> np.ndarray:
+        """The raw output for 8-bit BGR images (B, H, W, 3)."""
+
+
+@dataclass
+class Job:
+    """One scene on its way through the detector."""
+
+    scene: Scene
+    name: str
+    origin: Any = None  # whatever the caller needs back
+    passes: list[list[View]] = field(default_factory=list)
+    found: list[np.ndarray] = field(default_factory=list)  # per view
+    capped: bool = False  # a view reached max_det
+    failure: InputError | None = None
+    detections: np.ndarray = field(default_factory=lambda: np.empty((0, 7)))  # cx, cy, w, h, θ, score, class
+    speed: dict[str, float] = field(default_factory=lambda: dict.fromkeys(("preprocess", "inference", "postprocess"), 0))
+
+    @property
+    def view_count(self) -> int:
+        return sum(map(len, self.passes))
+
+
+@dataclass
+class Input:
+    job: Job
+    view: View
+    image: np.ndarray
+    found: np.ndarray = field(init=False)  # its detections, in scene pixels
+
+
+@dataclass
+class Detector:
+    network: Network
+    planner: ViewPlanner
+    selection: Selection
+    batch: int = 1
+    after_batch: Callable[[list[Input]], None] | None = None
+
+    def run(self, jobs: Iterable[Job]) -> Iterator[Job]:
+        """Finish the jobs in order. The next batch is read while this one runs, and nothing older is held."""
+        for inputs, completed in prefetched(self._batches(jobs)):
+            if inputs:
+                self._detect(inputs)
+            for job in completed:
+                if not job.failure:
+                    with _timed([job], "postprocess"):
+                        job.detections = self._merged(job)
+                yield job
+
+    def _batches(self, jobs: Iterable[Job]) -> Iterator[tuple[list[Input], list[Job]]]:
+        """Inputs of one shape, with the jobs that have no view left after them."""
+        inputs: list[Input] = []
+        completed: list[Job] = []
+        for job in jobs:
+            job.passes = self.planner.plan(job.scene.size)
+            for view in (view for views in job.passes for view in views):
+                if inputs and (len(inputs) == self.batch or view.canvas != inputs[0].view.canvas):
+                    yield inputs, completed
+                    inputs, completed = [], []
+                try:
+                    with _timed([job], "preprocess"):
+                        inputs.append(Input(job, view, view.render(job.scene)))
+                except InputError as error:
+                    job.failure = error
+                    break
+            completed.append(job)
+            if len(inputs) == self.batch or job.failure:  # don't wait for a camera's next frame
+                yield inputs, completed
+                inputs, completed = [], []
+        yield inputs, completed
+
+    def _detect(self, inputs: list[Input]) -> None:
+        jobs, selection = [item.job for item in inputs], self.selection
+        with _timed(jobs, "inference"):
+            outputs = self.network(np.stack([item.image for item in inputs]))
+        with _timed(jobs, "postprocess"):
+            select = selection.from_final if self.network.gives_final_boxes else selection.from_candidates
+            for item, output in zip(inputs, outputs, strict=True):
+                job, rows = item.job, select(output)
+                job.capped |= len(rows) > selection.max_det
+                rows = rows[: selection.max_det]
+                rows = rows[rows[:, 2] * rows[:, 3] != 0]
+                rows[:, :5] = transform_boxes(rows[:, :5], np.linalg.inv(item.view.matrix))
+                item.found = rows
+                job.found.append(rows)
+        if self.after_batch:
+            self.after_batch(inputs)
+
+    def _merged(self, job: Job) -> np.ndarray:
+        found, parts = iter(job.found), []
+        for views in job.passes:
+            own = [next(found) for _ in views]
+            parts.append(join_tiles(views, own, job.scene.size) if len(views) > 1 else own[0])
+        rows = self.selection.suppress(np.concatenate(parts)) if job.view_count > 1 else parts[0]
+        most = self.selection.max_det * max(map(len, job.passes))
+        job.capped |= len(rows) > most
+        return rows[:most]
+
+
+def warn_capped(names: list[str], max_det: int) -> None:
+    more = f" and {len(names) - 1} more" if len(names) > 1 else ""
+    LOGGER.warning(f"{names[0]}{more}: more than max_det={max_det} detections; the weakest were dropped.")
+
+
+def prefetched(items: Iterator[T]) -> Iterator[T]:
+    """`items`, each produced on another thread while the one before is in use."""
+    with ThreadPoolExecutor(1) as pool:
+        upcoming = pool.submit(next, items, None)
+        while (item := upcoming.result()) is not None:
+            upcoming = pool.submit(next, items, None)
+            yield item
+
+
+@contextmanager
+def _timed(jobs: list[Job], stage: str) -> Iterator[None]:
+    start = time.perf_counter()
+    yield
+    for job in jobs:
+        job.speed[stage] += (time.perf_counter() - start) * 1000 / len(jobs)

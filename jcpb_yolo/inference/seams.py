@@ -1,0 +1,92 @@
+"""Joining the detections of overlapping tiles, so that an object on a seam comes out once and whole."""
+
+from collections import defaultdict
+
+import cv2
+import numpy as np
+
+from jcpb_yolo.data.scenes import Size
+from jcpb_yolo.geometry import (
+    box_corners,
+    canonical,
+    crop_boxes,
+    enclosing_boxes,
+    polygon_overlaps,
+    rotated_iou,
+)
+from jcpb_yolo.inference.views import View
+
+_MARGIN = 6  # input px; a box that ends this close to a seam may be the visible part of something larger
+_SAME_OBJECT_IOU = 0.5
+_COVERED_SHARE = 0.6
+
+
+def join_tiles(views: list[View], found: list[np.ndarray], size: Size) -> np.ndarray:
+    """One pass's detections in scene pixels, with pieces resolved. Plain duplicates are left for NMS.
+
+    A detection that reaches a seam is a piece. Pieces that agree where their tiles overlap are fused. If some tile
+    held all of the result, that tile's own verdict stands and the pieces are dropped.
+    """
+    windows = np.array([view.window for view in views], float)
+    margin = _MARGIN * (windows[0, 2] - windows[0, 0]) / views[0].content[0]
+    at_border = windows == (0, 0, *size)
+    interiors = windows + np.where(at_border, np.inf, -margin) * (-1, -1, 1, 1)
+
+    rows = np.concatenate(found)
+    tiles = np.repeat(np.arange(len(views)), [len(part) for part in found])
+    is_whole = _lies_in(rows, interiors[tiles])
+    whole, fused = rows[is_whole], _fuse(rows[~is_whole], tiles[~is_whole], windows)
+
+    corners = box_corners(fused[:, :5])
+    dropped = np.zeros(len(fused), bool)
+    piece, tile, _ = polygon_overlaps(corners, windows[:, [[0, 1], [2, 1], [2, 3], [0, 3]]])
+    dropped[piece[_lies_in(fused[piece], interiors[tile])]] = True
+    piece, other, shared = polygon_overlaps(corners, box_corners(whole[:, :5]))
+    is_same_object = (whole[other, 6] == fused[piece, 6]) & (whole[other, 5] > fused[piece, 5] / 2)
+    dropped[piece[is_same_object & (shared > _COVERED_SHARE * fused[piece, 2] * fused[piece, 3])]] = True
+    return np.concatenate([whole, fused[~dropped]])
+
+
+def _lies_in(rows: np.ndarray, windows: np.ndarray) -> np.ndarray:
+    bounds = enclosing_boxes(rows[:, :5])
+    return (bounds[:, :2] >= windows[:, :2]).all(1) & (bounds[:, 2:] <= windows[:, 2:]).all(1)
+
+
+def _fuse(pieces: np.ndarray, tiles: np.ndarray, windows: np.ndarray) -> np.ndarray:
+    groups = {index: [index] for index in range(len(pieces))}
+    group_of = np.arange(len(pieces))
+    for _, i, j in sorted(_links(pieces, tiles, windows), reverse=True):
+        first, second = group_of[i], group_of[j]
+        if set(tiles[groups[first]]).isdisjoint(tiles[groups[second]]):  # a tile sees an object once
+            group_of[groups[second]] = first
+            groups[first] += groups.pop(second)
+    return np.array([_enclose(pieces[members]) for members in groups.values()]).reshape(-1, 7)
+
+
+def _links(pieces: np.ndarray, tiles: np.ndarray, windows: np.ndarray) -> list[tuple[float, int, int]]:
+    """(strength, i, j) for pieces of two tiles that look the same in the strip that both tiles see."""
+    corners = box_corners(pieces[:, :5])
+    first, second, _ = polygon_overlaps(corners, corners)
+    candidates = (tiles[first] < tiles[second]) & (pieces[first, 6] == pieces[second, 6])
+    by_tiles = defaultdict(list)
+    for i, j in zip(first[candidates].tolist(), second[candidates].tolist(), strict=True):
+        by_tiles[tiles[i], tiles[j]].append((i, j))
+    links = []
+    for (a, b), pairs in by_tiles.items():
+        x0, y0 = np.maximum(windows[a, :2], windows[b, :2])
+        x1, y1 = np.minimum(windows[a, 2:], windows[b, 2:])
+        left, right = pieces[np.array(pairs).T]
+        (one, one_visible), (other, other_visible) = (crop_boxes(p[:, :5], (x0, y0, x1, y1)) for p in (left, right))
+        iou = rotated_iou(one, other, aligned=True) * (one_visible * other_visible > 0)
+        strength = iou * np.minimum(left[:, 5], right[:, 5])
+        links += [(strength[k], *pairs[k]) for k in np.flatnonzero(iou > _SAME_OBJECT_IOU)]
+    return links
+
+
+def _enclose(pieces: np.ndarray) -> np.ndarray:
+    if len(pieces) == 1:
+        return pieces[0]
+    origin = pieces[0, :2]  # OpenCV works in float32
+    centre, sides, degrees = cv2.minAreaRect((box_corners(pieces[:, :5]).reshape(-1, 2) - origin).astype(np.float32))
+    box = canonical(np.array([*(origin + centre), *sides, np.radians(degrees)]))
+    return np.array([*box, pieces[:, 5].max(), pieces[0, 6]])

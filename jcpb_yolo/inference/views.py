@@ -1,0 +1,99 @@
+"""Views: the network inputs that a scene is cut, scaled and turned into."""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from jcpb_yolo.config import InputProfile
+from jcpb_yolo.data.augment import PADDING
+from jcpb_yolo.data.scenes import Scene, Size, Window
+from jcpb_yolo.data.tiling import choose_tile, tile_windows
+
+
+class Turn(NamedTuple):
+    """A flip or quarter turn: first mirror the axes, then swap them."""
+
+    mirror_x: bool = False
+    mirror_y: bool = False
+    transpose: bool = False
+
+
+_TEST_TIME_TURNS = (Turn(), Turn(True, False, False), Turn(False, True, True), Turn(True, True, True))
+_TEST_TIME_FLIPS = (Turn(), Turn(True, False), Turn(False, True), Turn(True, True))
+
+
+class View(NamedTuple):
+    window: Window
+    content: Size  # the window's size once scaled
+    canvas: Size  # the network input's; the content lies in its middle
+    turn: Turn
+
+    @property
+    def offset(self) -> tuple[int, int]:
+        width, height = self.content[::-1] if self.turn.transpose else self.content
+        return (self.canvas[0] - width) // 2, (self.canvas[1] - height) // 2
+
+    @property
+    def matrix(self) -> np.ndarray:
+        """(3, 3) from scene pixels to input pixels."""
+        matrix = np.eye(3)
+        for axis, mirrored in enumerate(self.turn[:2]):
+            start, stop = self.window[axis], self.window[axis + 2]
+            gain = self.content[axis] / (stop - start)
+            matrix[axis, axis], matrix[axis, 2] = (-gain, gain * stop) if mirrored else (gain, -gain * start)
+        matrix = matrix[[1, 0, 2]] if self.turn.transpose else matrix
+        matrix[:2, 2] += self.offset
+        return matrix
+
+    def render(self, scene: Scene) -> np.ndarray:
+        pixels = scene.read(self.window, self.content)
+        if self.turn.mirror_x or self.turn.mirror_y:
+            pixels = cv2.flip(pixels, -1 if self.turn.mirror_x and self.turn.mirror_y else int(self.turn.mirror_x))
+        if self.turn.transpose:
+            pixels = cv2.transpose(pixels)
+        (left, top), (width, height) = self.offset, self.canvas
+        right, bottom = width - left - pixels.shape[1], height - top - pixels.shape[0]
+        return cv2.copyMakeBorder(pixels, top, bottom, left, right, cv2.BORDER_CONSTANT, value=(PADDING,) * 3)
+
+
+@dataclass
+class ViewPlanner:
+    input_size: Size
+    stride: int = 32
+    any_size: bool = True  # whether the network takes other sizes than `input_size`
+    rect: bool = True  # pad only up to a multiple of the stride
+    profile: InputProfile = field(default_factory=InputProfile)
+    tile: int | None = None
+    overlap: float = 0.2
+    scales: tuple[float, ...] = (1.0,)
+    augment: bool = False
+
+    def plan(self, size: Size) -> list[list[View]]:
+        """The passes over a scene, one for each scale and turn. Each pass covers the whole scene."""
+        can_transpose = self.any_size or self.input_size[0] == self.input_size[1]
+        turns = (_TEST_TIME_TURNS if can_transpose else _TEST_TIME_FLIPS) if self.augment else (Turn(),)
+        return [self._one_pass(size, scale, turn) for scale in self.scales for turn in turns]
+
+    def _one_pass(self, size: Size, scale: float, turn: Turn) -> list[View]:
+        width, height = self.input_size
+        tile = choose_tile(size, self.tile, self.profile, max(width, height))
+        gain = scale * (max(width, height) / tile if tile else min(width / size[0], height / size[1]))
+        fits = round(size[0] * gain) <= width and round(size[1] * gain) <= height
+        if fits or (self.any_size and not tile):
+            windows = [(0, 0, *size)]
+        else:
+            windows = tile_windows(size, round(min(width, height) / gain), self.overlap)
+            gain = min(gain, min(width, height) / max(windows[0][2:]))  # rounding must not overfill the input
+        return [self._view(window, gain, turn) for window in windows]
+
+    def _view(self, window: Window, gain: float, turn: Turn) -> View:
+        content = max(round((window[2] - window[0]) * gain), 1), max(round((window[3] - window[1]) * gain), 1)
+        width, height = (math.ceil(side / self.stride) * self.stride for side in content)
+        if turn.transpose:
+            width, height = height, width
+        if not (self.any_size and self.rect):
+            width, height = max(width, self.input_size[0]), max(height, self.input_size[1])
+        return View(window, content, (width, height) if self.any_size else self.input_size, turn)

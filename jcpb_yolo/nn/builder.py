@@ -1,0 +1,219 @@
+"""Turning a model YAML's rows into layers. Channels and strides are measured, by running each row as it is built."""
+
+import ast
+import inspect
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from copy import deepcopy
+from typing import Any
+
+import torch
+from torch import nn
+from ultralytics.nn import modules as engine_modules
+from ultralytics.nn import tasks
+from ultralytics.nn.modules import OBB, Conv
+from ultralytics.utils.ops import make_divisible
+from ultralytics.utils.torch_utils import initialize_weights
+
+from jcpb_yolo.config import LossSettings, from_mapping
+from jcpb_yolo.errors import InputError, did_you_mean
+from jcpb_yolo.nn.heads.base import Head
+from jcpb_yolo.nn.registry import MODULES
+
+_PROBE_SIZE = 256
+_MODERN_BLOCKS = {"C3k2", "A2C2f", "C2fCIB"}  # the engine gives models that use one the lighter class tower
+
+
+def build_layers(definition: dict[str, Any], download: bool) -> nn.Sequential:
+    """The layers of `definition`, tagged as the engine expects. Without `download`, no row fetches weights."""
+    source = definition.get("yaml_file", "model")
+    try:
+        builder = _Builder(definition, download)
+        activation = _parse_activation(definition.get("activation"))
+    except (TypeError, ValueError, SyntaxError) as error:
+        raise InputError(f"{source}: {error}") from error
+    with _default_activation(activation):
+        for index, row in enumerate(builder.rows):
+            try:
+                builder.add(row)
+            except Exception as error:  # whatever a module's own code raises, the user needs the row
+                raise InputError(f"{source}: row {index} {row}: {error}") from error
+    return nn.Sequential(*builder.layers).train()
+
+
+class _Builder:
+    def __init__(self, definition: dict[str, Any], download: bool) -> None:
+        self.definition, self.download = definition, download
+        for section in ("backbone", "head"):
+            if not isinstance(definition.get(section), list) or not definition[section]:
+                raise ValueError(f"'{section}' must be a list of rows [from, repeats, module, args]")
+        if not isinstance(definition.get("nc"), int) or definition["nc"] < 1:
+            raise ValueError("'nc' must be the number of classes")
+        self.rows = definition["backbone"] + definition["head"]
+        self.scale, self.depth, self.width, self.max_channels = _scaling(definition)
+        self.loss = from_mapping(LossSettings, definition.get("loss") or {}, "loss.")
+        self.layers: list[nn.Module] = []
+        self.outputs: list[Any] = []
+
+    def add(self, row: Any) -> None:
+        if not (isinstance(row, list) and len(row) == 4 and isinstance(row[2], str) and isinstance(row[3], list)):
+            raise ValueError("a row is [from, repeats, module, [args]]")
+        source, repeats, name, args = deepcopy(row)
+        if not isinstance(repeats, int) or repeats < 1:
+            raise ValueError("repeats must be a whole number from 1")
+        inputs = [self._output(s) for s in source] if isinstance(source, list) else self._output(source)
+        module, engine_builds_it = _find_module(name)
+        is_last = len(self.layers) == len(self.rows) - 1
+        if is_last != issubclass(module, Head | OBB):
+            raise ValueError("the last row, and only the last, must be an oriented head, such as JCPB")
+        if is_last and not isinstance(source, list):
+            raise ValueError("a head's 'from' is a list of rows, such as [16, 19, 22]")
+
+        if issubclass(module, OBB):
+            layer = self._stock_head(module, args, inputs)
+        elif engine_builds_it:
+            layer = self._stock_block(name, repeats, args, inputs)
+        else:
+            layer = self._own_module(module, repeats, args, inputs)
+        # timm's BatchNorm must keep the eps that its weights were trained with.
+        for block in layer.modules():
+            if type(block).__module__.startswith("ultralytics."):
+                initialize_weights(block)
+
+        if is_last:
+            strides = torch.tensor([_PROBE_SIZE / x.shape[-2] for x in inputs])
+            if isinstance(layer, Head):
+                layer.set_strides(strides)
+            else:
+                layer.stride = strides
+                layer.bias_init()
+        else:
+            self.outputs.append(_probe(layer, inputs))
+        layer.i, layer.f, layer.type = len(self.layers), source, name
+        layer.np = sum(p.numel() for p in layer.parameters())
+        self.layers.append(layer)
+
+    def _output(self, source: Any) -> Any:
+        built = len(self.outputs)
+        if source == -1 and not built:
+            return torch.zeros(1, 3, _PROBE_SIZE, _PROBE_SIZE)
+        if not isinstance(source, int) or not -built <= source < built:
+            raise ValueError(f"'from' must name an earlier row, or be -1; got {source}")
+        return self.outputs[source]
+
+    def _stock_block(self, name: str, repeats: int, args: list[Any], inputs: Any) -> Any:
+        if name == "TorchVision" and not self.download:
+            args[2:3] = [None]
+        alone = {
+            "nc": self.definition["nc"],
+            "scale": self.scale,
+            "scales": {self.scale: [self.depth, self.width, self.max_channels]},
+            "backbone": [[[-1] * len(inputs) if name in {"Concat", "CBFuse"} else -1, repeats, name, args]],
+            "head": [],
+        }
+        first = inputs[0] if isinstance(inputs, list | tuple) else inputs
+        return tasks.parse_model(alone, first.shape[1], verbose=False)[0][0]
+
+    def _stock_head(self, module: Any, args: list[Any], inputs: Any) -> Any:
+        module.legacy = not any(row[2] in _MODERN_BLOCKS for row in self.rows)  # class-level state in the engine
+        options = self.definition.get("reg_max", 16), self.definition.get("end2end")
+        return module(*map(self._literal, args), *options, [x.shape[1] for x in inputs])
+
+    def _own_module(self, module: Any, repeats: int, args: list[Any], inputs: Any) -> Any:
+        """Fill the constructor's parameters by their names (docs/models.md), and the rest from the row's args."""
+        repeats = max(round(repeats * self.depth), 1) if repeats > 1 else 1
+        parameters = inspect.signature(module).parameters.values()
+        names = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+        channels = [x.shape[1] for x in (inputs if isinstance(inputs, list | tuple) else [inputs])]
+        known = {"c1": channels[0], "in_channels": channels[0], "ch": channels, "n": repeats, "loss": self.loss}
+        if "angle_coder" in self.definition:
+            known["angle_coder"] = self.definition["angle_coder"]
+        free = [name for name in names if name not in known]
+        if len(args) > len(free):
+            raise ValueError(f"{module.__name__} takes the args {free}; got {len(args)} values")
+        values = {name: known[name] for name in names if name in known}
+        values |= dict(zip(free, map(self._literal, args), strict=False))
+        for name in {"c2", "out_channels"} & values.keys():
+            values[name] = make_divisible(min(values[name], self.max_channels) * self.width, 8)
+        if "pretrained" in names and not self.download:
+            values["pretrained"] = False
+        layer = module(**values)
+        if repeats == 1 or "n" in names:
+            return layer
+        width = _probe(layer, inputs).shape[1]
+        values |= {name: width for name in ("c1", "in_channels") if name in names}
+        return nn.Sequential(layer, *(module(**values) for _ in range(repeats - 1)))
+
+    def _literal(self, value: Any) -> Any:
+        if value == "nc":
+            return self.definition["nc"]
+        if isinstance(value, str):
+            with suppress(ValueError, SyntaxError):  # YAML reads None and 1e-3 as text
+                return ast.literal_eval(value)
+        return value
+
+
+@torch.no_grad()
+def _probe(layer: nn.Module, inputs: Any) -> Any:
+    try:
+        return layer.eval()(inputs)
+    except RuntimeError as error:
+        shapes = [tuple(x.shape[1:]) for x in (inputs if isinstance(inputs, list | tuple) else [inputs])]
+        raise ValueError(f"it can't take inputs of shape {shapes} (at {_PROBE_SIZE} px): {error}") from error
+
+
+def _find_module(name: str) -> tuple[Any, bool]:
+    """The class that a row names, and whether the engine's `parse_model` knows it."""
+    if name in MODULES:
+        return MODULES[name], False
+    if name.startswith("torchvision.ops."):
+        import torchvision
+
+        found, engine_builds_it = getattr(torchvision.ops, name.removeprefix("torchvision.ops."), None), True
+    elif name.startswith("nn."):
+        found, engine_builds_it = getattr(nn, name.removeprefix("nn."), None), True
+    else:
+        places = (engine_modules, engine_modules.block, engine_modules.conv, engine_modules.transformer)
+        found = next((getattr(place, name) for place in places if hasattr(place, name)), None)
+        engine_builds_it = hasattr(tasks, name)
+    if not (isinstance(found, type) and issubclass(found, nn.Module)):
+        raise ValueError(
+            f"unknown module '{name}'.{did_you_mean(name, [*MODULES, *engine_modules.__all__])} If it is your own, "
+            "import the file that registers it first, or pass plugins=that_file.py"
+        )
+    return found, engine_builds_it
+
+
+def _scaling(definition: dict[str, Any]) -> tuple[str, float, float, float]:
+    scales = definition.get("scales")
+    if not scales:
+        return "n", definition.get("depth_multiple", 1.0), definition.get("width_multiple", 1.0), float("inf")
+    scale = definition.get("scale") or next(iter(scales))
+    if scale not in scales:
+        raise ValueError(f"scale '{scale}' is not among its scales: {', '.join(scales)}")
+    if not isinstance(scales[scale], list) or len(scales[scale]) != 3:
+        raise ValueError(f"scales.{scale} must be [depth, width, max_channels]")
+    return scale, *scales[scale]
+
+
+def _parse_activation(text: str | None) -> nn.Module:
+    """`nn.LeakyReLU(0.1)` and the like, without running the text."""
+    if text is None:
+        return Conv.default_act
+    match = re.fullmatch(r"(?:torch\.)?nn\.(\w+)\(.*\)", text)
+    if not match or match[1] not in nn.modules.activation.__all__:
+        raise ValueError(f"activation must be one of torch.nn's, such as nn.ReLU(); got {text}")
+    call = ast.parse(text, mode="eval").body
+    assert isinstance(call, ast.Call)
+    options = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in call.keywords}
+    return getattr(nn, match[1])(*map(ast.literal_eval, call.args), **options)
+
+
+@contextmanager
+def _default_activation(activation: nn.Module) -> Iterator[None]:
+    previous, Conv.default_act = Conv.default_act, activation
+    try:
+        yield
+    finally:
+        Conv.default_act = previous

@@ -1,0 +1,46 @@
+"""Finding and checking a model YAML."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from ultralytics.utils import ROOT as ENGINE_ROOT
+
+from jcpb_yolo.config import CFG_DIR
+from jcpb_yolo.errors import InputError, did_you_mean
+from jcpb_yolo.files import read_yaml
+
+_KEYS = (
+    *("backbone", "head", "nc", "scale", "scales", "activation", "angle_coder", "loss"),
+    *("depth_multiple", "width_multiple", "end2end", "reg_max", "channels", "ch", "yaml_file"),  # the engine's
+)
+# jcpb-n, mine-s-p2, yolo26n-obb
+_SCALE_IN_NAME = re.compile(r"-([nsmlx])(?=-|$)|(?<=\d)([nsmlx])(?=-|$)")
+
+
+def load_definition(name: str | Path) -> dict[str, Any]:
+    """The model YAML `name`: the user's file, one of ours or one of the engine's.
+
+    `jcpb-s.yaml` is that file if it exists, and otherwise `jcpb.yaml` at scale `s`.
+    """
+    path = Path(name)
+    match = _SCALE_IN_NAME.search(path.stem)
+    letter = match and (match[1] or match[2])
+    candidates = [path, path.with_stem(_SCALE_IN_NAME.sub("", path.stem, 1))] if match else [path]
+    if path.parent == Path():
+        folders = [CFG_DIR / "models", *sorted((ENGINE_ROOT / "cfg/models").iterdir())]
+        candidates += [folder / candidate for folder in folders for candidate in candidates]
+    file = next((candidate for candidate in candidates if candidate.is_file()), None)
+    if file is None:
+        shipped = [p.name.replace("jcpb", f"jcpb-{s}") for p in (CFG_DIR / "models").glob("*.yaml") for s in "nsmlx"]
+        raise InputError(f"{name}: no such model file.{did_you_mean(path.name, shipped)}")
+
+    definition = read_yaml(file)
+    for key in definition:
+        if key not in _KEYS:
+            raise InputError(f"{file}: unknown key '{key}'.{did_you_mean(key, _KEYS)}")
+    # A letter that the file's own name lacks was typed to choose the scale, so it beats the file's `scale:`.
+    if letter and (file.name != path.name or not definition.get("scale")):
+        definition["scale"] = letter
+    definition["yaml_file"] = str(name)
+    return definition

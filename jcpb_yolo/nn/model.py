@@ -1,0 +1,65 @@
+"""The network: YAML-built layers on the engine's OBB model."""
+
+import math
+from copy import deepcopy
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_map_only
+from ultralytics.nn.tasks import BaseModel, OBBModel
+
+from jcpb_yolo.config import InputProfile
+from jcpb_yolo.nn.builder import build_layers
+from jcpb_yolo.nn.heads.base import Gains, Head, Targets
+
+
+class OrientedModel(OBBModel):
+    task = "obb"
+    cpu_autocast = False  # train in bfloat16 on a CPU
+
+    def __init__(self, definition: dict[str, Any], names: dict[int, str] | None = None, download: bool = False) -> None:
+        BaseModel.__init__(self)  # not OBBModel's, whose builder knows only the engine's modules
+        self.yaml = deepcopy(definition) | ({"nc": len(names)} if names else {})
+        self.model = build_layers(self.yaml, download)
+        self.save = sorted(
+            {f % layer.i for layer in self.model for f in _as_list(layer.f) if f != -1}  # outputs that later rows read
+        )
+        self.nc = self.yaml["nc"]
+        self.names = names or {i: str(i) for i in range(self.nc)}
+        self.stride = self.model[-1].stride
+        self.profile = InputProfile()
+        self.criterion: Any = None
+
+    def loss(self, batch: dict[str, Any], preds: Any = None) -> tuple[Tensor, dict[str, Tensor]]:
+        """The batch's loss terms, scaled by its size as the engine expects, and their values by name."""
+        head, images = self.model[-1], batch["img"]
+        if preds is None:
+            with torch.autocast("cpu", enabled=self.cpu_autocast):
+                preds = self.forward(images)
+        if not isinstance(head, Head):
+            preds = tree_map_only(Tensor, Tensor.float, preds) if self.cpu_autocast else preds
+            return super().loss(batch | {"bboxes": _stock_angles(batch["bboxes"])}, preds)
+
+        height, width = images.shape[2:]
+        to_pixels = batch["bboxes"].new_tensor([width, height, width, height, 1])
+        targets = Targets(
+            boxes=batch["bboxes"] * to_pixels,
+            classes=batch["cls"].view(-1).long(),
+            images=batch["batch_idx"].long(),
+            ignored_boxes=batch["ignored"] * to_pixels,
+            ignored_images=batch["ignored_idx"].long(),
+        )
+        gains = Gains(self.args.box, self.args.cls, self.args.angle, getattr(self, "class_weights", None))
+        with torch.autocast(images.device.type, enabled=False):
+            terms = head.losses(preds if self.training else preds[1], targets, gains)
+        return torch.stack(list(terms.values())) * len(images), {name: term.detach() for name, term in terms.items()}
+
+
+def _as_list(source: int | list[int]) -> list[int]:
+    return source if isinstance(source, list) else [source]
+
+
+def _stock_angles(boxes: Tensor) -> Tensor:
+    """The same boxes with θ in [−45°, 135°), the range that the stock heads learn."""
+    return torch.cat([boxes[:, :4], (boxes[:, 4:] + math.pi / 4) % math.pi - math.pi / 4], 1)

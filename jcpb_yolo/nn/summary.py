@@ -1,0 +1,43 @@
+"""The table that `jcpb info` prints."""
+
+from typing import Any
+
+import torch
+from ultralytics.utils.torch_utils import get_flops
+
+
+def describe(model: Any, imgsz: int | list[int] = 640) -> str:
+    """Each row's sources, parameters, output channels and stride, then the totals."""
+    height, width = (imgsz, imgsz) if isinstance(imgsz, int) else imgsz
+    side = 2 * max(int(model.stride.max()), 128)
+    outputs: list[Any] = []
+    hooks = [layer.register_forward_hook(lambda _, __, output: outputs.append(output)) for layer in model.model]
+    was_training = model.training
+    try:
+        with torch.no_grad():
+            model.eval()(next(model.parameters()).new_zeros(1, 3, side, side))
+    finally:
+        model.train(was_training)
+        for hook in hooks:
+            hook.remove()
+
+    lines = [f"{'row':>3}  {'from':<18}{'module':<16}{'parameters':>12}  {'channels':<22}stride"]
+    for layer, output in zip(model.model, outputs, strict=True):
+        if layer is model.model[-1]:
+            channels, strides = [], [int(stride) for stride in model.stride]
+        else:
+            maps = output if isinstance(output, list | tuple) else [output]
+            channels, strides = [x.shape[1] for x in maps], [side // x.shape[-1] for x in maps]
+        count = sum(p.numel() for p in layer.parameters())
+        name = layer.type.rpartition(".")[2]
+        lines.append(f"{layer.i:>3}  {layer.f!s:<18}{name:<16}{count:>12,}  {_joined(channels):<22}{_joined(strides)}")
+    total = sum(p.numel() for p in model.parameters())
+    lines.append(
+        f"{len(model.model)} layers, {len(model.names)} classes, strides {_joined(strides)}, {total:,} parameters, "
+        f"{get_flops(model, [height, width]):.1f} GFLOPs at {width}x{height}"
+    )
+    return "\n".join(lines)
+
+
+def _joined(numbers: list[int]) -> str:
+    return ",".join(map(str, numbers))
