@@ -63,7 +63,9 @@ def main():
     print(f"{'':<48}{'exact':>12}{'Ultralytics':>12}{'ratio':>9}")
     for layout, side in (("scattered over 1024 px", 1024), ("all overlapping", 5)):
         a, b = (torch.from_numpy(scattered(2000, side, rng)) for _ in range(2))
-        compare(f"IoU 2,000 x 2,000, {layout}", lambda a=a, b=b: rotated_iou(a, b), lambda a=a, b=b: batch_probiou(a, b))
+        compare(
+            f"IoU 2,000 x 2,000, {layout}", lambda a=a, b=b: rotated_iou(a, b), lambda a=a, b=b: batch_probiou(a, b)
+        )
     for layout in (clustered, scattered):
         boxes, scores = torch.from_numpy(layout(5000, 1024, rng)), torch.from_numpy(rng.random(5000, np.float32))
         for iou in (0.3, 0.7):

@@ -8,6 +8,7 @@ flipud: 0.5
 nbs: 16 # one optimiser step per 16 images
 warmup_bias_lr: 0.0
 format: onnx
+tracker: botsort.yaml
 
 # Our keys
 plugins: # .py files or modules to import first, for the model blocks that they register
@@ -18,3 +19,7 @@ bands: # red, green and blue as band numbers from 1, or one band for grey; unset
 stretch: # [low, high] values that become black and white, or 'scene' to measure each scene; unset uses the model's
 scales: [1.0] # test-time zooms, such as [0.7, 1, 1.4]; augment=True adds flips and quarter turns
 protocol: coco # how val matches and averages: coco, voc07 (also called dota) or voc12
+predictions: # val: a folder of any detector's Task1 or YOLO txt files, scored without a model
+save_csv: False # predictions.csv, one row a box
+save_dota: False # DOTA Task1 and Task2 files
+save_geojson: False # a map layer for each georeferenced scene

@@ -1,6 +1,7 @@
 """Validated settings: our own run keys, a model's loss settings, and what a model remembers of its inputs."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from importlib.resources import files
@@ -12,6 +13,7 @@ from jcpb_yolo.errors import InputError, did_you_mean
 T = TypeVar("T")
 
 CFG_DIR = Path(str(files("jcpb_yolo.cfg")))
+PROFILE_KEY = "jcpb_profile"  # in an export's metadata
 PROTOCOLS = {"coco": "coco", "voc07": "voc07", "voc12": "voc12", "dota": "voc07"}
 
 
@@ -34,7 +36,7 @@ def from_mapping(kind: type[T], values: Any, prefix: str = "") -> T:
 
 def name_key(name: str) -> str:
     """Class names are the same if they differ only in case or separators: `small-vehicle`, `Small Vehicle`."""
-    return re.sub(r"[\s_-]+", " ", name.strip()).casefold()
+    return re.sub(r'[\s_,;|"-]+', " ", unicodedata.normalize("NFC", name)).strip().casefold()
 
 
 def _require(holds: bool, key: str, value: Any, expected: str) -> None:
@@ -85,11 +87,13 @@ class InputProfile:
     source_size: int = 0  # source pixels that a typical network input spanned; 0 if unknown
     tiled: bool = False  # it was trained on tiles of exactly that size
     scaling: Scaling = field(default_factory=Scaling)
+    dataset: str = ""  # its fingerprint, and the seed that chose any images held out for val
+    seed: int = 0
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "InputProfile":
         scaling = {key: tuple(v) if isinstance(v, list) else v for key, v in stored["scaling"].items()}
-        return cls(stored["source_size"], stored["tiled"], Scaling(**scaling))
+        return cls(**{**stored, "scaling": Scaling(**scaling)})
 
 
 @dataclass
@@ -104,6 +108,10 @@ class Settings:
     stretch: Any = None
     scales: Any = 1.0
     protocol: str = "coco"
+    predictions: str | None = None
+    save_csv: bool = False
+    save_dota: bool = False
+    save_geojson: bool = False
 
     def __post_init__(self) -> None:
         self.plugins, self.augmentations = _as_list(self.plugins), _as_list(self.augmentations)
@@ -113,6 +121,8 @@ class Settings:
         self.scales = _as_list(self.scales) or [1.0]
         _require(all(_is_number(s) and 0.1 <= s <= 4 for s in self.scales), "scales", self.scales, "zooms of 0.1 to 4")
         self.protocol = choose("protocol", self.protocol, PROTOCOLS)
+        for key in ("save_csv", "save_dota", "save_geojson"):
+            _require(isinstance(getattr(self, key), bool), key, getattr(self, key), "True or False")
         bands = _as_list(self.bands)
         bands_are_valid = len(bands) in {0, 1, 3} and all(type(band) is int and band >= 1 for band in bands)
         _require(bands_are_valid, "bands", self.bands, "one band or three (red, green, blue), counted from 1")

@@ -2,10 +2,22 @@
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from typing import Any
 
 
 class InputError(ValueError):
     """A file or setting can't be used. The message names it and the cause; the command prints no traceback."""
+
+
+class SourcesFailed(InputError):
+    """Some sources could not be read. The rest were processed and saved; without `stream`, `results` holds them."""
+
+    def __init__(self, failures: list[str], total: int) -> None:
+        super().__init__(
+            failures[0] if total == 1 else f"{len(failures)} of {total} sources failed:{bullet_list(failures)}"
+        )
+        self.failures = failures
+        self.results: list[Any] = []
 
 
 def did_you_mean(word: object, choices: Iterable[str]) -> str:

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -41,15 +42,26 @@ def read_yaml(path: Path, as_typed: bool = False) -> dict[str, Any]:
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path that becomes `path` on success, so a failed write leaves the old file whole."""
     temporary = path.with_name(f".{path.stem[:100]}.{os.getpid()}.part{path.suffix}")
-    try:
+    with named_write_errors(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield temporary
             temporary.replace(path)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def named_write_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise OSError(error.errno, f"could not write {path}: {error.strerror or error}") from error
+
+
+def safe_name(text: str) -> str:
+    """A class name as one part of a path. What would leave the folder, or Windows forbids, is percent-encoded."""
+    return re.sub(r'[\x00-\x1f/\\:*?"<>|%]|^\.', lambda match: f"%{ord(match[0]):02X}", text)
 
 
 def write_file(path: Path, content: str | bytes | memoryview, durable: bool = False) -> None:

@@ -2,9 +2,29 @@
 
 import logging
 import os
+import sys
 
-# A child of the engine's logger, so both share one handler and one YOLO_VERBOSE switch.
-LOGGER = logging.getLogger("ultralytics.jcpb")
+
+class _Console(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        text = ("WARNING " if record.levelno >= logging.WARNING else "") + record.getMessage()
+        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+        print(text.encode(encoding, "replace").decode(encoding), flush=True)
+
+
+def _logger() -> logging.Logger:
+    """A child of the engine's logger, so what silences that silences ours; it prints without the engine too."""
+    parent = logging.getLogger("ultralytics")
+    if not parent.level:
+        is_quiet = os.environ.get("YOLO_VERBOSE", "").lower() in {"0", "false", "no", "off"}
+        parent.setLevel(logging.ERROR if is_quiet else logging.INFO)
+    logger = parent.getChild("jcpb")
+    logger.addHandler(_Console())
+    logger.propagate = False
+    return logger
+
+
+LOGGER = _logger()
 
 
 def _cpu_threads() -> int:

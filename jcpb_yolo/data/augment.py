@@ -120,12 +120,16 @@ class TrainingViews:
         if len(own) < 4:
             partners = [self._spots[i] for i in rng.integers(len(self), size=3)]
         spots = [spot, *partners]
-        return canvas, _joined([self._paint(canvas, cells[c], *spots[i], rng) for i, c in enumerate(rng.permutation(4))])
+        return canvas, _joined(
+            [self._paint(canvas, cells[c], *spots[i], rng) for i, c in enumerate(rng.permutation(4))]
+        )
 
     def _paint(self, canvas: np.ndarray, cell: Window, index: int, window: Window, rng: np.random.Generator) -> Objects:
         """Fill `cell` with a randomly posed part of `window`. Each cell of a mosaic gets its own pose."""
         sample, settings = self.samples[index], self.settings
-        least, most = settings.scale if isinstance(settings.scale, list | tuple) else (1 - settings.scale, 1 + settings.scale)
+        least, most = (
+            settings.scale if isinstance(settings.scale, list | tuple) else (1 - settings.scale, 1 + settings.scale)
+        )
         gain = self._base_gain(sample) * max(rng.uniform(least, most), 0.05)
         angle = math.radians(rng.uniform(-settings.degrees, settings.degrees))
         shear_x, shear_y = np.tan(np.radians(rng.uniform(-settings.shear, settings.shear, 2)))

@@ -9,7 +9,7 @@ import numpy as np
 from jcpb_yolo.config import name_key
 from jcpb_yolo.data.labels import Annotation, Report, Sample
 from jcpb_yolo.data.scenes import Size, image_size
-from jcpb_yolo.errors import InputError, did_you_mean
+from jcpb_yolo.errors import did_you_mean
 from jcpb_yolo.geometry import polygon_area
 
 _MOST_UNNAMED_CLASSES = 1000
@@ -53,29 +53,32 @@ def bind(image: Path, annotation: Annotation | None, names: list[str], report: R
         else:
             classes[i] = index
 
-    outlines = _in_pixels([shape.points for shape in shapes], annotation.units, image, size)
+    outlines = _in_pixels(annotation, image, size)
     corners = _untwisted(np.array([_quadrilateral(outline) for outline in outlines]).reshape(-1, 4, 2))
     outside = (corners.max(1) < 0).any(1) | (corners.min(1) > size).any(1)
-    is_map_layer = annotation.units not in {"pixels", "shares"}  # which may well reach beyond one image
-    if not is_map_layer:
+    if annotation.is_map_layer:  # it may well reach beyond one image
+        classes[outside] = -1
+    else:
         report.warnings += [f"{shapes[i].where}: the box lies outside the image" for i in np.flatnonzero(outside)]
     report.warnings += [f"{shapes[i].where}: the box has no area" for i in np.flatnonzero(polygon_area(corners) == 0)]
     sample = Sample(image, size, corners, classes, np.array([shape.difficult for shape in shapes], np.int8))
-    return sample.keep((classes >= 0) & ~(outside & is_map_layer))
+    return sample.keep(classes >= 0)
 
 
-def _in_pixels(outlines: list[np.ndarray], units: str, image: Path, size: Size) -> list[np.ndarray]:
-    if units == "pixels" or not outlines:
-        return outlines
-    if units == "shares":
-        return [outline * size for outline in outlines]
-    raise InputError(f"{image}: unknown units {units}")
+def _in_pixels(annotation: Annotation, image: Path, size: Size) -> list[np.ndarray]:
+    outlines = [shape.points for shape in annotation.shapes]
+    if not annotation.is_map_layer or not outlines:
+        return [outline * size for outline in outlines] if annotation.units == "shares" else outlines
+    from jcpb_yolo.data.rasters import map_to_pixels
+
+    pixels = map_to_pixels(np.concatenate(outlines), annotation.units, image)
+    return np.split(pixels, np.cumsum([len(outline) for outline in outlines])[:-1])
 
 
 def _quadrilateral(outline: np.ndarray) -> np.ndarray:
-    if len(outline) > 3 and (outline[0] == outline[-1]).all() and len(outline) != 4:
+    if (outline[0] == outline[-1]).all():
         outline = outline[:-1]  # a closed ring
-    if len(outline) == 4 and not (outline[0] == outline[-1]).all():
+    if len(outline) == 4:
         return outline
     origin = outline[0]  # OpenCV works in float32
     return cv2.boxPoints(cv2.minAreaRect((outline - origin).astype(np.float32))) + origin

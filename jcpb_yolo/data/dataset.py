@@ -1,5 +1,6 @@
 """Reading a whole dataset. Labels are read afresh each time, and nothing is written beside them."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,11 +30,18 @@ class Dataset:
         if name not in self.splits:
             raise InputError(f"{self.source} has no {name} split; it has {', '.join(self.splits)}")
         if name in self.unlabelled:
-            raise InputError(f"{self.source}: no label file matches any {name} image, such as {self.splits[name][0].image}")
+            raise InputError(
+                f"{self.source}: no label file matches any {name} image, such as {self.splits[name][0].image}"
+            )
         return self.splits[name]
 
     def has(self, name: str) -> bool:
         return name in self.splits and name not in self.unlabelled
+
+    def fingerprint(self) -> str:
+        """Tells the same training images again, wherever they have moved."""
+        listing = [(sample.image.name, sample.size) for sample in self.splits.get("train", [])]
+        return hashlib.sha256(repr(listing).encode()).hexdigest()[:16]
 
     def train_and_val(self, seed: int) -> tuple[list[Sample], list[Sample]]:
         """Without a val split, a labelled test split serves, or else a seeded fifth of train is held out."""
@@ -57,7 +65,7 @@ def load_dataset(data: str | Path) -> Dataset:
     dataset = scan_dataset(data)
     errors, warnings = dataset.report.errors, dataset.report.warnings
     if errors:
-        raise InputError(f"{dataset.source} has {len(errors)} problem(s):{bullet_list(errors)}")
+        raise InputError(f"{dataset.source} has {len(errors)} problem(s):{bullet_list(errors + warnings[:3])}")
     if warnings:
         LOGGER.warning(f"{dataset.source}:{bullet_list(warnings, most=5)}")
     return dataset
@@ -86,8 +94,14 @@ def scan_dataset(data: str | Path) -> Dataset:
             report.warnings.append(f"{len(bare)} {split} images have no label file and count as background: {bare[0]}")
     if not annotations and not report.errors:
         report.errors.append(f"no label file matches any image, such as {layout.images[0]}")
+    elif any(a.shapes for a in annotations.values()) and not report.errors and not _has_objects(splits):
+        report.errors.append("no label lies on any image; are they in the same coordinate system?")
     report.errors[:], report.warnings[:] = dict.fromkeys(report.errors), dict.fromkeys(report.warnings)
     return Dataset(description.source, names, splits, report, unlabelled)
+
+
+def _has_objects(splits: dict[str, list[Sample]]) -> bool:
+    return any(len(sample.classes) for samples in splits.values() for sample in samples)
 
 
 def renumber_classes(samples: list[Sample], own: list[str], model_names: list[str]) -> list[Sample]:
@@ -122,21 +136,27 @@ def _read_annotations(description: Description, layout: Layout, report: Report) 
                 report.warnings.append(f"{file} has no image")
             continue
         try:
-            found = read_labels(file, report)
+            found = read_labels(file, report, description.level)
         except (InputError, OSError) as error:
-            report.errors.append(str(error))
+            is_plainly_labels = namesakes or is_among_labels(file, image_folders) or description.labels
+            (report.errors if is_plainly_labels else report.warnings).append(str(error))
             continue
+        if found is None and namesakes:
+            report.warnings.append(f"{file} is named like an image, but is in no known label format")
         for annotation in found or []:
             images = index.find(annotation.image_name, file) if annotation.image_name else namesakes
-            if len(images) > 1:
+            if annotation.is_map_layer and not images:
+                images = index.rasters_under(file)
+            elif len(images) > 1:
                 report.errors.append(f"{file} could label {images[0]} or {images[1]}; rename one of them")
-            elif not images:
+                continue
+            if not images:
                 report.warnings.append(f"{file} has no image {annotation.image_name or ''}".rstrip())
-            elif files.setdefault(images[0], file) != file:
-                report.errors.append(
-                    f"{images[0]} is labelled by both {files[images[0]]} and {file}; "
-                    "name the folder or file to use with 'labels:' in a dataset YAML"
-                )
-            else:
-                annotations[images[0]] = annotation
+            for image in images:
+                if image in annotations:
+                    report.errors.append(
+                        f"{image} is labelled by both {files[image]} and {file}; "
+                        "name the folder or file to use with 'labels:' in a dataset YAML"
+                    )
+                annotations[image], files[image] = annotation, file
     return annotations

@@ -30,6 +30,10 @@ class Annotation:
     units: str = "pixels"  # or "shares" of the image's sides, or a coordinate system such as "EPSG:4326"
     names: list[str] = field(default_factory=list)  # the file's own class list, in its order
 
+    @property
+    def is_map_layer(self) -> bool:
+        return self.units not in {"pixels", "shares"}
+
 
 @dataclass
 class Sample:

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from jcpb_yolo.data.description import Description
 from jcpb_yolo.data.formats import LABEL_SUFFIXES
 from jcpb_yolo.data.labels import Report
-from jcpb_yolo.data.scenes import IMAGE_SUFFIXES
+from jcpb_yolo.data.scenes import IMAGE_SUFFIXES, RASTER_SUFFIXES
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import read_text
 
@@ -75,7 +75,8 @@ class ImageIndex:
 
     def __init__(self, images: Iterable[Path]) -> None:
         self._by_name: dict[str, list[Path]] = defaultdict(list)
-        for image in images:
+        self._images = list(images)
+        for image in self._images:
             self._by_name[image.stem.casefold()].append(image)
             self._by_name[image.name.casefold()].append(image)  # a.jpg.txt
 
@@ -95,6 +96,12 @@ class ImageIndex:
             if len(found) > 1:
                 found = [image for image in found if is_closer(image)] or found
         return found
+
+    def rasters_under(self, layer_file: Path) -> list[Path]:
+        """The rasters that a map layer not named for one of them covers: those of its split, or else all."""
+        rasters = [image for image in self._images if image.suffix.lower() in RASTER_SUFFIXES]
+        own_splits = _split_words((*layer_file.parts[-3:-1], layer_file.stem))
+        return [image for image in rasters if own_splits & _split_words(image.parts[-3:-1])] or rasters
 
 
 def is_among_labels(file: Path, image_folders: set[Path]) -> bool:
@@ -157,7 +164,9 @@ def _dataset_images(files: list[Path], root: Path, report: Report) -> list[Path]
     has_image_folders = any(any(map(_IMAGE_FOLDER.fullmatch, _parts_below(f / "_", root))) for f in folders)
     left_out = [image for image in images if image.parent not in folders] if has_image_folders else []
     if left_out:
-        report.warnings.append(f"{len(left_out)} pictures outside the image folders are left out, such as {left_out[0]}")
+        report.warnings.append(
+            f"{len(left_out)} pictures outside the image folders are left out, such as {left_out[0]}"
+        )
     return [image for image in images if image.parent in folders] if left_out else images
 
 

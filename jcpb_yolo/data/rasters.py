@@ -1,5 +1,6 @@
 """GeoTIFF and JPEG 2000 scenes of any size, depth and band count, read a window at a time."""
 
+import re
 import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,28 +12,25 @@ from rasterio.enums import ColorInterp, Resampling
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from jcpb_yolo.config import Scaling
-from jcpb_yolo.data.scenes import Scene, Size, Window, resized
+from jcpb_yolo.data.scenes import RASTER_SUFFIXES, Scene, Size, Window, resized
 from jcpb_yolo.data.stretch import choose_bands, to_bgr, value_range
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.files import write_file
 
 _CACHE_BYTES = 256 << 20  # GDAL's default is 5% of the machine's memory
 _MOST_NATIVE_PIXELS = 1 << 25  # a larger window is shrunk by GDAL as it reads
 _SAMPLE_GRID, _SAMPLE_SIDE = 8, 128
-LONGITUDE_LATITUDE = "EPSG:4326"
+_CRS_NAME = re.compile(r"(?:urn:ogc:def:crs:)?(EPSG|OGC|ESRI):(?:[\d.]*:)?(\w+)", re.IGNORECASE)
 
 
 class Georeference(NamedTuple):
     crs: Any
     transform: Any  # from pixels to the CRS
 
-    def to_crs(self, points: np.ndarray, crs: Any = LONGITUDE_LATITUDE) -> np.ndarray:
-        """Pixel positions (..., 2) in `crs`."""
+    def longitude_latitude(self, points: np.ndarray) -> np.ndarray:
+        """Of pixel positions (..., 2), on WGS 84."""
         x, y = _affine(self.transform, points.reshape(-1, 2)).T
-        return np.column_stack(warp.transform(self.crs, crs, x, y)).reshape(points.shape)
-
-    def to_pixels(self, points: np.ndarray, crs: Any = LONGITUDE_LATITUDE) -> np.ndarray:
-        projected = np.column_stack(warp.transform(crs, self.crs, *points.reshape(-1, 2).T))
-        return _affine(~self.transform, projected).reshape(points.shape)
+        return np.column_stack(warp.transform(self.crs, "OGC:CRS84", x, y)).reshape(points.shape)
 
 
 def _affine(t: Any, points: np.ndarray) -> np.ndarray:
@@ -50,6 +48,37 @@ def open_raster(path: Path) -> Any:
 def read_georeference(raster: Any) -> Georeference | None:
     is_mapped = raster.crs and (raster.crs.is_projected or raster.crs.is_geographic)
     return Georeference(raster.crs, raster.transform) if is_mapped else None
+
+
+def map_to_pixels(points: np.ndarray, crs_name: str, image: Path) -> np.ndarray:
+    """Map positions (N, 2) as pixels of `image`."""
+    georeference = None
+    if image.suffix.lower() in RASTER_SUFFIXES:
+        with open_raster(image) as raster:
+            georeference = read_georeference(raster)
+    if georeference is None:
+        raise InputError(f"{image} has no coordinate system, so GeoJSON labels can't be placed on it")
+    if not (code := _CRS_NAME.fullmatch(crs_name)):  # GDAL would also take a path or an address
+        raise InputError(f"the labels of {image} have the crs '{crs_name}'; expected a code such as EPSG:32633")
+    try:
+        projected = warp.transform(f"{code[1].upper()}:{code[2]}", georeference.crs, *points.T)
+    except Exception as error:  # GDAL's errors have no public base class
+        raise InputError(f"the labels of {image} can't be moved from {crs_name} to its map: {error}") from error
+    return _affine(~georeference.transform, np.column_stack(projected))
+
+
+def copy_window(source: Path, window: Window, target: Path) -> None:
+    """Write a part of a raster as a GeoTIFF, with all its bands, values and place on the map."""
+    area = rasterio.windows.Window.from_slices(window[1::2], window[::2])
+    with open_raster(source) as raster, warnings.catch_warnings(), rasterio.MemoryFile() as memory:
+        warnings.simplefilter("ignore", NotGeoreferencedWarning)
+        layout = {"driver": "GTiff", "width": area.width, "height": area.height, "compress": "deflate"}
+        with memory.open(**raster.meta | layout | {"transform": raster.window_transform(area)}) as tile:
+            tile.colorinterp = raster.colorinterp
+            if raster.colorinterp[0] == ColorInterp.palette:
+                tile.write_colormap(1, raster.colormap(1))
+            tile.write(raster.read(window=area))
+        write_file(target, memory.read())
 
 
 class RasterScene(Scene):

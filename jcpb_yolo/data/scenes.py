@@ -13,6 +13,7 @@ from PIL import BmpImagePlugin, Image, JpegImagePlugin, PngImagePlugin, WebPImag
 from jcpb_yolo.config import Scaling
 from jcpb_yolo.data.stretch import choose_bands, to_bgr, value_range
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.files import write_file
 
 RASTER_SUFFIXES = {".tif", ".tiff", ".jp2"}  # read a window at a time
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".webp"} | RASTER_SUFFIXES
@@ -91,12 +92,21 @@ def open_scene(path: Path, scaling: Scaling) -> Scene:
 
         with _reading(path):
             return RasterScene(path, scaling)
+    return ArrayScene(decode_image(path), scaling, path)
+
+
+def decode_image(path: Path) -> np.ndarray:
+    """A JPEG, PNG, BMP or WebP file as BGR, at its own bit depth."""
     image_size(path)  # refuses what is too large before decoding it
     with _reading(path):
         pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
     if pixels is None:
         raise InputError(f"{path} is damaged or cut short")
-    return ArrayScene(pixels, scaling, path)
+    return pixels
+
+
+def write_image(path: Path, pixels: np.ndarray) -> None:
+    write_file(path, cv2.imencode(path.suffix, pixels)[1].data)  # cv2.imwrite hides a full disk
 
 
 def image_size(path: Path) -> Size:

@@ -7,18 +7,14 @@ from typing import Any
 import numpy as np
 import torch
 from ultralytics.nn.autobackend import AutoBackend
-from ultralytics.utils.checks import check_imgsz
 from ultralytics.utils.torch_utils import attempt_compile, select_device
 
-from jcpb_yolo.config import InputProfile, Settings
-from jcpb_yolo.engine.arguments import use_all_threads
+from jcpb_yolo.config import PROFILE_KEY, InputProfile
+from jcpb_yolo.engine.options import use_all_threads
 from jcpb_yolo.errors import InputError
-from jcpb_yolo.inference.detector import Detector
-from jcpb_yolo.inference.selection import Selection
-from jcpb_yolo.inference.views import ViewPlanner
 
-PROFILE_KEY = "jcpb_profile"  # in an export's metadata
-SETUP_KEYS = ("device", "dnn", "nms", "compile", "channels_last", "quantize")  # changing one needs a new Network
+# Changing one of these needs a new Network.
+SETUP_KEYS = ("device", "dnn", "nms", "compile", "channels_last", "quantize", "max_det", "agnostic_nms")
 
 
 class Network:
@@ -29,8 +25,9 @@ class Network:
         self.names: dict[int, str] = module.names
         self.stride = int(torch.as_tensor(module.stride).max())
         self.gives_final_boxes = bool(module.end2end)
-        is_static = getattr(module, "format", "pt") != "pt" and not module.dynamic
-        self.fixed_size: list[int] | None = module.imgsz if is_static else None  # height, width
+        is_export = getattr(module, "format", "pt") != "pt"
+        self.input_size: list[int] | None = module.imgsz if is_export else None
+        self.any_size = not is_export or bool(module.dynamic)
         self.last_output: Any = None
 
     @classmethod
@@ -52,6 +49,8 @@ class Network:
             raise InputError(f"{model} is damaged or not a supported model file") from error
         if isinstance(model, str) and backend.metadata.get("task") != "obb":
             raise InputError(f"{model} is not an oriented-box export of this package or of Ultralytics")
+        if backend.format == "pt" and backend.end2end:  # one more than max_det, so that reaching it shows
+            backend.model.set_head_attr(max_det=args.max_det + 1, agnostic_nms=args.agnostic_nms)
         stored = backend.metadata.get(PROFILE_KEY)
         profile = InputProfile.from_stored(json.loads(stored)) if stored else getattr(model, "profile", InputProfile())
         network = cls(backend, backend.device, profile)
@@ -63,29 +62,6 @@ class Network:
         self.last_output = self.module(to_input(images, self.device))
         output = self.last_output if isinstance(self.last_output, torch.Tensor) else self.last_output[0]
         return output.float().cpu().numpy()
-
-    def detector(self, args: Any, settings: Settings, every_class: bool = False) -> Detector:
-        """A detector with the run's sizes and thresholds."""
-        height, width = self.fixed_size or check_imgsz(args.imgsz, stride=self.stride, min_dim=2)
-        planner = ViewPlanner(
-            input_size=(width, height),
-            stride=self.stride,
-            any_size=not self.fixed_size,
-            rect=args.rect,
-            profile=self.profile,
-            tile=settings.tile,
-            overlap=settings.overlap,
-            scales=tuple(settings.scales),
-            augment=args.augment,
-        )
-        classes = None if args.classes is None else np.atleast_1d(args.classes).tolist()
-        if unknown := [index for index in classes or [] if index not in self.names]:
-            raise InputError(f"classes={unknown[0]}: the model's classes are {self.names}")
-        agnostic = args.agnostic_nms or args.single_cls
-        if hasattr(model := getattr(self.module, "model", None), "set_head_attr") and self.gives_final_boxes:
-            model.set_head_attr(max_det=args.max_det + 1, agnostic_nms=agnostic)  # one more, to see the cap reached
-        selection = Selection(args.conf, args.iou, args.max_det, classes, agnostic, every_class)
-        return Detector(self, planner, selection, batch=max(int(args.batch), 1))
 
 
 def to_input(images: np.ndarray, device: torch.device) -> torch.Tensor:

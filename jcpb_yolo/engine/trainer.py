@@ -13,17 +13,18 @@ from ultralytics.models.yolo.obb import OBBTrainer
 from ultralytics.utils.plotting import plot_images, plot_labels
 from ultralytics.utils.torch_utils import parse_device, unwrap_model
 
+from jcpb_yolo.arguments import Arguments
 from jcpb_yolo.config import InputProfile
 from jcpb_yolo.data.augment import Augmentation, TrainingViews
 from jcpb_yolo.data.photometric import build_transforms
+from jcpb_yolo.data.subsets import dataset_of, select
 from jcpb_yolo.data.survey import survey
-from jcpb_yolo.engine.arguments import Arguments, use_all_threads
 from jcpb_yolo.engine.batches import TrainingLoader
 from jcpb_yolo.engine.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from jcpb_yolo.engine.isolation import Isolated
 from jcpb_yolo.engine.network import Network
 from jcpb_yolo.engine.optimizers import choose_optimizer
-from jcpb_yolo.engine.subsets import dataset_of, select
+from jcpb_yolo.engine.options import use_all_threads
 from jcpb_yolo.engine.validator import Validator
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import write_file
@@ -67,12 +68,14 @@ class Trainer(Isolated, OBBTrainer):
         if not any(len(sample.classes) for sample in self.train_samples):
             raise InputError(f"{dataset.source}: the train split has no objects")
         self.names = dict(enumerate(["item"] if args["single_cls"] else dataset.names))
-        args["data"] = str(dataset.source)
+        args["data"], self.fingerprint = str(dataset.source), dataset.fingerprint()
 
     def _build_model(self) -> OrientedModel:
         if self.resumed:
             if self.resumed.model.names != self.names:
-                raise InputError(f"{self.resumed.path} was trained on other classes than {self.arguments.engine['data']}")
+                raise InputError(
+                    f"{self.resumed.path} was trained on other classes than {self.arguments.engine['data']}"
+                )
             return self.resumed.model
         model = OrientedModel(self.definition, self.names, download=self.arguments.engine["pretrained"] is not False)
         if self.weights is not None:
@@ -98,7 +101,8 @@ class Trainer(Isolated, OBBTrainer):
         settings = self.arguments.settings
         if not self.resumed:
             scaling = settings.scaling(InputProfile().scaling)
-            unwrap_model(self.model).profile = survey(self.train_samples, self.args.imgsz, settings.tile, scaling)
+            profile = survey(self.train_samples, self.args.imgsz, settings.tile, scaling)
+            unwrap_model(self.model).profile = replace(profile, dataset=self.fingerprint, seed=self.args.seed)
         self.profile = unwrap_model(self.model).profile
         if self.profile.tiled:
             LOGGER.info(f"Training on {self.profile.source_size} px tiles; tile=0 would shrink whole images instead.")

@@ -1,7 +1,7 @@
 """Validation: predict's own path over a labelled split, scored by exact polygon IoU."""
 
-import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -11,22 +11,26 @@ from ultralytics.models.yolo.obb import OBBValidator
 from ultralytics.utils import TQDM, colorstr
 from ultralytics.utils.plotting import plot_images
 
-from jcpb_yolo.config import Scaling
+from jcpb_yolo.arguments import Arguments
 from jcpb_yolo.data.augment import Example, objects_in
 from jcpb_yolo.data.labels import Sample
 from jcpb_yolo.data.scenes import open_scene
-from jcpb_yolo.engine.arguments import Arguments
 from jcpb_yolo.engine.batches import collate
 from jcpb_yolo.engine.isolation import Isolated
 from jcpb_yolo.engine.metrics import Metrics
 from jcpb_yolo.engine.network import Network
-from jcpb_yolo.evaluation.matching import Detections, ImageMatches
-from jcpb_yolo.files import write_file
+from jcpb_yolo.evaluation.matching import Detections
+from jcpb_yolo.evaluation.report import write_report
+from jcpb_yolo.evaluation.scorecard import HEADER, Scorecard
 from jcpb_yolo.geometry import transform_boxes
-from jcpb_yolo.inference.detector import Input, Job, warn_capped
+from jcpb_yolo.inference.detector import Detector, Input, Job, warn_capped
+from jcpb_yolo.inference.outputs import open_outputs
+from jcpb_yolo.inference.prediction import Prediction
+from jcpb_yolo.inference.sources import find_sources
 from jcpb_yolo.runtime import LOGGER
 
 _PLOTTED_BATCHES = 3
+_SAVED_BY_VAL = ("save_txt", "save_json", "save_csv", "save_dota")
 
 
 class Validator(Isolated, OBBValidator):
@@ -35,8 +39,7 @@ class Validator(Isolated, OBBValidator):
     def __init__(self, arguments: Arguments, samples: list[Sample], save_dir: Path, callbacks: Any = None) -> None:
         super().__init__(save_dir=save_dir, args=arguments.engine | {"imgsz": 32}, _callbacks=callbacks)
         self.args.imgsz = arguments.engine["imgsz"]  # the engine would square an [h, w]
-        self.settings, self.samples, self.metrics = arguments.settings, samples, Metrics()
-        self.images: list[ImageMatches] = []
+        self.arguments, self.settings, self.samples, self.metrics = arguments, arguments.settings, samples, Metrics()
 
     def __call__(self, trainer: Any = None, network: Network | None = None) -> dict[str, float]:
         """Score the trainer's averaged weights, with their losses, or else a loaded `network`."""
@@ -45,69 +48,65 @@ class Validator(Isolated, OBBValidator):
             trainer.ema.ema.end2end = self.args.nms is False
             network = Network(trainer.ema.ema.eval(), trainer.device, trainer.profile)
         self.network, self.names, self.batch_i = network, network.names, 0
+        self.scaling = self.settings.scaling(network.profile.scaling)
         self.loss: dict[str, float] = {}
         self.run_callbacks("on_val_start")
-        self.score(self._detect(), network.names)
+        card = Scorecard(self.samples, self._detect(), self.names, self.settings.protocol)
+        self.metrics.fill(card, self.args.conf)
+        self.metrics.speed, self.metrics.save_dir = self.speed, self.save_dir
+        card.log(per_class=self.args.verbose and not self.training)
         results = self.metrics.results_dict
         if self.training:
             losses = {name: self.loss[name] / self.batch_i for name in trainer.loss_names}
             results |= trainer.label_loss_items(losses, prefix="val")
+        else:
+            self._save(card)
+        self.run_callbacks("on_val_end")
         return results
 
-    def score(self, detections: list[Detections], names: dict[int, str]) -> None:
-        """Score one set of detections for each sample, print the table and, outside training, write the files."""
-        protocol = self.settings.protocol
-        self.images = [ImageMatches(s, d, protocol != "coco") for s, d in zip(self.samples, detections, strict=True)]
-        self.metrics.fill(self.images, names, protocol, self.args.conf)
-        self.metrics.speed, self.metrics.save_dir = self.speed, self.save_dir
-        self.print_results()
-        if not self.training:
-            self._save()
-        self.run_callbacks("on_val_end")
-
-    def get_desc(self) -> str:
-        columns = ("Images", "Instances", "Box(P", "R", "mAP50", "mAP75", "mAP50-95)", "Angle")
-        return f"{'Class':>22}" + "".join(f"{column:>11}" for column in columns)
-
-    def print_results(self) -> None:
-        def show(name: str, images: int, objects: int, results: Any) -> None:
-            precision, recall, ap50, ap, ap75, angle = results
-            numbers = "".join(f"{value:>11.3g}" for value in (precision, recall, ap50, ap75, ap, angle))
-            LOGGER.info(f"{name:>22}{images:>11}{objects:>11}{numbers}")
-
-        metrics = self.metrics
-        show("all", metrics.images, metrics.nt_per_class.sum(), metrics.mean_results())
-        if not metrics.classes:
-            LOGGER.warning(f"The {self.args.split} split has no objects to score.")
-        if self.args.verbose and not self.training and len(metrics.names) > 1:
-            for i, score in enumerate(metrics.classes):
-                show(metrics.names[score.index], score.images, score.objects, metrics.class_result(i))
-
     def _detect(self) -> list[Detections]:
-        detector = self.network.detector(self.args, self.settings, every_class=True)
+        detector = Detector.for_run(self.network, self.arguments)
         detector.after_batch = self._after_batch
         # Images of one shape side by side fill the batches; no image's result depends on its batch.
         order = sorted(range(len(self.samples)), key=lambda i: detector.planner.plan(self.samples[i].size)[0][0].canvas)
-        jobs = detector.run(self._jobs(order, self.settings.scaling(self.network.profile.scaling)))
+        jobs = detector.run(self._jobs(order))
         found, capped, speed = {}, [], dict.fromkeys(self.speed, 0.0)
-        for job in TQDM(jobs, desc=self.get_desc(), total=len(order)):
-            job.scene.close()
-            if job.failure:
-                raise job.failure
-            if self.args.single_cls:
-                job.detections[:, 6] = 0
-            found[job.origin] = Detections.from_rows(job.detections)
-            capped += [job.name] * job.capped
-            speed |= {stage: speed[stage] + time / len(order) for stage, time in job.speed.items()}
+        with ExitStack() as stack:
+            write = self._open_outputs(stack)
+            for job in TQDM(stack.enter_context(closing(jobs)), desc=HEADER, total=len(order)):
+                with job.scene:
+                    if job.failure:
+                        raise job.failure
+                    if self.args.single_cls:
+                        job.detections[:, 6] = 0
+                    write(job)
+                found[job.origin] = Detections.from_rows(job.detections)
+                capped += [job.name] * job.capped
+                speed |= {stage: speed[stage] + time / len(order) for stage, time in job.speed.items()}
         if capped and not self.training:
             warn_capped(capped, self.args.max_det)
         self.speed = speed
         return [found[index] for index in range(len(order))]
 
-    def _jobs(self, order: list[int], scaling: Scaling) -> Iterator[Job]:
+    def _open_outputs(self, stack: ExitStack) -> Callable[[Job], None]:
+        """A function that writes a job's detections in the formats asked for."""
+        options = self.arguments.namespace()
+        keys = [key for key in _SAVED_BY_VAL if getattr(options, key) and not self.training]
+        outputs = open_outputs(keys, self.save_dir, options, self.names, stack)
+        sources = {item.location: item for item in find_sources([s.image for s in self.samples])} if keys else {}
+
+        def write(job: Job) -> None:
+            for output in outputs:
+                output.write(
+                    Prediction(sources[Path(job.name)], None, job.scene, job.detections, self.names, job.speed)
+                )
+
+        return write
+
+    def _jobs(self, order: list[int]) -> Iterator[Job]:
         for index in order:
             image = self.samples[index].image
-            yield Job(open_scene(image, scaling), str(image), index)
+            yield Job(open_scene(image, self.scaling), str(image), index)
 
     def _after_batch(self, inputs: list[Input]) -> None:
         self.run_callbacks("on_val_batch_start")
@@ -140,12 +139,15 @@ class Validator(Isolated, OBBValidator):
         }
         for kind, labels in (("labels", dict(batch)), ("pred", predicted)):
             file = self.save_dir / f"val_batch{self.batch_i}_{kind}.jpg"
-            plot_images(labels, paths=batch["im_file"], fname=file, names=self.names, on_plot=self.on_plot, threaded=False)
+            plot_images(
+                labels, paths=batch["im_file"], fname=file, names=self.names, on_plot=self.on_plot, threaded=False
+            )
 
-    def _save(self) -> None:
-        write_file(self.save_dir / "metrics.json", json.dumps(self.metrics.as_dict(), indent=2, ensure_ascii=False))
+    def _save(self, card: Scorecard) -> None:
+        card.save(self.save_dir)
         if self.args.plots:
             self.metrics.plot(self.save_dir, self.on_plot)
-        if any(self.speed.values()):
-            LOGGER.info("Speed: " + ", ".join(f"{t:.1f}ms {stage}" for stage, t in self.speed.items() if t) + " per image")
+            title = f"{Path(self.args.model or 'model').name} on {Path(self.args.data).name}, {self.args.split}"
+            write_report(card, self.save_dir / "report.html", title, self.scaling)
+        LOGGER.info("Speed: " + ", ".join(f"{t:.1f}ms {stage}" for stage, t in self.speed.items() if t) + " per image")
         LOGGER.info(f"Results saved to {colorstr('bold', self.save_dir)}")

@@ -53,7 +53,7 @@ def score_classes(images: list[ImageMatches], protocol: str = "coco") -> list[Cl
                 ap=np.array([AVERAGE_PRECISION[protocol](*curve) for curve in curves]),
                 angle_errors=errors[own][matches[own, 0] >= 0],
                 best_conf=float(ranked_scores[f1.argmax()]) if len(f1) else 0.0,
-                precision_by_conf=np.append(1.0, precision)[kept],
+                precision_by_conf=np.append(float(len(precision) > 0), precision)[kept],
                 recall_by_conf=np.append(0.0, recall)[kept],
                 precision_by_recall=best_precision_at(CURVE_POINTS, precision, recall),
             )

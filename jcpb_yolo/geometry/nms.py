@@ -57,7 +57,9 @@ def _suppress(tree: RTree, table: np.ndarray, groups: np.ndarray, ranking: np.nd
             continue
         undecided[leaf], kept[rank] = False, True
         rivals = 0
-        for k in range(find_leaves(tree, bounds[0, leaf], bounds[1, leaf], bounds[2, leaf], bounds[3, leaf], stack, found)):
+        for k in range(
+            find_leaves(tree, bounds[0, leaf], bounds[1, leaf], bounds[2, leaf], bounds[3, leaf], stack, found)
+        ):
             other = found[k]
             found[rivals] = other
             rivals += undecided[other] & (groups[other] == groups[leaf])

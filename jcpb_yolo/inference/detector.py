@@ -1,14 +1,20 @@
 """The one path from scenes to detections, shared by predict, track and val."""
 
+import logging
+import math
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
+from tqdm import tqdm
 
+from jcpb_yolo.arguments import Arguments
+from jcpb_yolo.config import InputProfile
 from jcpb_yolo.data.scenes import Scene
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.geometry import transform_boxes
@@ -19,8 +25,16 @@ from jcpb_yolo.runtime import LOGGER
 
 T = TypeVar("T")
 
+_VIEWS_WORTH_A_BAR = 16
+_DEFAULT_CONF = {"predict": 0.25, "track": 0.1, "val": 0.01, "train": 0.01}  # the engine's, for OBB
+
 
 class Network(Protocol):
+    names: dict[int, str]
+    stride: int
+    profile: InputProfile
+    input_size: list[int] | None  # height and width, if the model states them
+    any_size: bool
     gives_final_boxes: bool
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
@@ -38,12 +52,22 @@ class Job:
     found: list[np.ndarray] = field(default_factory=list)  # per view
     capped: bool = False  # a view reached max_det
     failure: InputError | None = None
+    progress: Any = None
     detections: np.ndarray = field(default_factory=lambda: np.empty((0, 7)))  # cx, cy, w, h, θ, score, class
-    speed: dict[str, float] = field(default_factory=lambda: dict.fromkeys(("preprocess", "inference", "postprocess"), 0))
+    speed: dict[str, float] = field(
+        default_factory=lambda: dict.fromkeys(("preprocess", "inference", "postprocess"), 0)
+    )
 
     @property
     def view_count(self) -> int:
         return sum(map(len, self.passes))
+
+    def advance(self) -> None:
+        """Count a finished view on a progress bar, if the scene is large enough to want one."""
+        if self.progress is None and self.view_count >= _VIEWS_WORTH_A_BAR and LOGGER.isEnabledFor(logging.INFO):
+            self.progress = tqdm(desc=Path(self.name).name, total=self.view_count, unit="tile", mininterval=0.5)
+        if self.progress is not None:
+            self.progress.update()
 
 
 @dataclass
@@ -62,12 +86,45 @@ class Detector:
     batch: int = 1
     after_batch: Callable[[list[Input]], None] | None = None
 
-    def run(self, jobs: Iterable[Job]) -> Iterator[Job]:
+    @classmethod
+    def for_run(cls, network: Network, arguments: Arguments) -> "Detector":
+        """With the run's sizes and thresholds."""
+        options = arguments.namespace()
+        use_stated = network.input_size and not (network.any_size and "imgsz" in arguments.given)
+        sides = np.atleast_1d(network.input_size if use_stated else options.imgsz)
+        if sides.dtype.kind != "i" or len(sides) > 2 or sides.min() < 1:
+            raise InputError(f"imgsz={options.imgsz} is not valid; expected a size, or [height, width]")
+        height, width = (math.ceil(side / network.stride) * network.stride for side in sides[[0, -1]])
+        planner = ViewPlanner(
+            input_size=(width, height),
+            stride=network.stride,
+            any_size=network.any_size,
+            rect=options.rect,
+            profile=network.profile,
+            tile=options.tile,
+            overlap=options.overlap,
+            scales=tuple(options.scales),
+            augment=options.augment,
+        )
+        is_scoring = options.mode in {"train", "val"}
+        classes = None if options.classes is None else np.atleast_1d(options.classes).tolist()
+        if is_scoring and options.single_cls:
+            classes = None  # they chose the labels, before those became one class
+        if unknown := [index for index in classes or [] if index not in network.names]:
+            raise InputError(f"classes={unknown[0]}: the model's classes are {network.names}")
+        conf = options.conf if options.conf is not None else _DEFAULT_CONF[options.mode]
+        agnostic = options.agnostic_nms or options.single_cls
+        selection = Selection(conf, options.iou, options.max_det, classes, agnostic, every_class=is_scoring)
+        return cls(network, planner, selection, batch=max(int(options.batch), 1))
+
+    def run(self, jobs: Iterable[Job]) -> Generator[Job, None, None]:
         """Finish the jobs in order. The next batch is read while this one runs, and nothing older is held."""
         for inputs, completed in prefetched(self._batches(jobs)):
             if inputs:
                 self._detect(inputs)
             for job in completed:
+                if job.progress is not None:
+                    job.progress.close()
                 if not job.failure:
                     with _timed([job], "postprocess"):
                         job.detections = self._merged(job)
@@ -109,6 +166,7 @@ class Detector:
                 rows[:, :5] = transform_boxes(rows[:, :5], np.linalg.inv(item.view.matrix))
                 item.found = rows
                 job.found.append(rows)
+                job.advance()
         if self.after_batch:
             self.after_batch(inputs)
 

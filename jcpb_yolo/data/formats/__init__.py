@@ -2,16 +2,36 @@
 
 from pathlib import Path
 
-from jcpb_yolo.data.formats import dota, yolo
+from jcpb_yolo.data.formats import coco, cvat, dota, geojson, hrsc, labelme, ucas, voc, yolo
+from jcpb_yolo.data.formats.documents import read_json, read_xml
 from jcpb_yolo.data.formats.rows import read_rows
 from jcpb_yolo.data.formats.values import collect
 from jcpb_yolo.data.labels import Annotation, Report
 
-LABEL_SUFFIXES = {".txt"}
+LABEL_SUFFIXES = {".txt", ".xml", ".json", ".geojson"}
 
 
-def read_labels(path: Path, report: Report) -> list[Annotation] | None:
-    """What the file says, with every row that can't be read added to `report`. None if it is not a label file."""
+def read_labels(path: Path, report: Report, hrsc_level: int = 1) -> list[Annotation] | None:
+    """What the file says, with every object that can't be read added to `report`. None if it is not a label file."""
+    suffix = path.suffix.lower()
+    if suffix == ".txt":
+        return [_read_text_labels(path, report)]
+    if suffix == ".xml":
+        root = read_xml(path)
+        if root.tag == "hrsc_image":
+            return [hrsc.read(root, report, hrsc_level)]
+        xml_reader = {"annotation": voc.read, "annotations": cvat.read}.get(root.tag)
+        return xml_reader(root, report) if xml_reader else None
+    content = read_json(path)
+    keys = content.value.keys() if isinstance(content.value, dict) else set()
+    reader = next((module for module in (coco, labelme, geojson) if keys >= module.KEYS), None)
+    return reader.read(content, report) if reader else None
+
+
+def _read_text_labels(path: Path, report: Report) -> Annotation:
     rows = read_rows(path)
-    module = dota if rows and dota.recognises(rows[0].fields, path) else yolo
-    return [Annotation(collect(rows, module.read_row, report), units=module.UNITS)]
+    if rows and ucas.recognises(rows[0].fields):
+        return Annotation(collect(rows, lambda row: ucas.read_row(row, path), report))
+    if rows and dota.recognises(rows[0].fields, path):
+        return Annotation(collect(rows, dota.read_row, report))
+    return Annotation(collect(rows, yolo.read_row, report), units="shares")

@@ -11,8 +11,6 @@ from jcpb_yolo.data.formats.values import difficulty, is_number, points
 from jcpb_yolo.data.labels import Shape
 from jcpb_yolo.errors import InputError
 
-UNITS = "pixels"
-
 
 def recognises(fields: list[str], path: Path) -> bool:
     if len(fields) < 9 or not all(map(is_number, fields[:8])):
@@ -35,7 +33,7 @@ def read_row(row: Row) -> Shape:
 
 def one_word(name: str) -> str:
     """A class name as DOTA's space-separated files need it."""
-    return re.sub(r"\s+", "-", name.strip())
+    return re.sub(r'[\s,;|"]+', "-", name.strip())
 
 
 def to_text(corners: np.ndarray, names: Sequence[str], difficult: np.ndarray) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 
 from jcpb_yolo.data.labels import Report
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.geometry import box_corners
 
 _LARGEST = 1e9  # no pixel or map coordinate comes near
 
@@ -58,9 +59,39 @@ def points(values: Sequence[Any]) -> np.ndarray:
     return np.array([number(value) for value in values]).reshape(-1, 2)
 
 
+def point_pairs(pairs: Any) -> np.ndarray:
+    """[[x, y], ...] as (K, 2); a third value, a height, is dropped."""
+    if not isinstance(pairs, list) or not all(isinstance(pair, list) and len(pair) >= 2 for pair in pairs):
+        raise InputError("points must be a list of [x, y]")
+    return points([value for pair in pairs for value in pair[:2]])
+
+
+def polygon(outline: np.ndarray) -> np.ndarray:
+    if len(outline) < 3:
+        raise InputError(f"a polygon needs at least 3 points; found {len(outline)}")
+    return outline
+
+
+def rectangle(x0: float, y0: float, x1: float, y1: float, angle: float = 0.0) -> np.ndarray:
+    """The corners of an upright rectangle, turned clockwise about its centre."""
+    return box_corners(np.array([(x0 + x1) / 2, (y0 + y1) / 2, x1 - x0, y1 - y0, angle]))
+
+
 def difficulty(value: Any) -> int:
     word = str(value).strip().lower()
-    levels = {"": 0, "none": 0, "false": 0, "true": 1, "0": 0, "1": 1, "2": 2, "0.0": 0, "1.0": 1, "2.0": 2}
+    levels = {
+        "": 0,
+        "none": 0,
+        "unspecified": 0,
+        "false": 0,
+        "true": 1,
+        "0": 0,
+        "1": 1,
+        "2": 2,
+        "0.0": 0,
+        "1.0": 1,
+        "2.0": 2,
+    }
     if word not in levels:
         raise InputError(f"difficult is {value!r}; expected 0, 1 or 2")
     return levels[word]

@@ -8,7 +8,6 @@ from jcpb_yolo.data.labels import Shape
 from jcpb_yolo.data.scenes import Size
 from jcpb_yolo.errors import InputError
 
-UNITS = "shares"
 _FARTHEST_SHARE = 3  # a box may run past the border, but not by images
 _LOOKS_LIKE = {
     5: "an upright YOLO box (class x y w h)",

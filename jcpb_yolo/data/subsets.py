@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from jcpb_yolo.data.dataset import Dataset, load_dataset
+from jcpb_yolo.config import InputProfile
+from jcpb_yolo.data.dataset import Dataset, load_dataset, renumber_classes
 from jcpb_yolo.data.description import SPLITS
 from jcpb_yolo.data.labels import Sample
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.runtime import LOGGER
 
 
 def dataset_of(args: dict[str, Any]) -> Dataset:
@@ -16,6 +18,28 @@ def dataset_of(args: dict[str, Any]) -> Dataset:
     if args["split"] not in SPLITS:
         raise InputError(f"split={args['split']}: expected {', '.join(SPLITS)}")
     return load_dataset(args["data"])
+
+
+def scored_samples(
+    args: dict[str, Any], model_names: list[str] | None = None, profile: InputProfile | None = None
+) -> tuple[list[Sample], list[str]]:
+    """The samples that val scores, and their class names: the model's, if there is one.
+
+    A dataset without splits is scored whole, unless the model was trained on it: then only the part held out.
+    """
+    dataset, split, profile = dataset_of(args), args["split"], profile or InputProfile()
+    if split != "val" or "val" in dataset.splits:
+        samples = dataset.split(split)
+    elif dataset.has("test") and "train" not in dataset.splits:
+        samples = dataset.split("test")
+    elif dataset.has("test") or dataset.fingerprint() == profile.dataset:
+        samples = dataset.train_and_val(profile.seed)[1]
+    else:
+        LOGGER.info(f"{dataset.source} has no val split, so all of it is scored.")
+        samples = dataset.split("train")
+    if model_names and not args["single_cls"]:
+        samples = renumber_classes(samples, dataset.names, model_names)
+    return select(samples, split, args), model_names or dataset.names
 
 
 def select(samples: list[Sample], split: str, args: dict[str, Any]) -> list[Sample]:

@@ -1,0 +1,5 @@
+import sys
+
+from jcpb_yolo.cli import main
+
+sys.exit(main())

@@ -1,0 +1,173 @@
+"""The `jcpb` command."""
+
+import ast
+import re
+import sys
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from jcpb_yolo import __version__
+from jcpb_yolo.errors import InputError, did_you_mean
+
+USAGE = """\
+usage: jcpb MODE key=value ...
+
+  jcpb train   data=my_dataset model=jcpb-n.yaml epochs=100 imgsz=640
+  jcpb val     model=best.pt data=my_dataset
+  jcpb val     predictions=Task1 data=my_dataset
+  jcpb predict model=best.pt source=scene.tif save_geojson=True
+  jcpb track   model=best.pt source=flight.mp4 save_csv=True
+  jcpb export  model=best.pt format=onnx
+  jcpb info    model=jcpb-s.yaml
+  jcpb check   data=my_dataset
+  jcpb convert data=my_dataset to=yolo out=converted
+  jcpb split   data=my_dataset out=tiles
+  jcpb demo
+
+Keys are Ultralytics' own, plus those in docs/settings.md. Results go to runs/obb/, or to project=/name=."""
+
+# Taken as typed, so that name=010 or source=1e3 stays what it is.
+_TEXT_KEYS = {"model", "data", "name", "project", "out", "to", "cfg", "predictions", "save_dir", "split", "tracker"}
+_WORDS = {"true": True, "false": False, "none": None, "null": None}
+
+
+def main(argv: list[str] | None = None) -> int:
+    words = sys.argv[1:] if argv is None else argv
+    if not words or {"-h", "--help", "help"}.intersection(words):
+        print(USAGE)
+        return 0
+    if words[0] in {"version", "--version"}:
+        print(__version__)
+        return 0
+    try:
+        mode, values = parse(words)
+        MODES[mode](values)
+    except (InputError, OSError, FloatingPointError) as error:
+        print(f"jcpb: error: {getattr(error, 'strerror', None) if _is_named(error) else error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("jcpb: interrupted", file=sys.stderr)
+        return 130
+    return 0
+
+
+def parse(words: list[str]) -> tuple[str, dict[str, Any]]:
+    """The mode, and the values by key. A bare key means key=True."""
+    mode, values = None, {}
+    for word in _rejoined(words):
+        key, has_value, text = word.removeprefix("--").partition("=")
+        if key == "mode" or (mode is None and not has_value and word != "obb"):
+            mode = text or key
+        elif has_value and not text:
+            raise InputError(f"{key}= has no value")
+        elif has_value or word != "obb":
+            values[key] = _value(key, text) if has_value else True
+    if mode not in MODES:
+        problem = f"unknown mode '{mode}'.{did_you_mean(mode, MODES)}" if mode else "no mode given."
+        raise InputError(f"{problem} The modes are {', '.join(MODES)}")
+    return mode, values
+
+
+def _rejoined(words: list[str]) -> list[str]:
+    """Undo the shell's splitting of `key = value` and `key=[1, 2]`."""
+    joined: list[str] = []
+    for word in words:
+        last = joined[-1] if joined else ""
+        in_list = "=[" in last and last.count("[") > last.count("]")
+        if last and (in_list or word.startswith("=") or (last.endswith("=") and "=" not in word)):
+            joined[-1] += " " * in_list + word
+        else:
+            joined.append(word)
+    return joined
+
+
+def _value(key: str, text: str) -> Any:
+    if key in _TEXT_KEYS or (key == "source" and not re.fullmatch(r"\[.*\]", text)):
+        return text
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        if not re.fullmatch(r"\[.*\]", text):
+            return text
+    import yaml
+
+    try:
+        return yaml.safe_load(text)  # a list of bare words: [Blur, CLAHE]
+    except yaml.YAMLError:
+        raise InputError(f"{key}={text} is not a valid list") from None
+
+
+def _is_named(error: Exception) -> bool:
+    """Whether an OSError's own sentence already names the file."""
+    return isinstance(error, OSError) and bool(error.strerror) and error.filename is None
+
+
+def _model(values: dict[str, Any], default: str | None = None) -> Any:
+    name = values.pop("model", default)
+    if name is None:
+        raise InputError("model= is missing: give trained weights, such as model=runs/obb/train/weights/best.pt")
+    from jcpb_yolo import YOLO
+
+    return YOLO(name, plugins=values.get("plugins"))
+
+
+def _train(values: dict[str, Any]) -> None:
+    resume = values.get("resume")
+    _model(values, resume if isinstance(resume, str) else "jcpb-n.yaml").train(**values)
+
+
+def _val(values: dict[str, Any]) -> None:
+    if values.get("predictions"):
+        from jcpb_yolo.tools.scoring import score_predictions
+
+        score_predictions(**values)
+    else:
+        _model(values).val(**values)
+
+
+def _predict(values: dict[str, Any], mode: str = "predict") -> None:
+    model = _model(values)
+    deque(getattr(model, mode)(**{"save": True} | values | {"stream": True}), maxlen=0)
+
+
+def _info(values: dict[str, Any]) -> None:
+    from jcpb_yolo.arguments import check_keys
+    from jcpb_yolo.nn.summary import describe
+
+    check_keys(values, dict.fromkeys(("model", "imgsz", "plugins")))
+    model = _model(values, "jcpb-n.yaml")
+    model._require_weights("info")
+    print(describe(model.model, values.get("imgsz", model.overrides.get("imgsz", 640))))
+
+
+def _tool(name: str) -> Callable[[dict[str, Any]], None]:
+    """The function `name` of the module of that name in `tools`, called with the values as its arguments."""
+
+    def run(values: dict[str, Any]) -> None:
+        import inspect
+        from importlib import import_module
+
+        from jcpb_yolo.arguments import check_keys
+
+        function = getattr(import_module(f"jcpb_yolo.tools.{name}"), name)
+        parameters = dict(inspect.signature(function).parameters)
+        check_keys(values, parameters)
+        if missing := [key for key, item in parameters.items() if item.default is item.empty and key not in values]:
+            raise InputError(f"{name} needs {' and '.join(f'{key}=' for key in missing)}")
+        function(**values)
+
+    return run
+
+
+MODES: dict[str, Callable[[dict[str, Any]], None]] = {
+    "train": _train,
+    "val": _val,
+    "predict": _predict,
+    "track": lambda values: _predict(values, "track"),
+    "export": lambda values: _model(values).export(**values),
+    "info": _info,
+    **{name: _tool(name) for name in ("check", "convert", "split", "demo")},
+}

@@ -1,0 +1,40 @@
+"""CVAT for images 1.1: one XML file for many images."""
+
+import numpy as np
+
+from jcpb_yolo.data.formats.documents import Element, stated_size
+from jcpb_yolo.data.formats.values import collect, difficulty, number, points, polygon, rectangle
+from jcpb_yolo.data.labels import Annotation, Report, Shape
+from jcpb_yolo.errors import InputError
+
+
+def read(root: Element, report: Report) -> list[Annotation]:
+    if track := root.child("track"):
+        raise InputError(f"{track.where}: this is CVAT for video; export it as 'CVAT for images'")
+    meta = root.child("meta")
+    labels = meta.descendants("label") if meta else ()
+    names = [label.get("name") for label in labels if label.get("name") and label.get("type") != "tag"]
+
+    def read_image(image: Element) -> Annotation:
+        size = stated_size(image.get("width"), image.get("height"))
+        shapes = collect(image.children(), _read_shape, report)
+        return Annotation(shapes, f"{image.get('subset') or '.'}/{image.text('name')}", size, names=names)
+
+    return collect(root.children("image"), read_image, report)
+
+
+def _read_shape(element: Element) -> Shape | None:
+    if element.tag == "tag":  # a label of the whole image
+        return None
+    degrees = number(element.get("rotation") or 0, "rotation")  # clockwise, about the centre
+    if element.tag == "box":
+        outline = rectangle(*element.numbers("xtl", "ytl", "xbr", "ybr"), np.radians(degrees))
+    elif element.tag == "ellipse":
+        x, y, rx, ry = element.numbers("cx", "cy", "rx", "ry")
+        outline = rectangle(x - rx, y - ry, x + rx, y + ry, np.radians(degrees))
+    elif element.tag == "polygon":
+        outline = polygon(points(element.text("points").replace(";", ",").split(",")))
+    else:
+        raise InputError(f"a <{element.tag}> gives no box; use a box, ellipse or polygon")
+    flags = [item.node.text for item in element.children("attribute") if item.get("name").lower() == "difficult"]
+    return Shape(outline, element.text("label"), difficulty(flags[0] if flags else 0), element.where)

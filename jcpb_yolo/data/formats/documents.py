@@ -1,0 +1,102 @@
+"""XML and JSON as nodes that know where they stand, so that every error can name its place."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jcpb_yolo.data.formats.values import number
+from jcpb_yolo.data.scenes import Size
+from jcpb_yolo.errors import InputError
+from jcpb_yolo.files import read_text
+
+
+class Element(NamedTuple):
+    """An XML element. Tags compare in lower case."""
+
+    node: Any
+    path: Path
+
+    @property
+    def tag(self) -> str:
+        return self.node.tag.rpartition("}")[2].lower()
+
+    @property
+    def where(self) -> str:
+        return f"{self.path}:{self.node.sourceline}"
+
+    def children(self, tag: str | None = None) -> list["Element"]:
+        elements = (Element(node, self.path) for node in self.node if isinstance(node.tag, str))
+        return [element for element in elements if tag in {None, element.tag}]
+
+    def child(self, tag: str) -> "Element | None":
+        return next(iter(self.children(tag)), None)
+
+    def descendants(self, tag: str) -> Iterator["Element"]:
+        for child in self.children():
+            yield from [child] if child.tag == tag else child.descendants(tag)
+
+    def get(self, key: str) -> str:
+        """The attribute or the child's text called `key`; empty if there is none."""
+        if key in self.node.attrib:
+            return self.node.attrib[key].strip()
+        child = self.child(key)
+        return (child.node.text or "").strip() if child else ""
+
+    def text(self, key: str) -> str:
+        if not (value := self.get(key)):
+            raise InputError(f"<{self.tag}> has no {key}")
+        return value
+
+    def numbers(self, *keys: str) -> list[float]:
+        return [number(self.text(key), key) for key in keys]
+
+
+class Node(NamedTuple):
+    """A JSON value. JSON is often one long line, so its place is a path of keys."""
+
+    value: Any
+    where: str
+
+    def get(self, key: str, default: Any = None) -> Any:
+        if not isinstance(self.value, dict):
+            raise InputError(f"expected an object with '{key}'")
+        return default if self.value.get(key) is None else self.value[key]
+
+    def need(self, key: str, kind: Any) -> Any:
+        if not isinstance(value := self.get(key), kind) or value == "":
+            raise InputError(f"'{key}' is missing" if value in (None, "") else f"'{key}' can't be {value!r:.40}")
+        return value
+
+    def items(self, key: str) -> list["Node"]:
+        if not isinstance(values := self.get(key, []), list):
+            raise InputError(f"{self.where}: '{key}' must be a list")
+        return [Node(value, f"{self.where}: {key}[{index}]") for index, value in enumerate(values)]
+
+
+def read_xml(path: Path) -> Element:
+    from lxml import etree
+
+    parser = etree.XMLParser(resolve_entities=False, no_network=True, remove_comments=True)
+    try:
+        return Element(etree.fromstring(path.read_bytes().lstrip(b" \t\r\n"), parser), path)
+    except etree.XMLSyntaxError as error:
+        raise InputError(f"{path}:{error.lineno}: not valid XML: {error.msg}") from None
+
+
+def read_json(path: Path) -> Node:
+    try:
+        return Node(json.loads(read_text(path)), str(path))
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from None
+    except RecursionError:
+        raise InputError(f"{path}: its JSON is nested too deeply") from None
+
+
+def stated_size(width: Any, height: Any) -> Size | None:
+    """The image size that a file states; tools write 0 or nothing when they don't know it."""
+    try:
+        size = round(number(width)), round(number(height))
+    except InputError:
+        return None
+    return size if min(size) > 0 else None

@@ -1,0 +1,28 @@
+"""LabelMe and X-AnyLabeling JSON, one file per image."""
+
+import numpy as np
+
+from jcpb_yolo.data.formats.documents import Node, stated_size
+from jcpb_yolo.data.formats.values import collect, difficulty, point_pairs, polygon, rectangle
+from jcpb_yolo.data.labels import Annotation, Report, Shape
+from jcpb_yolo.errors import InputError
+
+KEYS = {"shapes"}
+
+
+def read(root: Node, report: Report) -> list[Annotation]:
+    size = stated_size(root.get("imageWidth"), root.get("imageHeight"))
+    return [Annotation(collect(root.items("shapes"), _read_shape, report), size=size)]
+
+
+def _read_shape(node: Node) -> Shape:
+    kind, outline = node.get("shape_type", "polygon"), point_pairs(node.need("points", list))
+    if kind == "rectangle" and len(outline) == 2:
+        outline = rectangle(*outline.flat)
+    elif kind == "circle" and len(outline) == 2:
+        radius = np.linalg.norm(outline[1] - outline[0])
+        outline = rectangle(*(outline[0] - radius), *(outline[0] + radius))
+    elif kind not in ("polygon", "rectangle", "rotation", "oriented_rectangle", "quadrilateral"):
+        raise InputError(f"a {kind} gives no box; use a polygon, rectangle, rotated box or circle")
+    difficult = node.get("difficult") or Node(node.get("flags", {}), node.where).get("difficult")
+    return Shape(polygon(outline), str(node.need("label", str | int)), difficulty(difficult), node.where)

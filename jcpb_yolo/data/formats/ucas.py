@@ -1,0 +1,27 @@
+"""UCAS-AOD: `x1 y1 ... x4 y4 angle x y w h` in pixels. The class is the folder's, or an added first column."""
+
+from pathlib import Path
+
+from jcpb_yolo.data.formats.rows import Row
+from jcpb_yolo.data.formats.values import is_number, points
+from jcpb_yolo.data.labels import Shape
+from jcpb_yolo.errors import InputError
+
+_COLUMNS = 13
+_CLASS_OF_FOLDER = {"car": "car", "plane": "plane", "airplane": "plane"}
+
+
+def recognises(fields: list[str]) -> bool:
+    values = fields if is_number(fields[0]) else fields[1:]
+    # A YOLO polygon of six points has as many columns, but no value in pixels.
+    return len(values) == _COLUMNS and all(map(is_number, values)) and max(map(float, values[1:])) > 3
+
+
+def read_row(row: Row, path: Path) -> Shape:
+    has_name = not is_number(row.fields[0])
+    values = row.fields[has_name:]
+    if len(values) != _COLUMNS:
+        raise InputError(f"found {len(row.fields)} columns; expected UCAS-AOD's {_COLUMNS}")
+    folders = (_CLASS_OF_FOLDER.get(part.lower()) for part in reversed(path.parts[-3:-1]))
+    category = row.fields[0] if has_name else next(filter(None, folders), None)
+    return Shape(points(values[:8]), category or 0, 0, row.where)

@@ -1,0 +1,45 @@
+"""VOC-style XML, one file per image: SSDD, DIOR-R, roLabelImg, and plain upright boxes."""
+
+import numpy as np
+
+from jcpb_yolo.data.formats.documents import Element, stated_size
+from jcpb_yolo.data.formats.values import collect, difficulty, rectangle
+from jcpb_yolo.data.labels import Annotation, Report, Shape
+from jcpb_yolo.errors import InputError
+from jcpb_yolo.geometry import box_corners
+
+_CORNER_TAGS = (
+    # SSDD also gives w, h and theta, which don't always agree with these.
+    [f"{axis}{index}" for index in (1, 2, 3, 4) for axis in "xy"],
+    [f"{axis}{index}" for index in (0, 1, 2, 3) for axis in "xy"],
+    [f"{axis}_{corner}" for corner in ("left_top", "right_top", "right_bottom", "left_bottom") for axis in "xy"],
+)
+
+
+def read(root: Element, report: Report) -> list[Annotation]:
+    size = root.child("size")
+    shapes = collect(root.children("object"), _read_object, report)
+    return [Annotation(shapes, size=stated_size(size.get("width"), size.get("height")) if size else None)]
+
+
+def _read_object(element: Element) -> Shape:
+    return Shape(_outline(element), element.text("name"), difficulty(element.get("difficult")), element.where)
+
+
+def _outline(element: Element) -> np.ndarray:
+    box = next(filter(None, map(element.child, ("rotated_bndbox", "robndbox", "polygon", "bndbox"))), None)
+    if box is None:
+        raise InputError("the object has no <robndbox>, <rotated_bndbox>, <polygon> or <bndbox>")
+    tags = {child.tag for child in box.children()}
+    if "x5" in tags:
+        count = sum(tag.startswith("x") for tag in tags)
+        return np.array([box.numbers(f"x{index}", f"y{index}") for index in range(1, count + 1)])
+    corner_tags = max(_CORNER_TAGS, key=lambda known: len(tags.intersection(known)))
+    if tags.intersection(corner_tags):
+        return np.reshape(box.numbers(*corner_tags), (4, 2))
+    if box.tag == "bndbox":
+        return rectangle(*box.numbers("xmin", "ymin", "xmax", "ymax"))
+    values = box.numbers("cx", "cy", "w", "h", "angle")  # roLabelImg: radians, clockwise
+    if abs(values[4]) > 2 * np.pi + 1e-3:
+        raise InputError(f"the angle {values[4]:g} looks like degrees; <robndbox> takes radians")
+    return box_corners(np.array(values))

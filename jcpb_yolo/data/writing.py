@@ -1,0 +1,69 @@
+"""Writing a dataset into a new folder, as YOLO-OBB, DOTA or COCO."""
+
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import yaml
+
+from jcpb_yolo.config import choose
+from jcpb_yolo.data.dataset import Dataset
+from jcpb_yolo.data.formats import coco, dota, yolo
+from jcpb_yolo.data.labels import Sample
+from jcpb_yolo.errors import InputError
+from jcpb_yolo.files import write_file
+from jcpb_yolo.runtime import LOGGER
+
+# Where each format keeps a split's images and labels.
+_FOLDERS = {
+    "yolo": ("images/{}", "labels/{}"),
+    "dota": ("{}/images", "{}/labelTxt"),
+    "coco": ("images/{}", "annotations"),
+}
+
+
+class DatasetWriter:
+    def __init__(self, dataset: Dataset, to: str, out: str | Path) -> None:
+        self.dataset, self.out = dataset, Path(out).expanduser().absolute()
+        self.format = choose("to", to, {name: name for name in _FOLDERS})
+        if self.out.exists() and (self.out.is_file() or any(self.out.iterdir())):
+            raise InputError(f"out={out} exists and is not empty; nothing is ever written over")
+        if self.out.resolve().is_relative_to(dataset.source.resolve()):
+            raise InputError(f"out={out} lies inside the dataset, which would then hold every image twice")
+
+    def image_paths(self, split: str) -> list[Path]:
+        """Where each image of the split belongs: below the new image folder, in the same subfolders as before."""
+        images = [sample.image for sample in self.dataset.splits[split]]
+        root = os.path.commonpath([image.parent for image in images])
+        return [self._folder(split, 0) / image.relative_to(root) for image in images]
+
+    def write_labels(self, split: str, samples: Iterable[Sample]) -> None:
+        """The labels of `samples`, whose images lie in the new folder."""
+        samples, names, images = list(samples), self.dataset.names, self._folder(split, 0)
+        if split in self.dataset.unlabelled:
+            return
+        if self.format == "coco":
+            write_file(self._folder(split, 1) / f"{split}.json", json.dumps(coco.to_json(samples, names, images)))
+            return
+        if self.format == "yolo" and (lost := sum(int((sample.difficult > 0).sum()) for sample in samples)):
+            LOGGER.warning(f"YOLO-OBB has no 'difficult', so {lost} such boxes in {split} become ordinary ones.")
+        taken = set()
+        for sample in samples:
+            name = sample.image.relative_to(images)
+            stem = name if name.with_suffix("") in taken else name.with_suffix("")  # a.jpg beside a.png
+            taken.add(stem)
+            if self.format == "yolo":
+                text = yolo.to_text(sample.corners, sample.classes, sample.size)
+            else:
+                text = dota.to_text(sample.corners, [names[index] for index in sample.classes], sample.difficult)
+            write_file(self._folder(split, 1) / f"{stem}.txt", text)
+
+    def write_description(self) -> Path:
+        content = {split: _FOLDERS[self.format][0].format(split) for split in self.dataset.splits}
+        names = {"names": dict(enumerate(self.dataset.names))}
+        write_file(self.out / "data.yaml", yaml.safe_dump(content | names, sort_keys=False, allow_unicode=True))
+        return self.out / "data.yaml"
+
+    def _folder(self, split: str, kind: int) -> Path:
+        return self.out / _FOLDERS[self.format][kind].format(split)

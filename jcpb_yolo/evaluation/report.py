@@ -1,0 +1,60 @@
+"""The self-contained HTML report that val writes."""
+
+import base64
+from collections import defaultdict
+from pathlib import Path
+
+import cv2
+import jinja2
+import numpy as np
+
+from jcpb_yolo.config import Scaling
+from jcpb_yolo.data.drawing import draw_boxes
+from jcpb_yolo.data.scenes import Scene, open_scene
+from jcpb_yolo.evaluation.diagnosis import KINDS, Case, Diagnosis
+from jcpb_yolo.evaluation.scorecard import Scorecard
+from jcpb_yolo.files import write_file
+
+_GALLERY_SIZE, _THUMBNAIL = 12, 176
+_TRUE_COLOUR, _DETECTED_COLOUR = (255, 200, 60), (0, 150, 255)  # BGR; blue and orange suit colour-blind readers too
+
+
+def write_report(card: Scorecard, path: Path, title: str, scaling: Scaling) -> None:
+    diagnosis = Diagnosis(card)
+    kinds = diagnosis.error_kinds(_GALLERY_SIZE)
+    by_image = defaultdict(list)
+    for case in (case for kind in kinds for case in kind.worst):
+        by_image[case.image].append(case)
+    figures = {}
+    for index, cases in by_image.items():
+        image = card.images[index].sample.image
+        with open_scene(image, scaling) as scene:
+            for case in cases:
+                picture = base64.b64encode(cv2.imencode(".jpg", _thumbnail(diagnosis, case, scene))[1]).decode()
+                figures[case] = {"picture": picture, "file": image.name, "caption": _caption(diagnosis, case)}
+    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True, trim_blocks=True)
+    page = environment.get_template("report.html").render(
+        title=title, overall=card.as_dict(), kinds=kinds, meanings=KINDS, figures=figures, slices=diagnosis.slices()
+    )
+    write_file(path, page)
+
+
+def _caption(diagnosis: Diagnosis, case: Case) -> str:
+    names, parts = diagnosis.card.names, []
+    if case.detection >= 0:
+        parts.append(f"{names[diagnosis.classes[case.detection]]} {diagnosis.scores[case.detection]:.2f}")
+    if case.truth >= 0:
+        parts.append(f"label: {names[diagnosis.true_classes[case.truth]]}")
+    return "; ".join(parts)
+
+
+def _thumbnail(diagnosis: Diagnosis, case: Case, scene: Scene) -> np.ndarray:
+    shapes = {_TRUE_COLOUR: diagnosis.true_corners[case.truth]} if case.truth >= 0 else {}
+    shapes |= {_DETECTED_COLOUR: diagnosis.corners[case.detection]} if case.detection >= 0 else {}
+    corners = np.array(list(shapes.values()))
+    low, high = corners.min((0, 1)), corners.max((0, 1))
+    side = np.minimum(max(1.4 * (high - low).max(), 48), scene.size).astype(int)
+    start = np.clip((low + high - side) / 2, 0, scene.size - side).astype(int)
+    gain = _THUMBNAIL / side.max()
+    (x0, y0), (x1, y1), (width, height) = np.array([start, start + side, np.ceil(side * gain)], int).tolist()
+    return draw_boxes(scene.read((x0, y0, x1, y1), (width, height)), (corners - start) * gain, list(shapes), (), 1)

@@ -1,0 +1,29 @@
+"""What predict and track write. Every file is written whole or not at all, and a failed write is an error."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from jcpb_yolo.inference.outputs.base import Output
+from jcpb_yolo.inference.outputs.geojson import GeoJson
+from jcpb_yolo.inference.outputs.pictures import Crops, Pictures
+from jcpb_yolo.inference.outputs.tables import Csv, DotaTasks, Json, YoloText
+
+OUTPUTS: dict[str, type[Output]] = {
+    "save": Pictures,
+    "save_txt": YoloText,
+    "save_json": Json,
+    "save_csv": Csv,
+    "save_dota": DotaTasks,
+    "save_crop": Crops,
+    "save_geojson": GeoJson,  # last: it refuses a scene that is on no map, which the others still take
+}
+
+
+def open_outputs(keys: list[str], folder: Path, options: Any, names: dict[int, str], stack: ExitStack) -> list[Output]:
+    """The outputs for `keys`. Leaving `stack` finishes their files, also after Ctrl-C."""
+    outputs = []
+    for key in keys:
+        outputs.append(OUTPUTS[key](folder, options, names))
+        stack.callback(outputs[-1].close)
+    return outputs

@@ -1,0 +1,55 @@
+"""What outputs share."""
+
+from abc import ABC, abstractmethod
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from jcpb_yolo.files import named_write_errors, replacing
+from jcpb_yolo.inference.prediction import Prediction
+
+
+class Output(ABC):
+    def __init__(self, folder: Path, options: Any, names: dict[int, str]) -> None:
+        self.folder, self.options, self.names = folder, options, names
+        self._open = ExitStack()
+        self.start()
+
+    def start(self) -> None:  # noqa: B027 - only outputs that span the run have something to open
+        pass
+
+    @abstractmethod
+    def write(self, prediction: Prediction) -> None: ...
+
+    def close(self) -> None:
+        self._open.close()
+
+    def growing_file(self, name: str, header: str = "", footer: str = "") -> "GrowingFile":
+        file = GrowingFile(self.folder / name, footer)
+        self._open.callback(file.close)
+        file.add(header)
+        return file
+
+
+class GrowingFile:
+    """Text added to over a run. It takes its name when closed, unless a write failed."""
+
+    def __init__(self, path: Path, footer: str) -> None:
+        self._path, self._footer, self._failed = path, footer, False
+        self._open = ExitStack()
+        temporary = self._open.enter_context(replacing(path))
+        with named_write_errors(path):
+            self._file = self._open.enter_context(temporary.open("w", encoding="utf-8", newline=""))
+
+    def add(self, text: str) -> None:
+        try:
+            self._file.write(text)
+        except OSError:
+            self._failed = True
+            with self._open:  # discards the file, and puts its path in the error
+                raise
+
+    def close(self) -> None:
+        if not self._failed:
+            self.add(self._footer)
+            self._open.close()

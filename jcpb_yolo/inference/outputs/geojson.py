@@ -1,0 +1,67 @@
+"""Map layers: RFC 7946 GeoJSON, one file per georeferenced scene."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from jcpb_yolo.errors import InputError
+from jcpb_yolo.files import write_file
+from jcpb_yolo.inference.outputs.base import Output
+from jcpb_yolo.inference.prediction import Prediction
+
+_DECIMALS = 8  # about a millimetre
+
+
+class GeoJson(Output):
+    def write(self, prediction: Prediction) -> None:
+        georeference, corners = prediction.scene.georeference, prediction.corners
+        if georeference is None:
+            raise InputError(f"{prediction.source.name} has no coordinate system, so it gets no GeoJSON")
+        outlines = georeference.longitude_latitude(corners)
+        # The middles of the edges: 3 to 1 is the box's long axis, 0 to 2 its short one.
+        middles = georeference.longitude_latitude((corners + np.roll(corners, -1, 1)) / 2)
+        axes = zip(*_measure(middles[:, 3], middles[:, 1]), *_measure(middles[:, 0], middles[:, 2]), strict=True)
+        features = []
+        for outline, category, score, (length, bearing, width, cross_bearing) in zip(
+            outlines, prediction.classes, prediction.rows[:, 5].tolist(), axes, strict=True
+        ):
+            if width > length:  # pixels need not be square on the ground
+                length, width, bearing = width, length, cross_bearing
+            properties = {"class": self.names[category], "score": round(score, 5)}
+            properties |= {"length_m": round(length, 3), "width_m": round(width, 3), "bearing": round(bearing, 2) % 180}
+            feature = {"type": "Feature", "geometry": _geometry(outline), "properties": properties}
+            features.append(json.dumps(feature, ensure_ascii=False))
+        text = '{"type": "FeatureCollection", "features": [\n' + ",\n".join(features) + "\n]}\n"
+        write_file(self.folder / f"{prediction.output}.geojson", text)
+
+
+def _measure(start: np.ndarray, stop: np.ndarray) -> tuple[list[float], list[float]]:
+    """Metres and degrees from true north, on the ellipsoid: a projection's own metres and north are off."""
+    from pyproj import Geod
+
+    bearing, _, metres = Geod(ellps="WGS84").inv(*start.T.tolist(), *stop.T.tolist())
+    return metres, bearing
+
+
+def _geometry(outline: np.ndarray) -> dict[str, Any]:
+    """Counter-clockwise, and cut in two where it crosses the antimeridian, as the RFC asks."""
+    outline = outline.copy()
+    outline[:, 0] = (outline[:, 0] + 180) % 360 - 180
+    if np.ptp(outline[:, 0]) < 180:
+        return {"type": "Polygon", "coordinates": _rings(outline)}
+    outline[:, 0] %= 360
+    west, east = [], []
+    for point, following in zip(outline, np.roll(outline, -1, 0), strict=True):
+        (west if point[0] < 180 else east).append(point)
+        if (point[0] < 180) != (following[0] < 180):
+            crossing = point + (following - point) * (180 - point[0]) / (following[0] - point[0])
+            west.append(crossing)
+            east.append(crossing)
+    return {"type": "MultiPolygon", "coordinates": [_rings(np.array(west)), _rings(np.array(east) - (360, 0))]}
+
+
+def _rings(outline: np.ndarray) -> list[Any]:
+    x, y = (outline - outline[0]).T
+    ring = outline if (x * np.roll(y, -1) - y * np.roll(x, -1)).sum() > 0 else outline[::-1]
+    return [np.vstack([ring, ring[:1]]).round(_DECIMALS).tolist()]

@@ -1,0 +1,88 @@
+"""Drawn images and videos, and crops."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from jcpb_yolo.data.drawing import colour, draw_boxes, upright_crop
+from jcpb_yolo.data.scenes import Scene, write_image
+from jcpb_yolo.files import replacing, safe_name
+from jcpb_yolo.inference.outputs.base import Output
+from jcpb_yolo.inference.prediction import Prediction
+from jcpb_yolo.inference.sources import Source
+
+
+def drawn(prediction: Prediction, options: Any) -> np.ndarray:
+    """The image with its boxes, as `show_boxes`, `show_labels`, `show_conf` and `line_width` ask."""
+    image, ids = prediction.image, prediction.ids
+    if not options.show_boxes:
+        return image
+    labels = []
+    for i, (category, score) in enumerate(zip(prediction.classes, prediction.rows[:, 5].tolist(), strict=True)):
+        name = prediction.names[category] if ids is None else f"#{ids[i]} {prediction.names[category]}"
+        labels.append(" ".join([name] * options.show_labels + [f"{score:.2f}"] * options.show_conf))
+    colours = [colour(index) for index in (prediction.classes if ids is None else ids.tolist())]
+    corners = prediction.corners * image.shape[1] / prediction.scene.size[0]
+    return draw_boxes(image, corners, colours, labels, options.line_width)
+
+
+def write_crops(folder: Path, stem: str, scene: Scene, rows: np.ndarray, names: dict[int, str]) -> None:
+    for number, row in enumerate(rows, 1):
+        write_image(folder / safe_name(names[int(row[6])]) / f"{stem}_{number}.jpg", upright_crop(scene, row[:5]))
+
+
+class Crops(Output):
+    def write(self, prediction: Prediction) -> None:
+        write_crops(self.folder / "crops", str(prediction.output), prediction.scene, prediction.rows, self.names)
+
+
+class Pictures(Output):
+    def start(self) -> None:
+        self._source: Source | None = None
+        self._last_number = 0
+
+    def write(self, prediction: Prediction) -> None:
+        image, frame, source = drawn(prediction, self.options), prediction.frame, prediction.source
+        if frame is None:
+            write_image(self.folder / f"{source.output}.jpg", image)
+            return
+        if self.options.save_frames:
+            write_image(self.folder / f"{source.output}_frames" / f"{prediction.output.name}.jpg", image)
+        stride = self.options.vid_stride
+        if source is not self._source:
+            self.close()
+            video = _video_file(self.folder / f"{source.output}.mp4", frame.fps / stride, image.shape[1::-1])
+            self._add_frame = self._open.enter_context(video)
+            self._source, self._last_number = source, frame.number - stride
+        for _ in range((frame.number - self._last_number) // stride):  # frames dropped from a camera keep their time
+            self._add_frame(image)
+        self._last_number = frame.number
+
+
+@contextmanager
+def _video_file(path: Path, fps: float, size: tuple[int, ...]) -> Iterator[Any]:
+    written = 0
+
+    def add_frame(image: np.ndarray) -> None:
+        nonlocal written
+        writer.write(image if image.shape[1::-1] == size else cv2.resize(image, size))
+        written += 1
+
+    with replacing(path) as temporary:
+        temporary.touch()
+        writer = cv2.VideoWriter(str(temporary), cv2.CAP_FFMPEG, cv2.VideoWriter_fourcc(*"mp4v"), fps, size)
+        if not writer.isOpened():
+            raise OSError(errno.EIO, "the video encoder could not start; is the disk full?")
+        yield add_frame
+        writer.release()
+        # OpenCV reports no write errors, so read the result back.
+        capture = cv2.VideoCapture(str(temporary), cv2.CAP_FFMPEG)
+        stored = capture.get(cv2.CAP_PROP_FRAME_COUNT)
+        capture.release()
+        if stored < written:
+            raise OSError(errno.EIO, f"only {max(stored, 0):.0f} of {written} frames were stored; is the disk full?")

@@ -1,0 +1,54 @@
+"""One image's or frame's result, as every output takes it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import PurePath
+
+import numpy as np
+
+from jcpb_yolo.data.scenes import Scene
+from jcpb_yolo.geometry import box_corners, canonical
+from jcpb_yolo.inference.sources import Source
+from jcpb_yolo.inference.video import Frame
+
+_MOST_SHOWN_PIXELS = 1 << 26
+_PREVIEW_SIDE = 4096
+
+
+@dataclass
+class Prediction:
+    source: Source
+    frame: Frame | None
+    scene: Scene  # open until the next prediction is asked for
+    rows: np.ndarray  # (N, 7): cx, cy, w, h, θ, score, class
+    names: dict[int, str]
+    speed: dict[str, float]
+    ids: np.ndarray | None = None  # when tracking
+
+    @property
+    def classes(self) -> list[int]:
+        return self.rows[:, 6].astype(int).tolist()
+
+    @cached_property
+    def corners(self) -> np.ndarray:
+        return box_corners(self.rows[:, :5])
+
+    def table(self) -> np.ndarray:
+        """float32 rows as the engine's results hold them: box, id if tracking, score, class."""
+        ids = [] if self.ids is None else [self.ids]
+        return np.column_stack([canonical(self.rows[:, :5].astype(np.float32)), *ids, self.rows[:, 5:]]).astype(
+            np.float32
+        )
+
+    @property
+    def output(self) -> PurePath:
+        """The name of its own files, without a suffix."""
+        output = self.source.output
+        return output.with_name(f"{output.name}_{self.frame.number}") if self.frame else output
+
+    @cached_property
+    def image(self) -> np.ndarray:
+        """The scene in 8-bit BGR; one too large to hold is shrunk."""
+        width, height = self.scene.size
+        gain = _PREVIEW_SIDE / max(width, height) if width * height > _MOST_SHOWN_PIXELS else 1
+        return self.scene.read(size=(max(round(width * gain), 1), max(round(height * gain), 1)))

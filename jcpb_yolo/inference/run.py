@@ -1,0 +1,175 @@
+"""A predict or track run: sources in, predictions out, files written on the way."""
+
+import tempfile
+import urllib.request
+from collections import Counter
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import cv2
+
+from jcpb_yolo.arguments import Arguments
+from jcpb_yolo.data.scenes import ArrayScene, Scene, open_scene
+from jcpb_yolo.errors import InputError, SourcesFailed
+from jcpb_yolo.inference.detector import Detector, Job, Network, warn_capped
+from jcpb_yolo.inference.outputs import OUTPUTS, open_outputs
+from jcpb_yolo.inference.outputs.pictures import drawn
+from jcpb_yolo.inference.prediction import Prediction
+from jcpb_yolo.inference.sources import Source, find_sources
+from jcpb_yolo.inference.tracking import Tracker, TrackerSettings
+from jcpb_yolo.inference.video import read_frames
+from jcpb_yolo.runtime import LOGGER
+
+T = TypeVar("T")
+
+MODE_DEFAULTS = {mode: {"batch": 1, "save": False, "rect": True} for mode in ("predict", "track")}
+_RUN_WIDE_OUTPUTS = {"save_json", "save_csv", "save_dota"}
+
+
+@dataclass
+class RunMemory:
+    """What one model's calls share: the tracker for `persist`, and the output folder until a name repeats."""
+
+    tracker: Tracker | None = None
+    planned_dir: Path | None = None
+    save_dir: Path | None = None
+    outputs: set[str] = field(default_factory=set)
+
+
+class PredictRun:
+    """Creating one finds the sources and claims the folder, so what is wrong with either is refused at once."""
+
+    def __init__(self, arguments: Arguments, network: Network, source: Any, memory: RunMemory, persist: bool) -> None:
+        self.options = options = arguments.namespace()
+        self.detector, self.names = Detector.for_run(network, arguments), network.names
+        self.scaling = arguments.settings.scaling(network.profile.scaling)
+        self.memory, self.failures = memory, list[str]()
+        self.tracking = TrackerSettings.named(options.tracker) if options.mode == "track" else None
+        self.persist, self.tracked_source = persist, ""
+        planned = arguments.planned_save_dir()
+        self.sources = find_sources(source, (Path("runs", "obb"), planned.parent, planned))
+        self.output_keys = [key for key in OUTPUTS if getattr(options, key)]
+        self.save_dir = self._save_dir(arguments) if self.output_keys else None
+
+    def _save_dir(self, arguments: Arguments) -> Path:
+        memory, planned = self.memory, arguments.planned_save_dir().resolve()
+        files = [source.location for source in self.sources if isinstance(source.location, Path)]
+        places = {folder.resolve() for folder in {file.parent for file in files}}
+        places |= {file.resolve().parent for file in files if file.is_symlink()}
+        if (self.options.exist_ok or self.options.save_dir) and any(p.is_relative_to(planned) for p in places):
+            raise InputError(f"results would go into {planned}, which holds the sources; set another project= or name=")
+        outputs = {str(source.output).casefold() for source in self.sources}
+        outputs |= _RUN_WIDE_OUTPUTS.intersection(self.output_keys)
+        folder = memory.save_dir if memory.planned_dir == planned and memory.outputs.isdisjoint(outputs) else None
+        if folder is None or any(place.is_relative_to(folder) for place in places):
+            memory.planned_dir, memory.outputs, folder = planned, set(), arguments.claim_save_dir()
+        memory.save_dir = folder
+        memory.outputs |= outputs
+        return folder
+
+    def predictions(self) -> Generator[Prediction, None, None]:
+        """Predictions in source order. Sources that fail are passed over, then raised together at the end."""
+        options, capped = self.options, list[str]()
+        with ExitStack() as stack:
+            outputs = open_outputs(self.output_keys, self.save_dir, options, self.names, stack) if self.save_dir else []
+            jobs = stack.enter_context(closing(self._jobs()))
+            for job in stack.enter_context(closing(self.detector.run(jobs))):
+                with job.scene:
+                    try:
+                        prediction = self._prediction(job)
+                        for output in outputs:
+                            output.write(prediction)
+                    except InputError as error:
+                        self._fail(error)
+                        continue
+                    capped += [job.name] * (job.capped and job.name not in capped[-1:])
+                    if options.verbose:
+                        LOGGER.info(_log_line(prediction))
+                    yield prediction
+                    if options.show and not _show(prediction, options):
+                        break
+        if capped:
+            warn_capped(capped, options.max_det)
+        if self.save_dir:
+            LOGGER.info(f"Results saved to {self.save_dir}")
+        if self.failures:
+            raise SourcesFailed(self.failures, len(self.sources))
+
+    def _jobs(self) -> Generator[Job, None, None]:
+        for source in self.sources:
+            try:
+                if source.kind in {"video", "live"}:
+                    with closing(read_frames(source, self.options.vid_stride, self.options.stream_buffer)) as frames:
+                        for frame in frames:
+                            yield Job(ArrayScene(frame.pixels, self.scaling, source.name), source.name, (source, frame))
+                else:
+                    yield Job(self._open(source), source.name, (source, None))
+            except InputError as error:
+                self._fail(error)
+
+    def _open(self, source: Source) -> Scene:
+        if source.kind == "array":
+            return ArrayScene(source.location, self.scaling, source.name)
+        if source.kind == "image":
+            return open_scene(source.location, self.scaling)
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            file = Path(folder, Path(source.name).name)
+            try:
+                urllib.request.urlretrieve(source.location, file)
+            except (OSError, ValueError) as error:
+                raise InputError(f"{source.name} can't be fetched: {error}") from error
+            return open_scene(file, self.scaling)
+
+    def _prediction(self, job: Job) -> Prediction:
+        if job.failure:
+            raise job.failure
+        source, frame = job.origin
+        prediction = Prediction(source, frame, job.scene, job.detections, self.names, job.speed)
+        if self.tracking:
+            clip = source.name if frame else "images"  # still images in a row count as one clip
+            goes_on = clip == self.tracked_source or (self.persist and not self.tracked_source)
+            if self.memory.tracker is None or not goes_on:
+                self.memory.tracker = Tracker(self.tracking)
+            self.tracked_source = clip
+            prediction.rows, prediction.ids = self.memory.tracker.update(job.detections, prediction.image)
+        return prediction
+
+    def _fail(self, error: InputError) -> None:
+        self.failures.append(str(error))
+        if len(self.sources) > 1:
+            LOGGER.warning(error)
+
+
+def collected(results: Iterator[T]) -> list[T]:
+    """All `results`. If some sources failed, the error carries the results of the others."""
+    done: list[T] = []
+    try:
+        done.extend(results)
+    except SourcesFailed as error:
+        error.results = done
+        raise
+    return done
+
+
+def summary(classes: list[int], names: dict[int, str]) -> str:
+    counts = sorted(Counter(classes).items())
+    return ", ".join(f"{count} {names[index]}{'s' * (count > 1)}" for index, count in counts) or "no detections"
+
+
+def _log_line(prediction: Prediction) -> str:
+    frame = prediction.frame
+    position = f" frame {frame.number}" + (f"/{frame.total}" if frame.total else "") if frame else ""
+    found, (width, height) = summary(prediction.classes, prediction.names), prediction.scene.size
+    return f"{prediction.source.name}{position}: {width}x{height} {found}, {prediction.speed['inference']:.1f}ms"
+
+
+def _show(prediction: Prediction, options: Any) -> bool:
+    """Show the prediction in a window; false once the user presses q."""
+    try:
+        cv2.imshow("jcpb", drawn(prediction, options))
+    except cv2.error as error:
+        raise InputError("show=True needs a screen and the opencv-python build with windows; use save=True") from error
+    return cv2.waitKey(1 if prediction.frame else 300) & 0xFF != ord("q")

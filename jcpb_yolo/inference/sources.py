@@ -1,0 +1,132 @@
+"""What `source=` means: images, videos, cameras and arrays, each with the name that its outputs get."""
+
+import glob
+import os
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePath
+from typing import Any
+from urllib.parse import urlsplit
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from jcpb_yolo.data.layout import walk
+from jcpb_yolo.data.scenes import IMAGE_SUFFIXES
+from jcpb_yolo.errors import InputError
+from jcpb_yolo.files import read_text
+from jcpb_yolo.geometry.arrays import is_tensor
+from jcpb_yolo.runtime import LOGGER
+
+VIDEO_SUFFIXES = {".mp4", ".avi", ".mov", ".mkv", ".m4v", ".mpg", ".mpeg", ".ts", ".webm", ".wmv", ".asf", ".gif"}
+_MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
+_UNREAD_PICTURES = {".heic", ".heif", ".avif", ".dng", ".mpo", ".pfm", ".ntf", ".img", ".vrt"}
+_URL_SCHEMES = {"http", "https", "rtsp", "rtmp", "tcp", "udp"}
+
+
+@dataclass(frozen=True)
+class Source:
+    kind: str  # image, array, url (an image), video or live
+    location: Any  # a path, pixels, an address or a camera index
+    name: str  # for messages and results
+    output: PurePath  # where its outputs go, below the run's folder and without a suffix
+
+
+def find_sources(source: Any, output_folders: tuple[Path, ...] = ()) -> list[Source]:
+    """Everything that `source` names. Outputs mirror the tree below the folder that the files share.
+
+    `output_folders` inside a searched folder are passed over: they hold earlier results.
+    """
+    if source is None:
+        raise InputError("source= is missing: give an image, folder, glob, video, camera index or array")
+    items, bases = [], []
+    for item in source if isinstance(source, list | tuple) else [source]:
+        if isinstance(item, os.PathLike) or (isinstance(item, str) and not _is_stream(item)):
+            files, base = _files(Path(item).expanduser(), output_folders)
+            items += files
+            bases.append(base)
+        else:
+            items += list(_tensor_images(item)) if is_tensor(item) else [item]
+    if not items:
+        raise InputError(f"source={source}: no images or videos found")
+    root = Path(os.path.commonpath(bases)) if bases else Path()
+    return _with_unique_outputs([_source(item, index, root) for index, item in enumerate(items)])
+
+
+def _is_stream(text: str) -> bool:
+    return (text.isdecimal() and not os.path.exists(text)) or text.partition("://")[0].lower() in _URL_SCHEMES
+
+
+def _files(path: Path, output_folders: tuple[Path, ...]) -> tuple[list[Path], Path]:
+    """The media files that a file, list, folder or glob names, and the folder that they lie under."""
+    absolute = Path(os.path.abspath(path))
+    if path.is_file() and path.suffix.lower() == ".txt":
+        lines = (line.strip().strip('"').replace("\\", "/") for line in read_text(path).splitlines())
+        files = [Path(os.path.abspath(absolute.parent / line)) for line in lines if line and line[0] != "#"]
+        return files, Path(os.path.commonpath([file.parent for file in files or [absolute]]))
+    if path.is_file():
+        if path.suffix.lower() not in _MEDIA_SUFFIXES:
+            raise InputError(f"{path}: not a type that can be read; expected {', '.join(sorted(_MEDIA_SUFFIXES))}")
+        return [absolute], absolute.parent
+
+    base = next(folder for folder in (absolute, *absolute.parents) if os.path.isdir(folder))
+    if base == absolute:
+        files = list(walk(base))
+    elif glob.has_magic(pattern := str(absolute.relative_to(base))):
+        # Folders that exist are taken as typed, so f[1]/*.jpg works; brackets further on are tried both ways.
+        tries = (glob.glob(p, root_dir=base, recursive=True) for p in (pattern.replace("[", "[[]"), pattern))
+        matches = [base / match for match in sorted(next(filter(None, tries), []))]
+        files = list(dict.fromkeys(file for match in matches for file in (walk(match) if match.is_dir() else [match])))
+    else:
+        raise InputError(f"source={path}: no such file or folder")
+    passed_over = [folder for folder in map(Path.resolve, output_folders) if base.resolve() in folder.parents]
+    files = [file for file in files if not any(file.resolve().is_relative_to(folder) for folder in passed_over)]
+    if unread := [file for file in files if file.suffix.lower() in _UNREAD_PICTURES]:
+        LOGGER.warning(f"{len(unread)} pictures of a type that is not read are left out, such as {unread[0]}")
+    return [file for file in files if file.suffix.lower() in _MEDIA_SUFFIXES], base
+
+
+def _source(item: Any, index: int, root: Path) -> Source:
+    if isinstance(item, Path):
+        kind = "video" if item.suffix.lower() in VIDEO_SUFFIXES else "image"
+        return Source(kind, item, str(item), item.relative_to(root).with_suffix(""))
+    if isinstance(item, int) or (isinstance(item, str) and item.isdecimal()):
+        return Source("live", int(item), f"camera {item}", PurePath(f"camera{item}"))
+    if isinstance(item, str):
+        url = urlsplit(item)
+        file = PurePath(url.path)
+        kind = "url" if file.suffix.lower() in IMAGE_SUFFIXES else "video" if file.suffix else "live"
+        # Names go into logs and result files, so they leave out any password or token.
+        name = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
+        return Source(kind, item, name, PurePath(file.stem.strip(".") or "stream"))
+    if isinstance(item, Image.Image):
+        upright = ImageOps.exif_transpose(item)
+        is_deep = upright.mode.startswith(("I", "F"))
+        item = np.asarray(upright) if is_deep else np.asarray(upright.convert("RGB"))[..., ::-1].copy()
+    if not isinstance(item, np.ndarray):
+        raise InputError(f"a source can't be a {type(item).__name__}; give a path, array, PIL image or tensor")
+    return Source("array", item, f"image{index}.jpg", PurePath(f"image{index}"))
+
+
+def _tensor_images(tensor: Any) -> np.ndarray:
+    tensor = tensor[None] if tensor.ndim == 3 else tensor
+    if tensor.ndim != 4 or tensor.shape[1] != 3:
+        raise InputError(f"a tensor source must be RGB of shape (B, 3, H, W); got {tuple(tensor.shape)}")
+    if tensor.is_floating_point() and tensor.max() < 2:
+        tensor = tensor * 255
+    return tensor.detach().float().round().clamp(0, 255).byte().flip(1).permute(0, 2, 3, 1).contiguous().cpu().numpy()
+
+
+def _with_unique_outputs(sources: list[Source]) -> list[Source]:
+    """a.jpg and a.png keep their suffixes in their outputs' names, so that neither replaces the other's."""
+    counts = Counter(str(source.output).casefold() for source in sources)
+    unique, taken = [], set()
+    for source in sources:
+        output = str(source.output)
+        if counts[output.casefold()] > 1:
+            output += PurePath(source.name).suffix
+        while output.casefold() in taken:
+            output += "+"
+        taken.add(output.casefold())
+        unique.append(replace(source, output=PurePath(output)))
+    return unique

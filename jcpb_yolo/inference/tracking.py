@@ -1,0 +1,139 @@
+"""Ids across frames: ByteTrack's two-stage matching on exact IoU, with the camera's motion taken out."""
+
+import math
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+import cv2
+import lap
+import numpy as np
+
+from jcpb_yolo.errors import InputError
+from jcpb_yolo.files import read_yaml
+from jcpb_yolo.geometry import canonical, rotated_iou, transform_boxes
+
+_NEAR_SQUARE = 1.3  # below this w/h, a detector's choice of long edge is not to be trusted from frame to frame
+_LOW_SCORE_IOU = 0.5
+_GROWTH = 2.0  # a small, fast object may not overlap its last box at all, so a last try uses grown boxes
+_FLOW_SIDE = 320
+
+
+@dataclass
+class TrackerSettings:
+    """The keys of Ultralytics' tracker YAMLs that apply."""
+
+    track_high_thresh: float = 0.25
+    track_low_thresh: float = 0.1
+    new_track_thresh: float = 0.25
+    track_buffer: int = 30
+    match_thresh: float = 0.8
+    gmc_method: str | None = "sparseOptFlow"
+
+    @classmethod
+    def named(cls, name: str) -> "TrackerSettings":
+        if not Path(name).is_file():
+            if name not in {"botsort.yaml", "bytetrack.yaml"}:
+                raise InputError(f"tracker={name}: expected botsort.yaml, bytetrack.yaml or your own file of that kind")
+            return cls() if name == "botsort.yaml" else cls(gmc_method=None)
+        values = read_yaml(Path(name))
+        if values.get("with_reid") or values.get("tracker_type", "botsort") not in {"botsort", "bytetrack"}:
+            raise InputError(f"{name}: only tracker_type botsort and bytetrack are supported, without with_reid")
+        own = {item.name: values[item.name] for item in fields(cls) if item.name in values}
+        if wrong := [key for key, value in own.items() if key != "gmc_method" and not isinstance(value, int | float)]:
+            raise InputError(f"{name}: {wrong[0]} must be a number")
+        if values.get("tracker_type") == "bytetrack" or str(own.get("gmc_method", "")).lower() == "none":
+            own["gmc_method"] = None
+        return cls(**own)
+
+
+@dataclass
+class _Track:
+    box: np.ndarray  # where it is expected
+    velocity: np.ndarray
+    id: int = 0  # 0 until it is seen twice, so that one-frame false alarms use up no ids
+    missed: int = 0
+
+
+class Tracker:
+    def __init__(self, settings: TrackerSettings) -> None:
+        self.settings = settings
+        self._tracks: list[_Track] = []
+        self._previous_grey: np.ndarray | None = None
+        self._last_id, self._frames = 0, 0
+
+    def update(self, rows: np.ndarray, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Take the next frame's detections (N, 7); return those that belong to a track, and their ids."""
+        settings, rows, scores = self.settings, rows.copy(), rows[:, 5]
+        self._frames += 1
+        self._move_tracks(self._camera_motion(image) if settings.gmc_method else np.eye(2, 3))
+        is_high = scores >= settings.track_high_thresh
+        is_low = ~is_high & (scores >= settings.track_low_thresh)
+        track_of: dict[int, _Track] = {}
+        for candidates, may_match, least_iou, growth in (
+            (is_high, lambda track: track.id, 1 - settings.match_thresh, 1.0),
+            (is_low, lambda track: track.id and track.missed == 1, _LOW_SCORE_IOU, 1.0),
+            (is_high, lambda track: True, 1 - settings.match_thresh, _GROWTH),
+        ):
+            free = [i for i in np.flatnonzero(candidates).tolist() if i not in track_of]
+            waiting = [track for track in self._tracks if track.missed and may_match(track)]
+            for t, d in _best_pairs([track.box for track in waiting], rows[free, :5], least_iou, growth):
+                track_of[free[d]] = waiting[t]
+                rows[free[d], :5] = self._follow(waiting[t], rows[free[d], :5])
+
+        self._tracks = [track for track in self._tracks if track.missed <= (settings.track_buffer if track.id else 0)]
+        for i in np.flatnonzero(is_high & (scores >= settings.new_track_thresh)).tolist():
+            if i not in track_of:
+                track_of[i] = _Track(rows[i, :5].copy(), np.zeros(2), self._new_id() if self._frames == 1 else 0)
+                self._tracks.append(track_of[i])
+        shown = sorted(i for i, track in track_of.items() if track.id)
+        return rows[shown], np.array([track_of[i].id for i in shown], int)
+
+    def _new_id(self) -> int:
+        self._last_id += 1
+        return self._last_id
+
+    def _move_tracks(self, motion: np.ndarray) -> None:
+        boxes = transform_boxes(np.reshape([track.box for track in self._tracks], (-1, 5)), motion)
+        for track, box in zip(self._tracks, boxes, strict=True):
+            track.velocity = motion[:, :2] @ track.velocity
+            box[:2] += track.velocity
+            track.box, track.missed = box, track.missed + 1
+
+    def _follow(self, track: _Track, box: np.ndarray) -> np.ndarray:
+        """Update `track` from its detection, and return the box to report."""
+        turn = (box[4] - track.box[4] + math.pi / 2) % math.pi - math.pi / 2
+        if abs(turn) > math.pi / 4 and box[2] < _NEAR_SQUARE * box[3]:
+            # Keep the track's axis. Along it w < h, so the square of the same area is what keeps the convention.
+            side = math.sqrt(box[2] * box[3])
+            box = canonical(np.array([box[0], box[1], side, side, box[4] + math.pi / 2]))
+        track.velocity = track.velocity + (0.4 if track.id else 1.0) * (box[:2] - track.box[:2]) / track.missed
+        track.box, track.missed, track.id = box.copy(), 0, track.id or self._new_id()
+        return box
+
+    def _camera_motion(self, image: np.ndarray) -> np.ndarray:
+        """The shift, turn and zoom (2, 3) of the background since the last frame."""
+        gain = min(_FLOW_SIDE / max(image.shape[:2]), 1)
+        grey = cv2.cvtColor(cv2.resize(image, None, fx=gain, fy=gain), cv2.COLOR_BGR2GRAY)
+        previous, self._previous_grey = self._previous_grey, grey
+        if previous is None or previous.shape != grey.shape:
+            return np.eye(2, 3)
+        before = cv2.goodFeaturesToTrack(previous, maxCorners=150, qualityLevel=0.01, minDistance=8)
+        if before is None or len(before) < 10:
+            return np.eye(2, 3)
+        after, found, _ = cv2.calcOpticalFlowPyrLK(previous, grey, before, None)
+        found = found[:, 0] > 0
+        motion = cv2.estimateAffinePartial2D(before[found], after[found])[0] if found.sum() >= 10 else None
+        if motion is None or not 0.5 < math.hypot(*motion[:, 0]) < 2:  # a cut, or nothing to hold on to
+            return np.eye(2, 3)
+        return motion / (1, 1, gain)
+
+
+def _best_pairs(
+    expected: list[np.ndarray], boxes: np.ndarray, least_iou: float, growth: float
+) -> list[tuple[int, int]]:
+    if not expected or not len(boxes):
+        return []
+    grown = (1, 1, growth, growth, 1)
+    cost = 1 - rotated_iou(np.array(expected) * grown, boxes * grown)
+    chosen = lap.lapjv(cost, extend_cost=True, cost_limit=1 - least_iou)[1]
+    return [(t, d) for t, d in enumerate(chosen.tolist()) if d >= 0]

@@ -1,0 +1,60 @@
+"""`jcpb split`: scenes cut into tile files."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from jcpb_yolo.config import Settings
+from jcpb_yolo.data.augment import LEAST_VISIBLE
+from jcpb_yolo.data.dataset import load_dataset
+from jcpb_yolo.data.labels import SLIVER, Sample
+from jcpb_yolo.data.scenes import RASTER_SUFFIXES, Window, decode_image, write_image
+from jcpb_yolo.data.tiling import STANDARD_TILE, overlap_pixels, tile_windows
+from jcpb_yolo.data.writing import DatasetWriter
+from jcpb_yolo.geometry import box_corners, crop_boxes
+from jcpb_yolo.runtime import LOGGER
+
+
+def split(data: str, out: str, tile: int = STANDARD_TILE, overlap: float = 200, to: str = "dota") -> Path:
+    """Write tiles named `scene__1024__x___y` into the new folder `out`, and return its YAML.
+
+    Pixels are kept as they are: GeoTIFFs become GeoTIFFs, and other images PNG.
+    """
+    overlap_pixels(Settings(tile=tile, overlap=overlap).overlap, tile)
+    dataset = load_dataset(data)
+    writer, count = DatasetWriter(dataset, to, out), 0
+    for name, samples in dataset.splits.items():
+        scenes = tqdm(list(zip(samples, writer.image_paths(name), strict=True)), desc=name, disable=None)
+        tiles = [part for sample, path in scenes for part in _cut(sample, path, tile, overlap)]
+        if writer.format == "yolo":  # it can't mark a sliver, and as a target one would teach the wrong thing
+            tiles = [part.keep(part.difficult != SLIVER) for part in tiles]
+        writer.write_labels(name, tiles)
+        count += len(tiles)
+    description = writer.write_description()
+    LOGGER.info(f"Wrote {count} tiles: data={description}")
+    return description
+
+
+def _cut(sample: Sample, path: Path, tile: int, overlap: float) -> Iterator[Sample]:
+    is_raster = sample.image.suffix.lower() in RASTER_SUFFIXES
+    pixels = None if is_raster else decode_image(sample.image)
+    for window in tile_windows(sample.size, tile, overlap):
+        x0, y0, x1, y1 = window
+        file = path.with_name(f"{path.stem}__{tile}__{x0}___{y0}{'.tif' if is_raster else '.png'}")
+        if pixels is None:
+            from jcpb_yolo.data.rasters import copy_window
+
+            copy_window(sample.image, window, file)
+        else:
+            write_image(file, pixels[y0:y1, x0:x1])
+        yield _labels_in(sample, window, file)
+
+
+def _labels_in(sample: Sample, window: Window, file: Path) -> Sample:
+    boxes, visible = crop_boxes(sample.boxes, window)
+    corners = np.where(visible[:, None, None] < 1, box_corners(boxes), sample.corners) - window[:2]
+    difficult = np.where(visible < LEAST_VISIBLE, SLIVER, sample.difficult)
+    size = window[2] - window[0], window[3] - window[1]
+    return Sample(file, size, corners, sample.classes, difficult).keep(visible > 0)
