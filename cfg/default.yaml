@@ -6,6 +6,7 @@ max_det: 10000 # per image or tile; reaching it is reported
 degrees: 180.0 # seen from above, objects point anywhere
 flipud: 0.5
 nbs: 16 # one optimiser step per 16 images
+momentum: 0.9
 warmup_bias_lr: 0.0
 format: onnx
 tracker: botsort.yaml

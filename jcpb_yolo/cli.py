@@ -72,10 +72,10 @@ def parse(words: list[str]) -> tuple[str, dict[str, Any]]:
 def _rejoined(words: list[str]) -> list[str]:
     """Undo the shell's splitting of `key = value` and `key=[1, 2]`."""
     joined: list[str] = []
-    for word in words:
+    for previous, word in zip(["", *words], words, strict=False):
         last = joined[-1] if joined else ""
         in_list = "=[" in last and last.count("[") > last.count("]")
-        if last and (in_list or word.startswith("=") or (last.endswith("=") and "=" not in word)):
+        if last and (in_list or word.startswith("=") or previous == "=" or (last.endswith("=") and "=" not in word)):
             joined[-1] += " " * in_list + word
         else:
             joined.append(word)

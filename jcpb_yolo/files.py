@@ -14,6 +14,26 @@ import yaml
 from jcpb_yolo.errors import InputError
 
 
+class _UniqueKeys(yaml.constructor.BaseConstructor):
+    """PyYAML lets a repeated key win silently, which would rename a class or drop a setting."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key.value, str) and key.value in seen:
+                raise yaml.MarkedYAMLError(problem=f"'{key.value}' is given twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+class _Loader(_UniqueKeys, yaml.SafeLoader):
+    pass
+
+
+class _TextLoader(_UniqueKeys, yaml.BaseLoader):
+    pass
+
+
 def read_text(path: Path) -> str:
     """The text of a UTF-8 or UTF-16 file, without its byte-order mark."""
     raw = path.read_bytes()
@@ -27,7 +47,7 @@ def read_text(path: Path) -> str:
 def read_yaml(path: Path, as_typed: bool = False) -> dict[str, Any]:
     """A YAML mapping. With `as_typed`, every value stays text, so a class called `no` or `010` keeps its name."""
     try:
-        content = yaml.load(read_text(path), yaml.BaseLoader if as_typed else yaml.SafeLoader)
+        content = yaml.load(read_text(path), _TextLoader if as_typed else _Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(f"{path}:{line}: not valid YAML: {error.problem}") from None

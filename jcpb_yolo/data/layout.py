@@ -1,5 +1,6 @@
 """Finding a dataset's images, splits and label files from how its folders are laid out."""
 
+import filecmp
 import os
 import re
 from collections import defaultdict
@@ -91,6 +92,7 @@ class ImageIndex:
             lambda image: len(stated.parts) > 1 and image.parent.match(str(stated.parent)),
             lambda image: _place(image.parent) == _place(label_file.parent),
             lambda image: own_splits & _split_words(image.parts[-3:-1]),
+            lambda image: _shared_depth(image, label_file) == max(_shared_depth(i, label_file) for i in found),
             lambda image: stated.name in (image.stem, image.name),
         ):
             if len(found) > 1:
@@ -107,6 +109,10 @@ class ImageIndex:
 def is_among_labels(file: Path, image_folders: set[Path]) -> bool:
     """Whether a file lies where labels are kept, so that having no image is worth a warning."""
     return file.parent in image_folders or any(map(_LABEL_FOLDER.fullmatch, file.parts[-3:-1]))
+
+
+def _shared_depth(first: Path, second: Path) -> int:
+    return len(os.path.commonprefix([first.parts, second.parts]))
 
 
 def _is_image(file: Path) -> bool:
@@ -213,8 +219,8 @@ def _read_list(file: Path, root: Path, images: list[Path] | None, report: Report
         if not matches:
             index = index or ImageIndex(images or _dataset_images(_files_in({root}), root, Report()))
             matches = index.find(name, file)
-        if len(matches) == 1:
-            found += matches
+        if matches and all(filecmp.cmp(matches[0], copy, shallow=False) for copy in matches[1:]):
+            found.append(matches[0])  # HRSC2016 ships every image twice
         else:
             cause = f"could be {matches[0]} or {matches[1]}" if matches else "is not among the images"
             report.errors.append(f"{file}:{number}: '{name}' {cause}")

@@ -1,5 +1,6 @@
 """Augmentations that change pixel values and leave boxes alone."""
 
+import warnings
 from typing import Any
 
 import cv2
@@ -53,8 +54,9 @@ def build_transforms(entries: list[dict[str, dict[str, Any]]]) -> Any:
                 " For geometry, use degrees=, scale=, translate=, shear= and the flips, which keep boxes right."
             )
         try:
-            transforms.append(allowed[name](**arguments))
-            albumentations.Compose(transforms, strict=True)  # otherwise a misspelt argument only warns
-        except (TypeError, ValueError) as error:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("error", "Argument.* not valid")  # a misspelt argument would only warn
+                transforms.append(allowed[name](**arguments))
+        except (TypeError, ValueError, UserWarning) as error:
             raise InputError(f"augmentations: {name}: {error}") from error
     return albumentations.Compose(transforms)

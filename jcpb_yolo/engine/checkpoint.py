@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from ultralytics.nn.modules import OBB
-from ultralytics.nn.tasks import torch_safe_load
+from ultralytics.nn.tasks import guess_model_task, torch_safe_load
 from ultralytics.utils.downloads import GITHUB_ASSETS_NAMES, attempt_download_asset
 
 from jcpb_yolo import __version__
@@ -60,11 +60,13 @@ def load_checkpoint(name: str | Path) -> Checkpoint:
     if not path.is_file():
         raise InputError(f"{name}: no such file")
     try:
-        is_pickled_model = bool(torch.serialization.get_unsafe_globals_in_checkpoint(path))
-        content = None if is_pickled_model else torch.load(path, map_location="cpu", weights_only=True)
+        has_classes = bool(torch.serialization.get_unsafe_globals_in_checkpoint(path))
+        content = None if has_classes else torch.load(path, map_location="cpu", weights_only=True)
     except (RuntimeError, ValueError, EOFError, OSError, pickle.UnpicklingError) as error:
         raise InputError(f"{path} is damaged, cut short or not a checkpoint") from error
-    checkpoint = _load_stock(path) if is_pickled_model else _rebuild(path, content)
+    # Once the engine has opened one stock file, torch no longer lists its classes.
+    is_stock = has_classes or (isinstance(content, dict) and "train_args" in content)
+    checkpoint = _load_stock(path) if is_stock else _rebuild(path, content)
     checkpoint.model.pt_path = str(path)
     checkpoint.model.eval()
     return checkpoint
@@ -101,6 +103,7 @@ def _load_stock(path: Path) -> Checkpoint:
     model = content.get("ema") or content.get("model")
     if not isinstance(model, torch.nn.Module) or not hasattr(model, "yaml"):
         raise InputError(f"{path} holds no Ultralytics model")
+    model.task, model.criterion = guess_model_task(model), None
     return Checkpoint(path, model.float(), dict(content.get("train_args") or {}))
 
 

@@ -50,11 +50,12 @@ class Trainer(Isolated, OBBTrainer):
         if "," in parse_device(args["device"]) or int(os.environ.get("WORLD_SIZE", "1")) > 1:
             raise InputError(f"device={args['device']}: training runs on one device")
         # Everything that can be refused comes before the run's folder exists.
-        choose_optimizer(args, arguments.given)
         build_transforms(arguments.settings.augmentations)
         self._read_data(args)
         torch.manual_seed(args["seed"])
         model = self._build_model()
+        has_fetched_weights = any(getattr(layer, "pretrained", False) for layer in model.model)
+        choose_optimizer(args, arguments.given, is_pretrained=weights is not None or has_fetched_weights)
         args |= {"save_dir": str(arguments.claim_save_dir()), "resume": str(resumed.path) if resumed else False}
         super().__init__(overrides=dict(args), _callbacks=callbacks)
         use_all_threads()

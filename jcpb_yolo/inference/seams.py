@@ -18,14 +18,15 @@ from jcpb_yolo.inference.views import View
 
 _MARGIN = 6  # input px; a box that ends this close to a seam may be the visible part of something larger
 _SAME_OBJECT_IOU = 0.5
-_COVERED_SHARE = 0.6
+_COVERED_SHARE = 0.5
+_CORNERS = [[0, 1], [2, 1], [2, 3], [0, 3]]  # of an upright x0, y0, x1, y1
 
 
 def join_tiles(views: list[View], found: list[np.ndarray], size: Size) -> np.ndarray:
     """One pass's detections in scene pixels, with pieces resolved. Plain duplicates are left for NMS.
 
     A detection that reaches a seam is a piece. Pieces that agree where their tiles overlap are fused. If some tile
-    held all of the result, that tile's own verdict stands and the pieces are dropped.
+    held all of the result, that tile's own verdict stands and the pieces are dropped; so is a piece of a larger box.
     """
     windows = np.array([view.window for view in views], float)
     margin = _MARGIN * (windows[0, 2] - windows[0, 0]) / views[0].content[0]
@@ -34,25 +35,30 @@ def join_tiles(views: list[View], found: list[np.ndarray], size: Size) -> np.nda
 
     rows = np.concatenate(found)
     tiles = np.repeat(np.arange(len(views)), [len(part) for part in found])
-    is_whole = _lies_in(rows, interiors[tiles])
-    whole, fused = rows[is_whole], _fuse(rows[~is_whole], tiles[~is_whole], windows)
+    bounds = enclosing_boxes(rows[:, :5])
+    is_whole = _lies_in(bounds, interiors[tiles])
+    whole, pieces, tiles = rows[is_whole], rows[~is_whole], tiles[~is_whole]
+    seen = bounds[~is_whole].clip(np.tile(windows[tiles, :2], 2), np.tile(windows[tiles, 2:], 2))
+    groups = _groups(pieces, tiles, windows)
+    fused = np.reshape([_enclose(pieces[members]) for members in groups], (-1, 7))
+    seen = np.reshape([[*seen[members, :2].min(0), *seen[members, 2:].max(0)] for members in groups], (-1, 4))
 
-    corners = box_corners(fused[:, :5])
     dropped = np.zeros(len(fused), bool)
-    piece, tile, _ = polygon_overlaps(corners, windows[:, [[0, 1], [2, 1], [2, 3], [0, 3]]])
-    dropped[piece[_lies_in(fused[piece], interiors[tile])]] = True
-    piece, other, shared = polygon_overlaps(corners, box_corners(whole[:, :5]))
-    is_same_object = (whole[other, 6] == fused[piece, 6]) & (whole[other, 5] > fused[piece, 5] / 2)
-    dropped[piece[is_same_object & (shared > _COVERED_SHARE * fused[piece, 2] * fused[piece, 3])]] = True
+    piece, tile, _ = polygon_overlaps(seen[:, _CORNERS], windows[:, _CORNERS])
+    dropped[piece[_lies_in(seen[piece], interiors[tile])]] = True
+    rest = np.concatenate([whole, fused[~dropped]])
+    piece, other, shared = polygon_overlaps(box_corners(fused[:, :5]), box_corners(rest[:, :5]))
+    area = fused[piece, 2] * fused[piece, 3]
+    is_part = (rest[other, 6] == fused[piece, 6]) & (rest[other, 2] * rest[other, 3] > area)
+    dropped[piece[is_part & (rest[other, 5] > fused[piece, 5] / 2) & (shared > _COVERED_SHARE * area)]] = True
     return np.concatenate([whole, fused[~dropped]])
 
 
-def _lies_in(rows: np.ndarray, windows: np.ndarray) -> np.ndarray:
-    bounds = enclosing_boxes(rows[:, :5])
+def _lies_in(bounds: np.ndarray, windows: np.ndarray) -> np.ndarray:
     return (bounds[:, :2] >= windows[:, :2]).all(1) & (bounds[:, 2:] <= windows[:, 2:]).all(1)
 
 
-def _fuse(pieces: np.ndarray, tiles: np.ndarray, windows: np.ndarray) -> np.ndarray:
+def _groups(pieces: np.ndarray, tiles: np.ndarray, windows: np.ndarray) -> list[list[int]]:
     groups = {index: [index] for index in range(len(pieces))}
     group_of = np.arange(len(pieces))
     for _, i, j in sorted(_links(pieces, tiles, windows), reverse=True):
@@ -60,7 +66,7 @@ def _fuse(pieces: np.ndarray, tiles: np.ndarray, windows: np.ndarray) -> np.ndar
         if set(tiles[groups[first]]).isdisjoint(tiles[groups[second]]):  # a tile sees an object once
             group_of[groups[second]] = first
             groups[first] += groups.pop(second)
-    return np.array([_enclose(pieces[members]) for members in groups.values()]).reshape(-1, 7)
+    return list(groups.values())
 
 
 def _links(pieces: np.ndarray, tiles: np.ndarray, windows: np.ndarray) -> list[tuple[float, int, int]]:

@@ -23,6 +23,7 @@ class Timm(nn.Module):
             raise ValueError(f"timm has no model '{name}'; timm.list_models() names them")
         options = {**_any_size_options(timm.models.model_entrypoint(name.split(".")[0]).__module__), **(options or {})}
         self.body = timm.create_model(name, pretrained=pretrained, features_only=True, **options)
+        self.pretrained = pretrained
         self.channels_last = getattr(self.body, "output_fmt", None) == "NHWC"
         for statistic in ("mean", "std"):
             self.register_buffer(statistic, torch.tensor(self.body.pretrained_cfg[statistic]).view(1, -1, 1, 1))

@@ -12,7 +12,7 @@ from jcpb_yolo.runtime import LOGGER
 
 
 def convert(data: str, to: str, out: str) -> Path:
-    """Write `data` into the new folder `out` as yolo, dota or coco, and return its YAML. Images are copied as they are."""
+    """Write `data` into the new folder `out` as yolo, dota or coco, with its images, and return its YAML."""
     dataset = load_dataset(data)
     writer = DatasetWriter(dataset, to, out)
     for split, samples in dataset.splits.items():

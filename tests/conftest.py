@@ -1,0 +1,57 @@
+import pytest
+
+from jcpb_yolo.data.synthetic import write_dataset
+from tests.helpers import QUICK, SHARED
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip(f"the real datasets and samples are not at {SHARED}")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    """Enough generated scenes to learn from."""
+    return write_dataset(tmp_path_factory.mktemp("scenes"), {"train": 256, "val": 24}, 128)
+
+
+@pytest.fixture(scope="session")
+def few_scenes(tmp_path_factory):
+    return write_dataset(tmp_path_factory.mktemp("few"), {"train": 8, "val": 4}, 128, seed=1)
+
+
+@pytest.fixture(scope="session")
+def trained(scenes, tmp_path_factory):
+    """The weights of a model that really finds the generated objects."""
+    from jcpb_yolo import YOLO
+
+    model = YOLO("jcpb-n.yaml")
+    schedule = {"epochs": 14, "warmup_epochs": 2, "close_mosaic": 4, "scale": 0.2, "val": False}
+    model.train(data=scenes, imgsz=128, project=tmp_path_factory.mktemp("trained"), **schedule)
+    return model.trainer.best
+
+
+@pytest.fixture(scope="session")
+def exported(trained):
+    from jcpb_yolo import YOLO
+
+    return YOLO(trained).export(format="onnx")
+
+
+@pytest.fixture(scope="session")
+def stock_weights(few_scenes, tmp_path_factory):
+    """A pickled checkpoint, trained and written by stock Ultralytics."""
+    import ultralytics
+
+    import jcpb_yolo.engine  # noqa: F401 - keeps it from downloading a font
+
+    model = ultralytics.YOLO("yolo26n-obb.yaml")
+    model.train(data=few_scenes, project=tmp_path_factory.mktemp("stock"), **QUICK)
+    return model.trainer.best

@@ -1,0 +1,79 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import ultralytics
+
+from jcpb_yolo import YOLO, InputError
+from tests.helpers import QUICK, put
+from tests.inference.test_outputs import full_disk
+
+
+class Trap:
+    def __reduce__(self):
+        return os.mkdir, ("pwned",)
+
+
+def test_a_checkpoint_is_plain_data(trained):
+    assert torch.serialization.get_unsafe_globals_in_checkpoint(trained) == []
+    assert torch.load(trained, weights_only=True)["jcpb_format"] == 1
+
+
+def test_a_fused_model_saves_and_reopens(trained):
+    model, image = YOLO(trained).fuse(verbose=False), torch.rand(1, 3, 64, 64)
+    model.save("fused.pt")
+    assert torch.allclose(YOLO("fused.pt").model(image)[0], YOLO(trained).model(image)[0], atol=1e-2)
+
+
+def test_a_failed_save_leaves_the_old_file(trained):
+    model, old = YOLO(trained), put("last.pt", b"old")
+    with pytest.raises(OSError, match=r"could not write last\.pt"), full_disk():
+        model.save(old)
+    assert [file.read_bytes() for file in Path().iterdir()] == [b"old"]
+
+
+def test_foreign_files_get_clear_messages_and_run_nothing(trained):
+    torch.save(torch.load(trained) | {"jcpb_format": 2}, "newer.pt")
+    torch.save({"model": Trap()}, "trap.pt")
+    torch.save({"a": torch.ones(1)}, "other.pt")
+    put("cut.pt", trained.read_bytes()[:100_000])
+    put("empty.pt", b"")
+    messages = {"newer": "Upgrade", "trap": "pickled code", "other": "neither", "cut": "damaged", "empty": "damaged"}
+    for name, message in (messages | {"absent": "no such file"}).items():
+        with pytest.raises(InputError, match=f"{name}.pt.*{message}"):
+            YOLO(f"{name}.pt")
+    assert not Path("pwned").exists()
+
+
+@pytest.mark.parametrize("nms", [None, False])
+def test_stock_weights_predict_val_and_export_in_our_convention(stock_weights, few_scenes, nms):
+    image, model = few_scenes.parent / "images/val/0000.jpg", YOLO(stock_weights)
+    boxes = model.predict(image, conf=1e-5, iou=1.0, nms=nms)[0].obb
+    stock = ultralytics.YOLO(stock_weights).predict(image, conf=1e-5, iou=1.0, nms=nms)[0].obb
+    assert boxes.conf[:20].tolist() == pytest.approx(stock.conf[:20].tolist(), rel=1e-3)
+    assert torch.cdist(stock.xywhr[:20, :2], boxes.xywhr[:, :2]).amin(1).max() < 0.1
+    assert (boxes.xywhr[:, 2] >= boxes.xywhr[:, 3]).all()
+    assert (boxes.xywhr[:, 4].abs() <= np.pi / 2).all()
+    assert model.val(plots=False, nms=nms).card.as_dict()["images"] == 4
+    exported = YOLO(model.export(nms=nms)).predict(image, conf=1e-5, iou=1.0)[0].obb
+    assert exported.conf[:20].tolist() == pytest.approx(boxes.conf[:20].tolist(), rel=1e-3)
+
+
+def test_pretrained_carries_every_matching_stock_tensor(stock_weights, few_scenes, capsys):
+    model, started = YOLO("jcpb-n.yaml"), {}
+    model.add_callback(
+        "on_train_start", lambda t: started.update({k: v.clone() for k, v in t.model.state_dict().items()})
+    )
+    model.train(data=few_scenes, pretrained=stock_weights, **QUICK)
+    stock = YOLO(stock_weights).model.state_dict()
+    fresh = {name for name, tensor in started.items() if name not in stock or not torch.equal(tensor, stock[name])}
+    assert {name.split(".")[2] for name in fresh} == {"box_out", "angle_out"}
+    assert "model.23.box_out: 6 tensors, not in the source" in capsys.readouterr().out
+
+
+def test_stock_weights_fine_tune_into_a_checkpoint_of_ours(stock_weights, few_scenes):
+    model = YOLO(stock_weights)
+    model.train(data=few_scenes, **QUICK)
+    assert torch.load(model.ckpt_path, weights_only=True)["definition"]["head"][-1][2] == "OBB26"
