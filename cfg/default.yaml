@@ -21,6 +21,8 @@ stretch: # [low, high] values that become black and white, or 'scene' to measure
 scales: [1.0] # test-time zooms, such as [0.7, 1, 1.4]; augment=True adds flips and quarter turns
 protocol: coco # how val matches and averages: coco, voc07 (also called dota) or voc12
 predictions: # val: a folder of any detector's Task1 or YOLO txt files, scored without a model
+nms_candidates: 10000 # export nms=True: the most boxes over conf, per image, that enter NMS
+nms_depth: 32 # export nms=True: the longest chain of suppressions that is followed
 save_csv: False # predictions.csv, one row a box
 save_dota: False # DOTA Task1 and Task2 files
 save_geojson: False # a map layer for each georeferenced scene

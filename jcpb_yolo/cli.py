@@ -19,6 +19,7 @@ usage: jcpb MODE key=value ...
   jcpb predict model=best.pt source=scene.tif save_geojson=True
   jcpb track   model=best.pt source=flight.mp4 save_csv=True
   jcpb export  model=best.pt format=onnx
+  jcpb benchmark model=best.pt data=my_dataset
   jcpb info    model=jcpb-s.yaml
   jcpb check   data=my_dataset
   jcpb convert data=my_dataset to=yolo out=converted
@@ -45,6 +46,9 @@ def main(argv: list[str] | None = None) -> int:
         MODES[mode](values)
     except (InputError, OSError, FloatingPointError) as error:
         print(f"jcpb: error: {getattr(error, 'strerror', None) if _is_named(error) else error}", file=sys.stderr)
+        return 1
+    except ModuleNotFoundError as error:
+        print(f"jcpb: error: this needs the package {error.name}, which is not installed", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("jcpb: interrupted", file=sys.stderr)
@@ -139,12 +143,13 @@ def _info(values: dict[str, Any]) -> None:
 
     check_keys(values, dict.fromkeys(("model", "imgsz", "plugins")))
     model = _model(values, "jcpb-n.yaml")
-    model._require_weights("info")
+    if isinstance(model.model, str):
+        raise InputError(f"info needs a .pt or .yaml model, not {model.model}")
     print(describe(model.model, values.get("imgsz", model.overrides.get("imgsz", 640))))
 
 
-def _tool(name: str) -> Callable[[dict[str, Any]], None]:
-    """The function `name` of the module of that name in `tools`, called with the values as its arguments."""
+def _tool(name: str, package: str = "tools") -> Callable[[dict[str, Any]], None]:
+    """The function `name` of the module of that name, called with the values as its arguments."""
 
     def run(values: dict[str, Any]) -> None:
         import inspect
@@ -152,7 +157,7 @@ def _tool(name: str) -> Callable[[dict[str, Any]], None]:
 
         from jcpb_yolo.arguments import check_keys
 
-        function = getattr(import_module(f"jcpb_yolo.tools.{name}"), name)
+        function = getattr(import_module(f"jcpb_yolo.{package}.{name}"), name)
         parameters = dict(inspect.signature(function).parameters)
         check_keys(values, parameters)
         if missing := [key for key, item in parameters.items() if item.default is item.empty and key not in values]:
@@ -169,5 +174,6 @@ MODES: dict[str, Callable[[dict[str, Any]], None]] = {
     "track": lambda values: _predict(values, "track"),
     "export": lambda values: _model(values).export(**values),
     "info": _info,
+    "benchmark": _tool("benchmark", "api"),
     **{name: _tool(name) for name in ("check", "convert", "split", "demo")},
 }

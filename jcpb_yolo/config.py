@@ -92,7 +92,7 @@ class InputProfile:
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "InputProfile":
-        scaling = {key: tuple(v) if isinstance(v, list) else v for key, v in stored["scaling"].items()}
+        scaling: dict[str, Any] = {key: tuple(v) if isinstance(v, list) else v for key, v in stored["scaling"].items()}
         return cls(**{**stored, "scaling": Scaling(**scaling)})
 
 
@@ -109,6 +109,8 @@ class Settings:
     scales: Any = 1.0
     protocol: str = "coco"
     predictions: str | None = None
+    nms_candidates: int = 10000
+    nms_depth: int = 32
     save_csv: bool = False
     save_dota: bool = False
     save_geojson: bool = False
@@ -121,6 +123,9 @@ class Settings:
         self.scales = _as_list(self.scales) or [1.0]
         _require(all(_is_number(s) and 0.1 <= s <= 4 for s in self.scales), "scales", self.scales, "zooms of 0.1 to 4")
         self.protocol = choose("protocol", self.protocol, PROTOCOLS)
+        for key in ("nms_candidates", "nms_depth"):
+            value = getattr(self, key)
+            _require(type(value) is int and value > 0, key, value, "a whole number from 1")
         for key in ("save_csv", "save_dota", "save_geojson"):
             _require(isinstance(getattr(self, key), bool), key, getattr(self, key), "True or False")
         bands = _as_list(self.bands)

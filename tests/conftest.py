@@ -1,7 +1,11 @@
+import os
+
 import pytest
 
 from jcpb_yolo.data.synthetic import write_dataset
 from tests.helpers import QUICK, SHARED
+
+os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is imported; its kernels then run on CPU tensors
 
 
 @pytest.fixture(autouse=True)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import pytest
 import shapely
 from shapely import affinity
 
@@ -93,6 +94,10 @@ def snapshot(folder):
 
 def python(*args, **options):
     return subprocess.run([sys.executable, *map(str, args)], capture_output=True, text=True, **options)
+
+
+def triton_kernels():
+    return pytest.importorskip("jcpb_yolo.geometry.iou_triton", reason="Triton comes only with torch's CUDA builds")
 
 
 class BrightBoxFinder:

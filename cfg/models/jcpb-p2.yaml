@@ -9,6 +9,7 @@ scales: # [depth, width, max_channels]
   x: [1.00, 1.50, 512]
 
 angle_coder: avdm # or direct
+end2end: false # true also trains an NMS-free branch, which nms=False selects
 
 loss:
   box: iou # or gwd, kld, kfiou, probiou

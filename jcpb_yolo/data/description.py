@@ -38,7 +38,7 @@ def describe_data(data: str | Path) -> Description:
 
     content = {str(key).lower(): value for key, value in read_yaml(path, as_typed=True).items()}
     content = {_KEY_SYNONYMS.get(key, key): value for key, value in content.items()}
-    entries = {split: found for split in SPLITS if (found := _texts(content, split, path))}
+    entries = {split: texts for split in SPLITS if (texts := _texts(content, split, path))}
     root = _find_root(path, next(iter(_texts(content, "path", path)), ""), entries, content.get("source"))
     splits = {}
     for split, texts in entries.items():

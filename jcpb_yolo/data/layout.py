@@ -88,16 +88,20 @@ class ImageIndex:
         if not found and stated.suffix.lower() in IMAGE_SUFFIXES:  # converted to another type since
             found = self._by_name.get(stated.stem.casefold(), [])
         own_splits = _split_words((*label_file.parts[-3:-1], label_file.stem))
-        for is_closer in (
-            lambda image: len(stated.parts) > 1 and image.parent.match(str(stated.parent)),
-            lambda image: _place(image.parent) == _place(label_file.parent),
-            lambda image: own_splits & _split_words(image.parts[-3:-1]),
-            lambda image: _shared_depth(image, label_file) == max(_shared_depth(i, label_file) for i in found),
-            lambda image: stated.name in (image.stem, image.name),
-        ):
-            if len(found) > 1:
-                found = [image for image in found if is_closer(image)] or found
-        return found
+        if len(found) < 2:
+            return found
+
+        def closeness(image: Path) -> tuple[int, ...]:
+            return (
+                len(stated.parts) > 1 and image.parent.match(str(stated.parent)),
+                _place(image.parent) == _place(label_file.parent),
+                bool(own_splits & _split_words(image.parts[-3:-1])),
+                len(set(image.parents) & set(label_file.parents)),
+                stated.name in (image.stem, image.name),
+            )
+
+        best = max(map(closeness, found))
+        return [image for image in found if closeness(image) == best]
 
     def rasters_under(self, layer_file: Path) -> list[Path]:
         """The rasters that a map layer not named for one of them covers: those of its split, or else all."""
@@ -109,10 +113,6 @@ class ImageIndex:
 def is_among_labels(file: Path, image_folders: set[Path]) -> bool:
     """Whether a file lies where labels are kept, so that having no image is worth a warning."""
     return file.parent in image_folders or any(map(_LABEL_FOLDER.fullmatch, file.parts[-3:-1]))
-
-
-def _shared_depth(first: Path, second: Path) -> int:
-    return len(os.path.commonprefix([first.parts, second.parts]))
 
 
 def _is_image(file: Path) -> bool:

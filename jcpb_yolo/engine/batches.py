@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 from torch.utils.data import DataLoader, Sampler
@@ -12,10 +13,10 @@ from jcpb_yolo.data.augment import Example, TrainingViews
 
 def collate(examples: list[Example]) -> dict[str, Any]:
     """Images as 8-bit RGB; boxes with their lengths as shares of the image's sides, as the engine has them."""
-    images = np.stack([example.image for example in examples])
+    images = np.stack([cv2.cvtColor(example.image, cv2.COLOR_BGR2RGB) for example in examples])
     height, width = images.shape[1:3]
     batch: dict[str, Any] = {
-        "img": torch.from_numpy(images).flip(3).permute(0, 3, 1, 2),
+        "img": torch.from_numpy(images).permute(0, 3, 1, 2),
         "im_file": [example.name for example in examples],
         "cls": torch.from_numpy(np.concatenate([example.objects.classes for example in examples])).float()[:, None],
     }

@@ -103,7 +103,7 @@ def _load_stock(path: Path) -> Checkpoint:
     model = content.get("ema") or content.get("model")
     if not isinstance(model, torch.nn.Module) or not hasattr(model, "yaml"):
         raise InputError(f"{path} holds no Ultralytics model")
-    model.task, model.criterion = guess_model_task(model), None
+    model.task = guess_model_task(model)
     return Checkpoint(path, model.float(), dict(content.get("train_args") or {}))
 
 

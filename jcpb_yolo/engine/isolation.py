@@ -1,6 +1,7 @@
 """Closing the engine's ways to the network that its environment switches leave open."""
 
 import re
+import sys
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,7 @@ def install() -> None:
         model = getattr(model, "_orig_mod", model)  # under torch.compile
         return _supports_half(model) if isinstance(model, OrientedModel) else stock_amp_check(model)
 
+    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]  # OpenVINO then uses its silent stub
     callbacks.add_integration_callbacks, trainer.check_amp, plotting.check_font = add_callbacks, check_amp, _local_font
 
 

@@ -2,8 +2,10 @@
 
 import json
 from copy import deepcopy
+from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 from ultralytics.nn.autobackend import AutoBackend
@@ -12,9 +14,11 @@ from ultralytics.utils.torch_utils import attempt_compile, select_device
 from jcpb_yolo.config import PROFILE_KEY, InputProfile
 from jcpb_yolo.engine.options import use_all_threads
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.inference.onnx_network import OnnxNetwork
+from jcpb_yolo.nn.cpu_fusion import pack_convolutions
 
 # Changing one of these needs a new Network.
-SETUP_KEYS = ("device", "dnn", "nms", "compile", "channels_last", "quantize", "max_det", "agnostic_nms")
+SETUP_KEYS = ("device", "nms", "compile", "channels_last", "quantize", "max_det", "agnostic_nms")
 
 
 class Network:
@@ -39,7 +43,6 @@ class Network:
             backend = AutoBackend(
                 deepcopy(model),
                 device,
-                dnn=args.dnn,
                 fp16=args.quantize == 16,
                 verbose=False,
                 channels_last=args.channels_last,
@@ -51,6 +54,14 @@ class Network:
             raise InputError(f"{model} is not an oriented-box export of this package or of Ultralytics")
         if backend.format == "pt" and backend.end2end:  # one more than max_det, so that reaching it shows
             backend.model.set_head_attr(max_det=args.max_det + 1, agnostic_nms=args.agnostic_nms)
+        if backend.format == "pt" and device.type == "cpu" and not args.compile:
+            pack_convolutions(backend.model)
+        if backend.format == "openvino":  # by default it decodes in bfloat16 where it can, which moves boxes by pixels
+            compile_model = backend.backend.compile_model
+            config = compile_model.keywords["config"] | {"INFERENCE_PRECISION_HINT": "f32"}
+            backend.backend.ov_compiled_model = compile_model(
+                str(next(Path(model).glob("*.xml"), model)), config=config
+            )
         stored = backend.metadata.get(PROFILE_KEY)
         profile = InputProfile.from_stored(json.loads(stored)) if stored else getattr(model, "profile", InputProfile())
         network = cls(backend, backend.device, profile)
@@ -64,6 +75,13 @@ class Network:
         return output.float().cpu().numpy()
 
 
+def load_network(model: Any, args: Any) -> Network | OnnxNetwork:
+    """ONNX files run as they do in predict, on onnxruntime alone."""
+    is_onnx = isinstance(model, str) and model.lower().endswith(".onnx")
+    return OnnxNetwork(model, args.device) if is_onnx else Network.load(model, args)
+
+
 def to_input(images: np.ndarray, device: torch.device) -> torch.Tensor:
     """8-bit BGR (B, H, W, 3) as RGB (B, 3, H, W) from 0 to 1. Memory stays channels-last, which is the faster."""
-    return torch.from_numpy(images).to(device).flip(3).permute(0, 3, 1, 2).float().div_(255)
+    rgb = cv2.cvtColor(images.reshape(-1, *images.shape[2:]), cv2.COLOR_BGR2RGB).reshape(images.shape)
+    return torch.from_numpy(rgb).to(device).permute(0, 3, 1, 2).float().div_(255)

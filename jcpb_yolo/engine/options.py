@@ -15,9 +15,9 @@ DEFAULTS = DEFAULT_CFG_DICT | {"save_dir": None} | OUR_DEFAULTS
 # Refused unless left at the default, so that none is silently ignored.
 _UNSUPPORTED = {
     "train": ("perspective", "cutmix", "copy_paste", "distill_model", "quantize", "rect"),
-    "val": ("visualize", "embed"),
-    "predict": ("visualize", "embed"),
-    "track": ("visualize", "embed"),
+    "val": ("visualize", "embed", "dnn"),
+    "predict": ("visualize", "embed", "dnn"),
+    "track": ("visualize", "embed", "dnn"),
 }
 
 

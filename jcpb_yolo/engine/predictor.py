@@ -32,8 +32,7 @@ class Predictor(Isolated, OBBPredictor):
         self.run_callbacks("on_predict_start")
         with closing(run.predictions()) as predictions:
             for prediction in predictions:
-                result = Results.of(prediction, self.device)
-                result.save_dir = str(run.save_dir) if run.save_dir else None
+                result = Results.of(prediction, run.save_dir, self.device)
                 self.batch, self.results = ([result.path], [result.orig_img], [""]), [result]
                 for event in ("on_predict_batch_start", "on_predict_postprocess_end", "on_predict_batch_end"):
                     self.run_callbacks(event)

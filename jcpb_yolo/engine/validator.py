@@ -1,5 +1,6 @@
 """Validation: predict's own path over a labelled split, scored by exact polygon IoU."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -15,10 +16,13 @@ from jcpb_yolo.arguments import Arguments
 from jcpb_yolo.data.augment import Example, objects_in
 from jcpb_yolo.data.labels import Sample
 from jcpb_yolo.data.scenes import open_scene
+from jcpb_yolo.data.subsets import scored_samples
 from jcpb_yolo.engine.batches import collate
 from jcpb_yolo.engine.isolation import Isolated
 from jcpb_yolo.engine.metrics import Metrics
-from jcpb_yolo.engine.network import Network
+from jcpb_yolo.engine.network import Network, load_network
+from jcpb_yolo.engine.options import resolve
+from jcpb_yolo.errors import InputError
 from jcpb_yolo.evaluation.matching import Detections
 from jcpb_yolo.evaluation.report import write_report
 from jcpb_yolo.evaluation.scorecard import HEADER, Scorecard
@@ -41,7 +45,7 @@ class Validator(Isolated, OBBValidator):
         self.args.imgsz = arguments.engine["imgsz"]  # the engine would square an [h, w]
         self.arguments, self.settings, self.samples, self.metrics = arguments, arguments.settings, samples, Metrics()
 
-    def __call__(self, trainer: Any = None, network: Network | None = None) -> dict[str, float]:
+    def __call__(self, trainer: Any = None, network: Any = None) -> dict[str, float]:
         """Score the trainer's averaged weights, with their losses, or else a loaded `network`."""
         self.training = network is None
         if network is None:
@@ -70,7 +74,7 @@ class Validator(Isolated, OBBValidator):
         # Images of one shape side by side fill the batches; no image's result depends on its batch.
         order = sorted(range(len(self.samples)), key=lambda i: detector.planner.plan(self.samples[i].size)[0][0].canvas)
         jobs = detector.run(self._jobs(order))
-        found, capped, speed = {}, [], dict.fromkeys(self.speed, 0.0)
+        found, capped, speed = {}, [], defaultdict[str, float](float)
         with ExitStack() as stack:
             write = self._open_outputs(stack)
             for job in TQDM(stack.enter_context(closing(jobs)), desc=HEADER, total=len(order)):
@@ -85,7 +89,7 @@ class Validator(Isolated, OBBValidator):
                 speed |= {stage: speed[stage] + time / len(order) for stage, time in job.speed.items()}
         if capped and not self.training:
             warn_capped(capped, self.args.max_det)
-        self.speed = speed
+        self.speed = dict(speed)
         return [found[index] for index in range(len(order))]
 
     def _open_outputs(self, stack: ExitStack) -> Callable[[Job], None]:
@@ -151,3 +155,15 @@ class Validator(Isolated, OBBValidator):
             write_report(card, self.save_dir / "report.html", title, self.scaling)
         LOGGER.info("Speed: " + ", ".join(f"{t:.1f}ms {stage}" for stage, t in self.speed.items() if t) + " per image")
         LOGGER.info(f"Results saved to {colorstr('bold', self.save_dir)}")
+
+
+def validate(model: Any, inherited: dict[str, Any], given: dict[str, Any], kind: Any, callbacks: Any) -> Metrics:
+    """Score `model`, a module or the path of an export, with the validator class `kind` or ours."""
+    arguments = resolve("val", inherited | {"rect": True}, given)
+    if arguments.settings.predictions:
+        raise InputError("predictions= takes no model: call jcpb_yolo.tools.scoring.score_predictions")
+    network = load_network(model, arguments.namespace())
+    samples, _ = scored_samples(arguments.engine, list(network.names.values()), network.profile)
+    validator = (kind or Validator)(arguments, samples, arguments.claim_save_dir(), callbacks)
+    validator(network=network)
+    return validator.metrics

@@ -21,7 +21,7 @@ KINDS = {
 }
 _FIXABLE = ("wrong class", "wrong angle", "poor fit")
 _FIT_IOU, _NEAR_IOU = 0.5, 0.1
-_SLICES = {
+_SLICES: dict[str, tuple[Any, list[float]]] = {
     "Size (square root of the area, px)": (lambda b: np.sqrt(b[:, 2] * b[:, 3]), [0, 8, 16, 32, 64, 128, 256, np.inf]),
     "Aspect ratio": (lambda b: b[:, 2] / np.maximum(b[:, 3], 1e-9), [1, 1.1, 1.5, 2, 3, 5, 8, np.inf]),
     "True angle (degrees; the first and last rows meet at the boundary)": (

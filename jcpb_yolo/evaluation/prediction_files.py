@@ -106,7 +106,7 @@ def _yolo_batch(file: Path, root: Path, class_count: int, report: Report) -> _Ba
             raise InputError(f"class {shape.category} does not exist; the classes are 0 to {class_count - 1}")
         if len(row.fields) == 9:
             report.warnings.append(f"Some rows in {root} have no score, and count as 1; predict with save_conf=True.")
-        return [*shape.points.flat, number(row.fields[9], "score") if len(row.fields) > 9 else 1, shape.category]
+        return [*shape.points.flat, number(row.fields[9], "score") if len(row.fields) > 9 else 1, int(shape.category)]
 
     table = np.reshape(collect(read_rows(file), read_row, report), (-1, 10))
     detections = Detections(table[:, :8].reshape(-1, 4, 2), table[:, 8], table[:, 9].astype(int))

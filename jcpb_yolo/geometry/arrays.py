@@ -1,5 +1,6 @@
 """Treating NumPy arrays and tensors alike, without importing torch for those who only use NumPy."""
 
+import os
 import sys
 from typing import Any
 
@@ -15,6 +16,11 @@ def is_tensor(value: object) -> bool:
 
 def namespace(value: Array) -> Any:
     return sys.modules["torch"] if is_tensor(value) else np
+
+
+def uses_triton(tensor: Array) -> bool:
+    """The Triton kernels have never run on a GPU, so they wait to be asked for."""
+    return tensor.is_cuda and os.environ.get("JCPB_TRITON") == "1"
 
 
 def as_float64(value: Array) -> np.ndarray:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from jcpb_yolo.geometry import iou_cpu
-from jcpb_yolo.geometry.arrays import Array, as_box_rows, as_float64, is_tensor, namespace
+from jcpb_yolo.geometry.arrays import Array, as_box_rows, as_float64, is_tensor, namespace, uses_triton
 from jcpb_yolo.geometry.jit import over_rows
 
 
@@ -22,8 +22,13 @@ def rotated_iou(a: Array, b: Array, aligned: bool = False) -> Array:
     tensor = a if is_tensor(a) else b
     torch = namespace(tensor)
     a, b = (torch.as_tensor(boxes, device=tensor.device) for boxes in (a, b))
-    if tensor.device.type == "cpu" and not (torch.is_grad_enabled() and (a.requires_grad or b.requires_grad)):
+    needs_gradient = torch.is_grad_enabled() and (a.requires_grad or b.requires_grad)
+    if tensor.device.type == "cpu" and not needs_gradient:
         return torch.from_numpy(_compiled_iou(a, b, aligned))
+    if uses_triton(tensor) and not (needs_gradient or aligned):
+        from jcpb_yolo.geometry import iou_triton
+
+        return iou_triton.pairwise_iou(a, b)
 
     from jcpb_yolo.geometry import iou_torch
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jcpb_yolo.geometry.arrays import Array, as_box_rows, as_float64, is_tensor, namespace
+from jcpb_yolo.geometry.arrays import Array, as_box_rows, as_float64, is_tensor, namespace, uses_triton
 from jcpb_yolo.geometry.iou_cpu import REACH_X, SIN, X, box_table, iou_with_all
 from jcpb_yolo.geometry.jit import kernel
 from jcpb_yolo.geometry.rtree import STACK_SIZE, RTree, build_rtree, find_leaves
@@ -26,7 +26,10 @@ def rotated_nms(boxes: Array, scores: Array, iou: float, classes: Array | None =
     if boxes.device.type == "cpu":
         return torch.from_numpy(_compiled_nms(boxes, scores, iou, classes))
 
-    from jcpb_yolo.geometry.iou_torch import greedy_nms
+    if uses_triton(boxes):
+        from jcpb_yolo.geometry.iou_triton import greedy_nms
+    else:
+        from jcpb_yolo.geometry.iou_torch import greedy_nms
 
     ranking = torch.argsort(-torch.as_tensor(scores, device=boxes.device), stable=True)
     classes = torch.zeros_like(ranking) if classes is None else torch.as_tensor(classes, device=boxes.device)

@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -26,6 +26,8 @@ from jcpb_yolo.runtime import LOGGER
 T = TypeVar("T")
 
 _VIEWS_WORTH_A_BAR = 16
+_LARGEST_BATCH, _BATCH_PIXELS = 16, 1 << 20  # past these, a CPU gains nothing
+_HELD_SOURCE_PIXELS = 1 << 25
 _DEFAULT_CONF = {"predict": 0.25, "track": 0.1, "val": 0.01, "train": 0.01}  # the engine's, for OBB
 
 
@@ -55,7 +57,7 @@ class Job:
     progress: Any = None
     detections: np.ndarray = field(default_factory=lambda: np.empty((0, 7)))  # cx, cy, w, h, θ, score, class
     speed: dict[str, float] = field(
-        default_factory=lambda: dict.fromkeys(("preprocess", "inference", "postprocess"), 0)
+        default_factory=lambda: dict.fromkeys(("read", "preprocess", "inference", "postprocess"), 0)
     )
 
     @property
@@ -83,15 +85,16 @@ class Detector:
     network: Network
     planner: ViewPlanner
     selection: Selection
-    batch: int = 1
+    batch: int | None = None  # None: as many inputs as make the network efficient
     after_batch: Callable[[list[Input]], None] | None = None
 
     @classmethod
     def for_run(cls, network: Network, arguments: Arguments) -> "Detector":
         """With the run's sizes and thresholds."""
         options = arguments.namespace()
-        use_stated = network.input_size and not (network.any_size and "imgsz" in arguments.given)
-        sides = np.atleast_1d(network.input_size if use_stated else options.imgsz)
+        _check_numbers(options)
+        may_choose = network.any_size and "imgsz" in arguments.given
+        sides = np.atleast_1d(options.imgsz if may_choose else network.input_size or options.imgsz)
         if sides.dtype.kind != "i" or len(sides) > 2 or sides.min() < 1:
             raise InputError(f"imgsz={options.imgsz} is not valid; expected a size, or [height, width]")
         height, width = (math.ceil(side / network.stride) * network.stride for side in sides[[0, -1]])
@@ -113,31 +116,34 @@ class Detector:
         if unknown := [index for index in classes or [] if index not in network.names]:
             raise InputError(f"classes={unknown[0]}: the model's classes are {network.names}")
         conf = options.conf if options.conf is not None else _DEFAULT_CONF[options.mode]
+        _check_fixed_nms(getattr(network, "export_args", {}), conf, arguments.given)
         agnostic = options.agnostic_nms or options.single_cls
         selection = Selection(conf, options.iou, options.max_det, classes, agnostic, every_class=is_scoring)
-        return cls(network, planner, selection, batch=max(int(options.batch), 1))
+        return cls(
+            network, planner, selection, batch=options.batch if is_scoring or "batch" in arguments.given else None
+        )
 
-    def run(self, jobs: Iterable[Job]) -> Generator[Job, None, None]:
-        """Finish the jobs in order. The next batch is read while this one runs, and nothing older is held."""
-        for inputs, completed in prefetched(self._batches(jobs)):
-            if inputs:
-                self._detect(inputs)
-            for job in completed:
-                if job.progress is not None:
-                    job.progress.close()
-                if not job.failure:
-                    with _timed([job], "postprocess"):
-                        job.detections = self._merged(job)
-                yield job
+    def run(self, jobs: Iterable[Job], overlap: bool = True) -> Generator[Job, None, None]:
+        """Finish the jobs in order, holding only a few batches.
+
+        With `overlap`, reading, the network and whatever the caller does with a job each have a thread.
+        """
+        with ExitStack() as stack:
+            batches = stack.enter_context(closing(prefetched(self._batches(jobs)))) if overlap else self._batches(jobs)
+            finished: Iterator[list[Job]] = (self._finish(*batch) for batch in batches)
+            if overlap and not self.after_batch:
+                finished = stack.enter_context(closing(prefetched(finished)))
+            for completed in finished:
+                yield from completed
 
     def _batches(self, jobs: Iterable[Job]) -> Iterator[tuple[list[Input], list[Job]]]:
-        """Inputs of one shape, with the jobs that have no view left after them."""
+        """Inputs, with the jobs that have no view left after them."""
         inputs: list[Input] = []
         completed: list[Job] = []
-        for job in jobs:
+        for job in _with_read_times(jobs):
             job.passes = self.planner.plan(job.scene.size)
             for view in (view for views in job.passes for view in views):
-                if inputs and (len(inputs) == self.batch or view.canvas != inputs[0].view.canvas):
+                if self._is_full(inputs, completed):
                     yield inputs, completed
                     inputs, completed = [], []
                 try:
@@ -147,10 +153,31 @@ class Detector:
                     job.failure = error
                     break
             completed.append(job)
-            if len(inputs) == self.batch or job.failure:  # don't wait for a camera's next frame
+            if self._is_full(inputs, completed) or job.failure:  # don't wait for a camera's next frame
                 yield inputs, completed
                 inputs, completed = [], []
         yield inputs, completed
+
+    def _is_full(self, inputs: list[Input], completed: list[Job]) -> bool:
+        if sum(math.prod(job.scene.size) for job in completed) >= _HELD_SOURCE_PIXELS:
+            return True
+        if self.batch:
+            return len(inputs) >= self.batch
+        return len(inputs) >= _LARGEST_BATCH or sum(math.prod(item.view.canvas) for item in inputs) >= _BATCH_PIXELS
+
+    def _finish(self, inputs: list[Input], completed: list[Job]) -> list[Job]:
+        for canvas in dict.fromkeys(item.view.canvas for item in inputs):
+            self._detect([item for item in inputs if item.view.canvas == canvas])
+        for item in inputs:
+            item.job.found.append(item.found)
+            item.job.advance()
+        for job in completed:
+            if job.progress is not None:
+                job.progress.close()
+            if not job.failure:
+                with _timed([job], "postprocess"):
+                    job.detections = self._merged(job)
+        return completed
 
     def _detect(self, inputs: list[Input]) -> None:
         jobs, selection = [item.job for item in inputs], self.selection
@@ -159,14 +186,12 @@ class Detector:
         with _timed(jobs, "postprocess"):
             select = selection.from_final if self.network.gives_final_boxes else selection.from_candidates
             for item, output in zip(inputs, outputs, strict=True):
-                job, rows = item.job, select(output)
-                job.capped |= len(rows) > selection.max_det
-                rows = rows[: selection.max_det]
-                rows = rows[rows[:, 2] * rows[:, 3] != 0]
-                rows[:, :5] = transform_boxes(rows[:, :5], np.linalg.inv(item.view.matrix))
-                item.found = rows
-                job.found.append(rows)
-                job.advance()
+                rows = select(output)
+                is_full = self.network.gives_final_boxes and len(rows) == len(output)
+                item.job.capped |= len(rows) > selection.max_det or is_full
+                item.found = rows = rows[rows[:, 2] * rows[:, 3] != 0][: selection.max_det]
+                if len(rows):
+                    rows[:, :5] = transform_boxes(rows[:, :5], np.linalg.inv(item.view.matrix))
         if self.after_batch:
             self.after_batch(inputs)
 
@@ -181,18 +206,51 @@ class Detector:
         return rows[:most]
 
 
+def _check_numbers(options: Any) -> None:
+    """The engine checks these too, but an ONNX model runs without it."""
+    for key, kind, least, most in (
+        ("conf", int | float, 0, 1),
+        ("iou", int | float, 0, 1),
+        ("batch", int, 1, math.inf),
+        ("max_det", int, 1, math.inf),
+        ("vid_stride", int, 1, math.inf),
+    ):
+        value = getattr(options, key)
+        if not ((key == "conf" and value is None) or (isinstance(value, kind) and least <= value <= most)):
+            expected = "a number from 0 to 1" if most == 1 else "a whole number from 1"
+            raise InputError(f"{key}={value} is not valid; expected {expected}")
+
+
+def _check_fixed_nms(export_args: dict[str, Any], conf: float, given: dict[str, Any]) -> None:
+    """An export with NMS in its graph has its thresholds built in."""
+    if not export_args.get("nms"):
+        return
+    if conf < export_args.get("conf", 0):
+        LOGGER.warning(f"This export gives no boxes under its conf={export_args['conf']}; the run's is {conf}.")
+    if "iou" in given and given["iou"] != export_args.get("iou", given["iou"]):
+        raise InputError(f"iou={given['iou']}: this export has iou={export_args['iou']} built in; export it again")
+
+
 def warn_capped(names: list[str], max_det: int) -> None:
     more = f" and {len(names) - 1} more" if len(names) > 1 else ""
-    LOGGER.warning(f"{names[0]}{more}: more than max_det={max_det} detections; the weakest were dropped.")
+    LOGGER.warning(f"{names[0]}{more}: more than max_det={max_det} boxes, or an export's limit; the weakest were cut.")
 
 
-def prefetched(items: Iterator[T]) -> Iterator[T]:
+def prefetched(items: Iterator[T]) -> Generator[T, None, None]:
     """`items`, each produced on another thread while the one before is in use."""
     with ThreadPoolExecutor(1) as pool:
         upcoming = pool.submit(next, items, None)
         while (item := upcoming.result()) is not None:
             upcoming = pool.submit(next, items, None)
             yield item
+
+
+def _with_read_times(jobs: Iterable[Job]) -> Iterator[Job]:
+    start = time.perf_counter()
+    for job in jobs:
+        job.speed["read"] = (time.perf_counter() - start) * 1000
+        yield job
+        start = time.perf_counter()
 
 
 @contextmanager

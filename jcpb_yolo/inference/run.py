@@ -50,7 +50,9 @@ class PredictRun:
         self.tracking = TrackerSettings.named(options.tracker) if options.mode == "track" else None
         self.persist, self.tracked_source = persist, ""
         planned = arguments.planned_save_dir()
-        self.sources = find_sources(source, (Path("runs", "obb"), planned.parent, planned))
+        self.sources = find_sources(
+            options.source if source is None else source, (Path("runs", "obb"), planned.parent, planned)
+        )
         self.output_keys = [key for key in OUTPUTS if getattr(options, key)]
         self.save_dir = self._save_dir(arguments) if self.output_keys else None
 
@@ -72,11 +74,14 @@ class PredictRun:
 
     def predictions(self) -> Generator[Prediction, None, None]:
         """Predictions in source order. Sources that fail are passed over, then raised together at the end."""
-        options, capped = self.options, list[str]()
+        options, capped, kinds = self.options, list[str](), [source.kind for source in self.sources]
+        overlap = "live" not in kinds and kinds != ["array"]  # there, threads and batches would only add delay
+        if "live" in kinds:
+            self.detector.batch = self.detector.batch or 1
         with ExitStack() as stack:
             outputs = open_outputs(self.output_keys, self.save_dir, options, self.names, stack) if self.save_dir else []
             jobs = stack.enter_context(closing(self._jobs()))
-            for job in stack.enter_context(closing(self.detector.run(jobs))):
+            for job in stack.enter_context(closing(self.detector.run(jobs, overlap))):
                 with job.scene:
                     try:
                         prediction = self._prediction(job)

@@ -55,7 +55,7 @@ def join_tiles(views: list[View], found: list[np.ndarray], size: Size) -> np.nda
 
 
 def _lies_in(bounds: np.ndarray, windows: np.ndarray) -> np.ndarray:
-    return (bounds[:, :2] >= windows[:, :2]).all(1) & (bounds[:, 2:] <= windows[:, 2:]).all(1)
+    return np.logical_and(bounds[:, :2] >= windows[:, :2], bounds[:, 2:] <= windows[:, 2:]).min(axis=1)
 
 
 def _groups(pieces: np.ndarray, tiles: np.ndarray, windows: np.ndarray) -> list[list[int]]:

@@ -20,6 +20,8 @@ class Selection:
         """From one image's (4 + nc + 1, A) output. Low scores go first, so the rest costs little."""
         scores = output[4:-1]
         cells = np.flatnonzero(scores.max(0) > self.conf)
+        if not len(cells):
+            return np.empty((0, 7))
         if self.every_class:
             classes, among = np.nonzero(scores[:, cells] > self.conf)
             cells = cells[among]

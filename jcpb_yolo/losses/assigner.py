@@ -67,9 +67,11 @@ def assign(
     classes: Tensor,
     images: Tensor,
     top_k: int,
+    keep: int | None = None,
 ) -> Assignment:
     """Give each object its `top_k` best-aligned cells; a cell that several want goes to the one it fits best.
 
+    With `keep`, an object then holds on to only that many of its cells.
     `logits` is (B, A, classes) and `predicted` (B, A, 5). `boxes` (N, 5), `classes` and `images` (N,) are the objects.
     """
     reach = boxes.clone()
@@ -81,6 +83,8 @@ def assign(
 
     chosen = _best_in_group(alignment, target, top_k)
     chosen = chosen[_best_in_group(iou[chosen], (image * predicted.shape[1] + cell)[chosen], 1)]
+    if keep and keep < top_k:
+        chosen = chosen[_best_in_group(alignment[chosen], target[chosen], keep)]
     image, cell, target, iou, alignment = (values[chosen] for values in (image, cell, target, iou, alignment))
 
     def best_of_object(values: Tensor) -> Tensor:

@@ -127,8 +127,7 @@ class _Builder:
         names = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
         channels = [x.shape[1] for x in (inputs if isinstance(inputs, list | tuple) else [inputs])]
         known = {"c1": channels[0], "in_channels": channels[0], "ch": channels, "n": repeats, "loss": self.loss}
-        if "angle_coder" in self.definition:
-            known["angle_coder"] = self.definition["angle_coder"]
+        known |= {key: self.definition[key] for key in ("angle_coder", "end2end") if key in self.definition}
         free = [name for name in names if name not in known]
         if len(args) > len(free):
             raise ValueError(f"{module.__name__} takes the args {free}; got {len(args)} values")

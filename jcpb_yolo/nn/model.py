@@ -10,6 +10,7 @@ from torch.utils._pytree import tree_map_only
 from ultralytics.nn.tasks import BaseModel, OBBModel
 
 from jcpb_yolo.config import InputProfile
+from jcpb_yolo.errors import InputError
 from jcpb_yolo.nn.builder import build_layers
 from jcpb_yolo.nn.heads.base import Gains, Head, Targets
 
@@ -21,7 +22,7 @@ class OrientedModel(OBBModel):
     def __init__(self, definition: dict[str, Any], names: dict[int, str] | None = None, download: bool = False) -> None:
         BaseModel.__init__(self)  # not OBBModel's, whose builder knows only the engine's modules
         self.yaml = deepcopy(definition) | ({"nc": len(names)} if names else {})
-        self.model = build_layers(self.yaml, download)
+        self.model: Any = build_layers(self.yaml, download)
         self.save = sorted(
             {f % layer.i for layer in self.model for f in _as_list(layer.f) if f != -1}  # outputs that later rows read
         )
@@ -30,6 +31,17 @@ class OrientedModel(OBBModel):
         self.stride = self.model[-1].stride
         self.profile = InputProfile()
         self.criterion: Any = None
+
+    @property
+    def end2end(self) -> bool:
+        return self.model[-1].end2end
+
+    @end2end.setter
+    def end2end(self, wanted: bool) -> None:
+        head = self.model[-1]
+        if wanted and isinstance(head, Head) and not head.has_end2end:
+            raise InputError("nms=False needs a model trained with 'end2end: true' in its YAML")
+        head.end2end = wanted
 
     def loss(self, batch: dict[str, Any], preds: Any = None) -> tuple[Tensor, dict[str, Tensor]]:
         """The batch's loss terms, scaled by its size as the engine expects, and their values by name."""

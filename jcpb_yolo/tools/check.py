@@ -32,7 +32,7 @@ def check(
     for sample in _distinct(dataset):
         report.warnings += _repeated_boxes(sample)
     counts = _counts(dataset)
-    unused = [name for name, total in zip(dataset.names, sum(counts.values()), strict=True) if not total]
+    unused = [name for name, total in zip(dataset.names, np.sum([*counts.values()], 0), strict=True) if not total]
     report.warnings += [f"no object has the class {', '.join(unused)}"] if unused else []
 
     folder = claim_folder(Path(project, name), exist_ok)

@@ -50,7 +50,7 @@ def test_arguments_last_one_call(model, image):
 
 
 def test_batches_change_nothing(model, image):
-    for one, batched in zip(model(image.parent), model(image.parent, batch=7), strict=True):
+    for one, batched in zip(model(image.parent, batch=1), model(image.parent), strict=True):
         assert torch.allclose(one.obb.data, batched.obb.data, atol=1e-2)
 
 

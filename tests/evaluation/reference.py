@@ -4,11 +4,11 @@ import numpy as np
 import shapely
 
 
-def voc_ap(detections, truths, threshold, eleven_points):
-    """`detections` are (image, score, corners) of one class; `truths` maps an image to [(corners, difficult)]."""
+def voc_ap(detections, truths, thresholds, eleven_points):
+    """AP at each threshold. `detections` are (image, score, corners); `truths` maps images to (corners, difficult)s."""
     shapes = {image: [shapely.Polygon(corners) for corners, _ in own] for image, own in truths.items()}
     bounds = {image: shapely.bounds(own).reshape(-1, 4) for image, own in shapes.items()}
-    taken, verdicts = set(), []
+    closest = []
     for image, _, corners in sorted(detections, key=lambda detection: -detection[1]):
         shape = shapely.Polygon(corners)
         x0, y0, x1, y1 = shape.bounds
@@ -18,6 +18,13 @@ def voc_ap(detections, truths, threshold, eleven_points):
             shared = shapely.intersection(shape, truth, grid_size=1e-9).area
             if (iou := shared / (shape.area + truth.area - shared)) > best_iou:
                 best, best_iou = index, iou
+        closest.append((image, best, best_iou))
+    return [average_precision(closest, truths, threshold, eleven_points) for threshold in thresholds]
+
+
+def average_precision(closest, truths, threshold, eleven_points):
+    taken, verdicts = set(), []
+    for image, best, best_iou in closest:
         if best_iou <= threshold:
             verdicts.append(False)
         elif not truths[image][best][1]:

@@ -38,7 +38,7 @@ def test_dota_protocol_matches_the_shapely_scorer(protocol):
         own = [s.keep(s.classes == score.index) for s in samples]
         truths = {i: list(zip(s.corners, s.difficult, strict=True)) for i, s in enumerate(own)}
         rows = [(i, s, c) for i, d in enumerate(found) for c, s, k in zip(*d, strict=True) if k == score.index]
-        assert score.ap == pytest.approx([voc_ap(rows, truths, t, protocol == "voc07") for t in THRESHOLDS], abs=1e-9)
+        assert score.ap == pytest.approx(voc_ap(rows, truths, THRESHOLDS, protocol == "voc07"), abs=1e-9)
         assert 0.2 < score.ap[0] < 0.95
 
 

@@ -8,13 +8,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jcpb_yolo.geometry import iou_torch, rotated_iou
-from tests.helpers import CASES, python, random_boxes, true_iou
+from tests.helpers import CASES, python, random_boxes, triton_kernels, true_iou
 
 PATHS = {
     "compiled": rotated_iou,
     "compiled float32": lambda a, b: rotated_iou(a.astype(np.float32), b.astype(np.float32)),
     "torch": lambda a, b: iou_torch.pairwise_iou(torch.tensor(a), torch.tensor(b)).numpy(),
     "torch float32": lambda a, b: iou_torch.pairwise_iou(torch.tensor(a).float(), torch.tensor(b).float()).numpy(),
+    "triton": lambda a, b: triton_kernels().pairwise_iou(torch.tensor(a).float(), torch.tensor(b).float()).numpy(),
 }
 every_path = pytest.mark.parametrize("iou", PATHS.values(), ids=PATHS)
 

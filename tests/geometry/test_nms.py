@@ -5,14 +5,18 @@ import pytest
 import torch
 
 from jcpb_yolo.geometry import iou_torch, rotated_iou, rotated_nms
-from tests.helpers import CASES, python, random_boxes, true_iou
+from tests.helpers import CASES, python, random_boxes, triton_kernels, true_iou
 
 
-def torch_nms(boxes, scores, iou, classes=None):
+def torch_nms(boxes, scores, iou, classes=None, kernels=iou_torch):
     order = np.argsort(-np.array(scores), kind="stable")
     classes = np.zeros(len(order)) if classes is None else classes
-    kept = iou_torch.greedy_nms(torch.tensor(np.array(boxes, float)[order]), torch.tensor(classes[order]), iou)
+    kept = kernels.greedy_nms(torch.tensor(np.array(boxes, float)[order]), torch.tensor(classes[order]), iou)
     return order[kept.numpy()]
+
+
+def triton_nms(*arguments):
+    return torch_nms(*arguments, kernels=triton_kernels())
 
 
 def textbook_nms(overlaps, scores, iou, classes):
@@ -23,7 +27,7 @@ def textbook_nms(overlaps, scores, iou, classes):
     return kept
 
 
-every_path = pytest.mark.parametrize("nms", [rotated_nms, torch_nms])
+every_path = pytest.mark.parametrize("nms", [rotated_nms, torch_nms, triton_nms])
 
 
 @every_path
@@ -43,7 +47,9 @@ def test_matches_greedy_nms_on_shapely(nms, iou):
 
 @every_path
 @pytest.mark.parametrize("count", [1, 16, 17, 257, 1500])
-def test_any_tree_depth_and_spread_of_sizes(nms, count):
+def test_any_tree_depth_and_spread_of_sizes(nms, count, monkeypatch):
+    if nms is triton_nms:  # the interpreter pays by the tile
+        monkeypatch.setattr(triton_kernels(), "_TILE", 256)
     rng, boxes = np.random.default_rng(count), random_boxes(count, 500)
     boxes[::50, 2:4] *= 30
     boxes[5::70, :2] += 1e7
@@ -73,3 +79,24 @@ rotated_nms(boxes, scores, 0.3)
 print(int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024 - before)
 """
     assert int(python("-c", code).stdout) < 200e6
+
+
+def test_triton_kernels_compile_for_a_jetson_orin(monkeypatch, tmp_path):
+    triton_kernels()
+    code = """
+import triton
+from triton.backends.compiler import GPUTarget
+from jcpb_yolo.geometry import iou_triton as k
+for kernel, types in (
+    (k.iou_kernel, "*fp32 i32 *fp32 i32 *fp32"),
+    (k.rivals_kernel, "*fp32 i32 i32 fp32 *i8"),
+    (k.settle_kernel, "*i8 i32 i32 *i8"),
+):
+    signature = dict(zip(kernel.arg_names, [*types.split(), "constexpr"]))
+    source = triton.compiler.ASTSource(kernel, signature, {kernel.arg_names[-1]: 32})
+    assert triton.compile(source, target=GPUTarget("cuda", 87, 32)).asm["cubin"]
+"""
+    monkeypatch.delenv("TRITON_INTERPRET")
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    result = python("-c", code)
+    assert result.returncode == 0, result.stderr

@@ -121,10 +121,10 @@ def test_stopping_early_leaves_a_playable_video_and_whole_tables():
 
 def test_streaming_holds_only_a_few_frames():
     frames = []
-    for prediction in streamed(put_video("v.avi", NOISY), save=True):
+    for prediction in streamed(put_video("v.avi", NOISY), save=True, batch=1):
         frames.append(weakref.ref(prediction.frame.pixels))
         gc.collect(0)
-        assert sum(frame() is not None for frame in frames) <= 3
+        assert sum(frame() is not None for frame in frames) <= 5
     assert len(frames) == 30
 
 

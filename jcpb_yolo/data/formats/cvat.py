@@ -28,7 +28,8 @@ def _read_shape(element: Element) -> Shape | None:
         return None
     degrees = number(element.get("rotation") or 0, "rotation")  # clockwise, about the centre
     if element.tag == "box":
-        outline = rectangle(*element.numbers("xtl", "ytl", "xbr", "ybr"), np.radians(degrees))
+        x0, y0, x1, y1 = element.numbers("xtl", "ytl", "xbr", "ybr")
+        outline = rectangle(x0, y0, x1, y1, np.radians(degrees))
     elif element.tag == "ellipse":
         x, y, rx, ry = element.numbers("cx", "cy", "rx", "ry")
         outline = rectangle(x - rx, y - ry, x + rx, y + ry, np.radians(degrees))

@@ -51,7 +51,7 @@ def _geometry(outline: np.ndarray) -> dict[str, Any]:
     if np.ptp(outline[:, 0]) < 180:
         return {"type": "Polygon", "coordinates": _rings(outline)}
     outline[:, 0] %= 360
-    west, east = [], []
+    west, east = list[np.ndarray](), list[np.ndarray]()
     for point, following in zip(outline, np.roll(outline, -1, 0), strict=True):
         (west if point[0] < 180 else east).append(point)
         if (point[0] < 180) != (following[0] < 180):

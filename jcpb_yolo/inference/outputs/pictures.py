@@ -12,23 +12,30 @@ import numpy as np
 from jcpb_yolo.data.drawing import colour, draw_boxes, upright_crop
 from jcpb_yolo.data.scenes import Scene, write_image
 from jcpb_yolo.files import replacing, safe_name
+from jcpb_yolo.geometry import box_corners
 from jcpb_yolo.inference.outputs.base import Output
 from jcpb_yolo.inference.prediction import Prediction
 from jcpb_yolo.inference.sources import Source
 
 
 def drawn(prediction: Prediction, options: Any) -> np.ndarray:
+    rows = prediction.rows.copy()
+    rows[:, :4] *= prediction.image.shape[1] / prediction.scene.size[0]
+    return draw_rows(prediction.image, rows, prediction.ids, prediction.names, options)
+
+
+def draw_rows(
+    image: np.ndarray, rows: np.ndarray, ids: np.ndarray | None, names: dict[int, str], options: Any
+) -> np.ndarray:
     """The image with its boxes, as `show_boxes`, `show_labels`, `show_conf` and `line_width` ask."""
-    image, ids = prediction.image, prediction.ids
     if not options.show_boxes:
-        return image
-    labels = []
-    for i, (category, score) in enumerate(zip(prediction.classes, prediction.rows[:, 5].tolist(), strict=True)):
-        name = prediction.names[category] if ids is None else f"#{ids[i]} {prediction.names[category]}"
+        return image.copy()
+    classes, labels = rows[:, 6].astype(int).tolist(), []
+    for i, (category, score) in enumerate(zip(classes, rows[:, 5].tolist(), strict=True)):
+        name = names[category] if ids is None else f"#{ids[i]} {names[category]}"
         labels.append(" ".join([name] * options.show_labels + [f"{score:.2f}"] * options.show_conf))
-    colours = [colour(index) for index in (prediction.classes if ids is None else ids.tolist())]
-    corners = prediction.corners * image.shape[1] / prediction.scene.size[0]
-    return draw_boxes(image, corners, colours, labels, options.line_width)
+    colours = [colour(index) for index in (classes if ids is None else ids.tolist())]
+    return draw_boxes(image, box_corners(rows[:, :5]), colours, labels, options.line_width)
 
 
 def write_crops(folder: Path, stem: str, scene: Scene, rows: np.ndarray, names: dict[int, str]) -> None:

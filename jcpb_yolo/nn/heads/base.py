@@ -3,7 +3,11 @@
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
+from torch.nn import functional
+
+from jcpb_yolo.geometry import canonical
 
 
 class Targets(NamedTuple):
@@ -31,6 +35,10 @@ class Head(nn.Module, ABC):
     nc: int
     stride: Tensor
     export = False
+    end2end = False  # give final boxes (B, max_det, 7) without NMS; only a head with `has_end2end` can
+    has_end2end = False
+    max_det = 300
+    agnostic_nms = False
 
     def set_strides(self, strides: Tensor) -> None:
         """Called once by the builder, with the measured stride of each input."""
@@ -56,4 +64,14 @@ class Head(nn.Module, ABC):
         raw = self.run(features)
         if self.training:
             return raw
-        return self.decode(raw) if self.export else (self.decode(raw), raw)
+        output = self._best(self.decode(raw)) if self.end2end else self.decode(raw)
+        return output if self.export else (output, raw)
+
+    def _best(self, candidates: Tensor) -> Tensor:
+        """The highest-scoring candidates, as cx, cy, w, h, score, class, θ."""
+        scores, classes = candidates[:, 4:-1].max(1, keepdim=True)
+        rows = torch.cat([candidates[:, :4], scores, classes.to(scores.dtype), candidates[:, -1:]], 1).transpose(1, 2)
+        rows = functional.pad(rows, (0, 0, 0, self.max_det))  # so that there are enough at any image size
+        rows = rows.gather(1, rows[..., 4].topk(self.max_det, dim=1).indices[..., None].expand(-1, -1, 7))
+        boxes = canonical(rows[..., [0, 1, 2, 3, 6]])
+        return torch.cat([boxes[..., :4], rows[..., 4:6], boxes[..., 4:]], -1)

@@ -1,6 +1,7 @@
 """The JCPB head: YOLO's towers, with a box coding that has no jump anywhere."""
 
 import math
+import re
 from typing import NamedTuple
 
 import torch
@@ -24,6 +25,7 @@ class DenseOutputs(NamedTuple):
     logits: Tensor  # (B, A, nc)
     cells: Tensor  # (A, 3): centre x, centre y, stride
     levels: list[Level]
+    one2one: "DenseOutputs | None" = None  # the NMS-free branch's, in training
 
 
 class JCPB(Head):
@@ -32,9 +34,13 @@ class JCPB(Head):
     YOLO's left-top-right-bottom distances lie in the box's own frame, which flips when θ wraps; these don't.
     The towers keep the stock names (cv2 box, cv3 class, cv4 angle) so that stock weights load into them. The last
     box and angle layers have their own names, because the stock ones mean something else.
+
+    With `end2end`, a second set of towers learns one cell per object, and `nms=False` uses it in place of NMS.
     """
 
-    def __init__(self, ch: list[int], nc: int, angle_coder: str = "avdm", loss: LossSettings | None = None) -> None:
+    def __init__(
+        self, ch: list[int], nc: int, angle_coder: str = "avdm", loss: LossSettings | None = None, end2end: bool = False
+    ) -> None:
         super().__init__()
         self.nc, self.settings = nc, loss or LossSettings()
         self.coder = choose("angle_coder", angle_coder, ANGLE_CODERS)
@@ -52,18 +58,29 @@ class JCPB(Head):
         self.cv4 = nn.ModuleList(nn.Sequential(Conv(c, width, 3), Conv(width, width, 3)) for c in ch)
         self.box_out = nn.ModuleList(nn.Conv2d(width, 4, 1) for _ in ch)
         self.angle_out = nn.ModuleList(nn.Conv2d(width, self.coder.channels, 1) for _ in ch)
+        self.has_end2end, self.cells_per_object = end2end, self.settings.top_k
+        self.one2one = JCPB(ch, nc, angle_coder, loss) if end2end else None
+        if self.one2one:
+            self.one2one.cells_per_object = 1
 
     def set_strides(self, strides: Tensor) -> None:
         super().set_strides(strides)
+        if self.one2one:
+            self.one2one.set_strides(strides)
         for i, stride in enumerate(strides.tolist()):
             # Start as YOLO does: boxes four cells wide, and about five objects in a 640 px image.
             self.get_parameter(f"box_out.{i}.bias").data = torch.tensor([0, 0, math.log(4), math.log(4)])
             self.get_parameter(f"cv3.{i}.2.bias").data.fill_(math.log(5 / self.nc / (640 / stride) ** 2))
 
     def class_parameters(self) -> list[str]:
-        return [f"cv3.{i}.2.{kind}" for i in range(len(self.cv3)) for kind in ("weight", "bias")]
+        return [name for name, _ in self.named_parameters() if re.fullmatch(r"(one2one\.)?cv3\.\d+\.2\.\w+", name)]
 
     def run(self, features: list[Tensor]) -> DenseOutputs:
+        if self.one2one and self.training:  # detached, so that its sparse targets don't slow the body's learning
+            return self._towers(features)._replace(one2one=self.one2one.run([x.detach() for x in features]))
+        return self.one2one.run(features) if self.one2one and self.end2end else self._towers(features)
+
+    def _towers(self, features: list[Tensor]) -> DenseOutputs:
         geometry, logits, cells, levels = [], [], [], []
         for i, (x, stride) in enumerate(zip(features, self.stride.tolist(), strict=True)):
             box, angle = self.cv2[i](x), self.cv4[i](x)
@@ -89,10 +106,24 @@ class JCPB(Head):
         return torch.cat([boxes[..., :4], raw.logits.sigmoid(), boxes[..., 4:]], -1).transpose(1, 2)
 
     def losses(self, raw: DenseOutputs, targets: Targets, gains: Gains) -> dict[str, Tensor]:
+        terms = (self.one2one if self.one2one and self.end2end else self)._terms(raw, targets, gains)
+        if self.one2one and raw.one2one:
+            extra = self.one2one._terms(raw.one2one, targets, gains)
+            terms = {name: term + extra[name] for name, term in terms.items()}
+        return terms
+
+    def _terms(self, raw: DenseOutputs, targets: Targets, gains: Gains) -> dict[str, Tensor]:
         settings = self.settings
         everywhere = self.boxes(raw.geometry.detach(), raw.cells)
         image, cell, target, score = assign(
-            raw.logits, everywhere, raw.levels, targets.boxes, targets.classes, targets.images, settings.top_k
+            raw.logits,
+            everywhere,
+            raw.levels,
+            targets.boxes,
+            targets.classes,
+            targets.images,
+            settings.top_k,
+            self.cells_per_object,
         )
         total_score = score.sum().clamp(min=1)
 

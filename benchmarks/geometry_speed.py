@@ -1,6 +1,6 @@
 """Exact IoU and NMS against Ultralytics' ProbIoU versions, on one thread, in one run.
 
-Usage: python benchmarks/geometry.py
+Usage: python benchmarks/geometry_speed.py
 """
 
 import os

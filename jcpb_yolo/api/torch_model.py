@@ -1,21 +1,18 @@
-"""`YOLO`: one object to train, validate, predict, track and export."""
+"""`YOLO` on the Ultralytics engine: YAML models, checkpoints, and exports other than ONNX."""
 
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from jcpb_yolo import engine  # noqa: F401 - first, so that the engine is isolated before it is used
-
-# isort: split
 from ultralytics.engine.model import Model
 
+from jcpb_yolo.api import YOLO
+from jcpb_yolo.api.benchmark import benchmark
 from jcpb_yolo.arguments import Arguments, plain
 from jcpb_yolo.config import InputProfile, Settings
-from jcpb_yolo.data.subsets import scored_samples
 from jcpb_yolo.engine.checkpoint import Checkpoint, load_checkpoint, require_oriented, save_checkpoint
-from jcpb_yolo.engine.exporter import Exporter
 from jcpb_yolo.engine.metrics import Metrics
-from jcpb_yolo.engine.network import SETUP_KEYS, Network
+from jcpb_yolo.engine.network import SETUP_KEYS
 from jcpb_yolo.engine.options import resolve
 from jcpb_yolo.engine.predictor import Predictor
 from jcpb_yolo.engine.results import Results
@@ -23,7 +20,7 @@ from jcpb_yolo.engine.resuming import resumed_arguments
 from jcpb_yolo.engine.trainer import Trainer
 from jcpb_yolo.engine.validator import Validator
 from jcpb_yolo.errors import InputError
-from jcpb_yolo.inference.run import MODE_DEFAULTS, collected
+from jcpb_yolo.inference.run import MODE_DEFAULTS
 from jcpb_yolo.nn.definition import load_definition
 from jcpb_yolo.nn.model import OrientedModel
 from jcpb_yolo.nn.registry import load_plugin
@@ -34,24 +31,15 @@ from jcpb_yolo.runtime import LOGGER
 _INHERITED_KEYS = ("imgsz", "data", "single_cls")  # from the run that trained a checkpoint
 
 
-class YOLO(Model):
-    """A model from a YAML, one of our checkpoints, stock Ultralytics OBB weights, or an export.
-
-    `plugins` names .py files or modules that register the model's own blocks.
-    """
-
-    model: Any
-    overrides: dict[str, Any]
+class TorchModel(YOLO, Model):
     predictor: Predictor | None
+    ckpt: dict[str, Any]
+    ckpt_path: str | None
 
-    def __init__(
-        self, model: str | Path = "jcpb-n.yaml", task: str | None = None, verbose: bool = False, plugins: Any = None
-    ) -> None:
-        if task not in {None, "obb"}:
-            raise InputError(f"task={task}: this package detects oriented boxes only (task=obb)")
+    def _open(self, model: str, verbose: bool, plugins: Any) -> None:
         for plugin in Settings(plugins=plain(plugins)).plugins:
             load_plugin(plugin)
-        super().__init__(model, "obb", verbose)
+        Model.__init__(self, model, "obb", verbose)
 
     @property
     def task_map(self) -> dict[str, dict[str, type]]:
@@ -81,35 +69,15 @@ class YOLO(Model):
         self.metrics = self.trainer.validator.metrics
         return self.metrics
 
-    def val(self, validator: type[Validator] | None = None, **kwargs: Any) -> Metrics:
-        """Score the model on a split of `data=`, by exact polygon IoU."""
-        arguments = self._arguments("val", kwargs, self.overrides | {"rect": True})
-        if arguments.settings.predictions:
-            raise InputError("predictions= takes no model: call jcpb_yolo.tools.scoring.score_predictions")
-        network = Network.load(self.model, arguments.namespace())
-        samples, _ = scored_samples(arguments.engine, list(network.names.values()), network.profile)
-        runner = (validator or Validator)(arguments, samples, arguments.claim_save_dir(), self.callbacks)
-        runner(network=network)
-        self.metrics = runner.metrics
-        return self.metrics
-
-    def predict(self, source: Any = None, stream: bool = False, **kwargs: Any) -> list[Results] | Iterator[Results]:
-        """One result per image or frame. With `stream`, they come one at a time, in constant memory."""
-        return self._run("predict", source, stream, False, kwargs)
-
-    def track(
-        self, source: Any = None, stream: bool = False, persist: bool = False, **kwargs: Any
-    ) -> list[Results] | Iterator[Results]:
-        """As `predict`, with ids in `obb.id`. With `persist`, tracks go on from the call before."""
-        return self._run("track", source, stream, persist, kwargs)
-
     def export(self, **kwargs: Any) -> str:
         """Write the model in another format, beside its weights. Returns the path."""
         self._require_weights("export")
-        inherited = self.overrides | {"batch": 1, "device": None, "data": None}
-        return Exporter(self._arguments("export", kwargs, inherited), self.callbacks)(self.model)
+        from jcpb_yolo.export.exporter import EXPORT_DEFAULTS, Exporter
 
-    def load(self, weights: str | Path) -> "YOLO":
+        self.exporter = Exporter(self._arguments("export", kwargs, self.overrides | EXPORT_DEFAULTS), self.callbacks)
+        return self.exporter(self.model)
+
+    def load(self, weights: str | Path) -> "TorchModel":
         """Copy every matching tensor of `weights` into this model."""
         self._require_weights("load")
         source = load_checkpoint(weights).model
@@ -136,8 +104,9 @@ class YOLO(Model):
     def tune(self, *args: Any, **kwargs: Any) -> None:
         raise InputError("tune is not supported: the engine's tuner starts the stock yolo command")
 
-    def benchmark(self, *args: Any, **kwargs: Any) -> None:
-        raise InputError("benchmark is not supported: the engine's scores by ProbIoU")
+    def benchmark(self, data: str, **kwargs: Any) -> list[dict[str, Any]]:
+        """Accuracy and latency in each format, as `jcpb benchmark` prints them."""
+        return benchmark(self.overrides["model"], data, **kwargs)
 
     def _new(self, cfg: str, task: str | None = None, verbose: bool = False) -> None:
         self.model = OrientedModel(load_definition(cfg))
@@ -166,7 +135,7 @@ class YOLO(Model):
 
     def _require_weights(self, action: str) -> None:
         if self._is_export:
-            raise InputError(f"{action} needs a .pt or .yaml model; {self.model} can only predict, track and val")
+            raise self._needs_weights(action)
 
     def _arguments(self, mode: str, given: dict[str, Any], inherited: dict[str, Any] | None = None) -> Arguments:
         inherited = self.overrides | MODE_DEFAULTS.get(mode, {}) if inherited is None else inherited
@@ -177,9 +146,6 @@ class YOLO(Model):
             self.predictor = Predictor(arguments, self.model, self.callbacks)
         return self.predictor
 
-    def _run(self, mode: str, source: Any, stream: bool, persist: bool, given: dict[str, Any]) -> Any:
+    def _results(self, mode: str, source: Any, persist: bool, given: dict[str, Any]) -> Iterator[Results]:
         arguments = self._arguments(mode, given)
-        results = self._predictor(arguments)(
-            arguments, arguments.engine["source"] if source is None else source, persist
-        )
-        return results if stream else collected(results)
+        return self._predictor(arguments)(arguments, source, persist)

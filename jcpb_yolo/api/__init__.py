@@ -1,0 +1,74 @@
+"""`YOLO`: one object to train, validate, predict, track and export."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from jcpb_yolo.errors import InputError
+from jcpb_yolo.inference.run import collected
+
+if TYPE_CHECKING:
+    from jcpb_yolo.engine.metrics import Metrics
+
+
+class YOLO:
+    """A model from a YAML, one of our checkpoints, stock Ultralytics OBB weights, or an export.
+
+    `plugins` names .py files or modules that register the model's own blocks. An ONNX file predicts and tracks
+    without torch; everything else is an Ultralytics `Model`.
+    """
+
+    model: Any
+    overrides: dict[str, Any]
+
+    def __new__(cls, model: Any = "", *args: Any, **kwargs: Any) -> "YOLO":
+        if cls._results is not YOLO._results:  # already one of the two kinds
+            return super().__new__(cls)
+        kind: type[YOLO]
+        if str(model).lower().endswith(".onnx"):
+            from jcpb_yolo.api.onnx_model import OnnxModel as kind
+        else:
+            from jcpb_yolo.api.torch_model import TorchModel as kind
+        return super().__new__(kind if cls is YOLO else type(cls.__name__, (cls, kind), {}))
+
+    def __init__(
+        self, model: str | Path = "jcpb-n.yaml", task: str | None = None, verbose: bool = False, plugins: Any = None
+    ) -> None:
+        if task not in {None, "obb"}:
+            raise InputError(f"task={task}: this package detects oriented boxes only (task=obb)")
+        self._open(str(model), verbose, plugins)
+
+    def __call__(self, source: Any = None, stream: bool = False, **kwargs: Any) -> Any:
+        return self.predict(source, stream, **kwargs)
+
+    def predict(self, source: Any = None, stream: bool = False, **kwargs: Any) -> Any:
+        """A list with one result per image or frame. With `stream`, they come one at a time, in constant memory."""
+        results = self._results("predict", source, False, kwargs)
+        return results if stream else collected(results)
+
+    def track(self, source: Any = None, stream: bool = False, persist: bool = False, **kwargs: Any) -> Any:
+        """As `predict`, with ids in `obb.id`. With `persist`, tracks go on from the call before."""
+        results = self._results("track", source, persist, kwargs)
+        return results if stream else collected(results)
+
+    def val(self, validator: Any = None, **kwargs: Any) -> "Metrics":
+        """Score the model on a split of `data=`, by exact polygon IoU."""
+        from jcpb_yolo.engine.validator import validate
+
+        self.metrics = validate(self.model, self.overrides, kwargs, validator, getattr(self, "callbacks", None))
+        return self.metrics
+
+    def train(self, trainer: Any = None, **kwargs: Any) -> "Metrics":
+        raise self._needs_weights("train")
+
+    def export(self, **kwargs: Any) -> str:
+        raise self._needs_weights("export")
+
+    def _needs_weights(self, action: str) -> InputError:
+        return InputError(f"{action} needs a .pt or .yaml model; {self.model} can only predict, track and val")
+
+    def _open(self, model: str, verbose: bool, plugins: Any) -> None:
+        raise NotImplementedError
+
+    def _results(self, mode: str, source: Any, persist: bool, given: dict[str, Any]) -> Iterator[Any]:
+        raise NotImplementedError

@@ -1,0 +1,84 @@
+"""`jcpb benchmark`: accuracy and latency of one model in each format."""
+
+import csv
+import io
+import shutil
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jcpb_yolo.api import YOLO
+from jcpb_yolo.data.subsets import scored_samples
+from jcpb_yolo.errors import InputError, did_you_mean
+from jcpb_yolo.files import claim_folder, write_file
+from jcpb_yolo.runtime import LOGGER
+
+VARIANTS: dict[str, dict[str, Any] | None] = {
+    "pytorch": None,
+    "onnx": {},
+    "onnx-nms": {"nms": True, "conf": 0.01},  # val's threshold, which is fixed in the graph
+    "onnx-fp16": {"quantize": 16},
+    "onnx-int8": {"quantize": 8},
+    "openvino": {"format": "openvino"},
+    "engine": {"format": "engine", "quantize": 16},
+}
+_STAGES = ("read", "preprocess", "inference", "postprocess")
+_TIMED_IMAGES, _WARM_UP = 100, 3
+
+
+def benchmark(
+    model: str,
+    data: str,
+    format: Any = None,
+    imgsz: Any = None,
+    device: Any = None,
+    plugins: Any = None,
+    project: str = "runs/obb",
+    name: str = "benchmark",
+) -> list[dict[str, Any]]:
+    """Export, score on val and time each variant in `format`, by default all that can run here.
+
+    Every variant gets the same square input. Times are median milliseconds per image, one image at a time.
+    """
+    import torch
+
+    can_run = {"openvino": find_spec("openvino"), "engine": find_spec("tensorrt") and torch.cuda.is_available()}
+    wanted = [key for key in VARIANTS if can_run.get(key, True)] if format is None else np.atleast_1d(format).tolist()
+    if unknown := [key for key in wanted if key not in VARIANTS]:
+        raise InputError(f"format={unknown[0]}: expected {', '.join(VARIANTS)}.{did_you_mean(unknown[0], VARIANTS)}")
+    if Path(model).suffix != ".pt":
+        raise InputError(f"model={model}: benchmark exports each format itself, so it needs a .pt")
+    source = YOLO(model, plugins=plugins)
+    common = {"imgsz": imgsz or source.overrides.get("imgsz", 640), "device": device}
+    selection = {"data": str(data), "mode": "benchmark", "split": "val", "fraction": 1.0}
+    samples, _ = scored_samples(selection | {"classes": None, "single_cls": False})
+    images = [sample.image for sample in samples[:_TIMED_IMAGES]]
+    folder, rows = claim_folder(Path(project, name)), []
+    for variant in wanted:
+        file = Path(shutil.copyfile(source.overrides["model"], claim_folder(folder / variant) / "model.pt"))
+        if (options := VARIANTS[variant]) is not None:
+            weights, file = file, Path(YOLO(file).export(data=data, **common, **options))
+            weights.unlink()
+        runner = YOLO(file)
+        metrics = runner.val(data=data, rect=False, plots=False, project=file.parent, **common)
+        results = runner.predict(
+            images[:1] * _WARM_UP + images, stream=True, rect=False, verbose=False, batch=1, **common
+        )
+        times = np.median([[result.speed[stage] for stage in _STAGES] for result in results][_WARM_UP:], axis=0)
+        size = sum(part.stat().st_size for part in (file.iterdir() if file.is_dir() else [file]))
+        scores = {"AP50": metrics.box.map50, "AP75": metrics.box.map75, "mAP": metrics.box.map}
+        rows.append(
+            {"format": variant, "MB": round(size / 1e6, 1)}
+            | {key: round(float(value), 4) for key, value in scores.items()}
+            | dict(zip(("read", "preprocess", "network", "postprocess"), times.round(2).tolist(), strict=True))
+        )
+
+    table: list[list[Any]] = [list(rows[0]), *(list(row.values()) for row in rows)]
+    text = io.StringIO()
+    csv.writer(text).writerows(table)
+    write_file(folder / "benchmark.csv", text.getvalue())
+    LOGGER.info("\n" + "\n".join("".join(f"{cell:>12}" for cell in line) for line in table))
+    LOGGER.info(f"Times are ms per image. Results saved to {folder}")
+    return rows

@@ -1,0 +1,55 @@
+"""`YOLO` for an ONNX file: predict and track with neither torch nor the engine."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from jcpb_yolo.api import YOLO
+from jcpb_yolo.arguments import OUR_DEFAULTS, Arguments
+from jcpb_yolo.errors import InputError
+from jcpb_yolo.inference.onnx_network import OnnxNetwork
+from jcpb_yolo.inference.results import ArrayResults
+from jcpb_yolo.inference.run import MODE_DEFAULTS, PredictRun, RunMemory
+
+# The engine's keys that prediction reads, with the engine's values.
+ENGINE_DEFAULTS: dict[str, Any] = {
+    **dict.fromkeys(("model", "source", "device", "conf", "classes", "line_width", "project", "name", "cfg", "data")),
+    **dict.fromkeys(("augment", "agnostic_nms", "single_cls", "stream_buffer", "show", "exist_ok"), False),
+    **dict.fromkeys(("save_txt", "save_conf", "save_crop", "save_json", "save_frames"), False),
+    **dict.fromkeys(("verbose", "show_boxes", "show_labels", "show_conf"), True),
+    "imgsz": 640,
+    "vid_stride": 1,
+}
+_FIXED_AT_EXPORT = ("half", "quantize", "nms")  # accepted, so that one script serves a .pt and its export
+
+
+class OnnxModel(YOLO):
+    task = "obb"
+
+    def _open(self, model: str, verbose: bool, plugins: Any) -> None:
+        if not Path(model).is_file():
+            raise InputError(f"model={model}: no such file")
+        self.model, self.overrides, self._memory = model, {"model": model}, RunMemory()
+        self._networks: dict[str, OnnxNetwork] = {}
+
+    @property
+    def names(self) -> dict[int, str]:
+        return (next(iter(self._networks.values()), None) or self._network(None)).names
+
+    def _network(self, device: Any) -> OnnxNetwork:
+        if str(device) not in self._networks:
+            self._networks = {str(device): OnnxNetwork(self.model, device)}
+        return self._networks[str(device)]
+
+    def _results(self, mode: str, source: Any, persist: bool, given: dict[str, Any]) -> Iterator[ArrayResults]:
+        defaults = ENGINE_DEFAULTS | OUR_DEFAULTS | dict.fromkeys(("task", "mode", "save_dir", *_FIXED_AT_EXPORT))
+        arguments = Arguments.merge(mode, defaults | MODE_DEFAULTS[mode], given)
+        run = PredictRun(arguments, self._network(arguments.engine["device"]), source, self._memory, persist)
+        return _wrapped(run)
+
+
+def _wrapped(run: PredictRun) -> Iterator[ArrayResults]:
+    with closing(run.predictions()) as predictions:
+        for prediction in predictions:
+            yield ArrayResults(prediction, run.save_dir)

@@ -1,0 +1,165 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+import yaml
+
+from jcpb_yolo import YOLO, InputError
+from jcpb_yolo.api.onnx_model import ENGINE_DEFAULTS
+from jcpb_yolo.cli import main
+from jcpb_yolo.data.synthetic import generate_scene
+from jcpb_yolo.geometry import rotated_iou
+from jcpb_yolo.inference.onnx_network import choose_providers
+from jcpb_yolo.nn.definition import load_definition
+from tests.helpers import QUICK, ROOT, put, python
+
+# From the table of supported operators in onnx-tensorrt's docs/operators.md, for TensorRT 10.0.
+TENSORRT_OPERATORS = """Abs Add And ArgMax Atan Cast Clip Concat Constant ConstantOfShape Conv Cos CumSum
+DequantizeLinear Div Equal Exp Expand Flatten Floor Gather GatherElements Greater GreaterOrEqual Identity IsInf IsNaN
+Less LessOrEqual MatMul Max MaxPool Min Mod Mul Neg NonZero Not Or Pad QuantizeLinear Range ReduceMax ReduceMin
+ReduceSum Reshape Resize ScatterElements Shape Sigmoid Sin Slice Softmax Split Sqrt Squeeze Sub Tile TopK Transpose
+Unsqueeze Where"""
+
+
+@pytest.fixture
+def model(trained):
+    return YOLO(shutil.copy(trained, "m.pt"))
+
+
+@pytest.fixture
+def images(scenes):
+    return scenes.parent / "images/val"
+
+
+def assert_same_boxes(expected, results):
+    assert sum(map(len, expected)) > 0
+    for ours, theirs in zip(expected, results, strict=True):
+        assert ours.obb.cls.tolist() == theirs.obb.cls.tolist()
+        assert (rotated_iou(ours.obb.xywhr.numpy(), theirs.obb.xywhr.numpy(), aligned=True) > 0.99).all()
+
+
+def test_one_file_gives_final_boxes_at_any_batch_and_size(model, images, scenes):
+    file = model.export(nms=True, dynamic=True, data=scenes)
+    graph = onnx.load(file).graph
+    assert {node.op_type for node in graph.node} <= set(TENSORRT_OPERATORS.split())
+    assert model.exporter.difference.same_boxes == model.exporter.difference.boxes > 0
+    for given in ({"batch": 5}, {"imgsz": 160}):
+        assert_same_boxes(model(images, **given), YOLO(file)(images, **given))
+    with pytest.raises(InputError, match="built in"):
+        YOLO(file)(images, iou=0.6)
+
+
+def test_the_twenty_line_example(model, images):
+    example, image = ROOT / "examples/onnx_only.py", images / "0000.jpg"
+    printed = python(example, model.export(nms=True), image).stdout
+    rows = np.array([line.split() for line in printed.splitlines()], float)
+    assert np.allclose(rows[:, 2:], model(image)[0].obb.xywhr, atol=0.01)
+    assert len(example.read_text().splitlines()) <= 20
+
+
+@pytest.mark.parametrize(("bits", "most_cost", "weights"), [(16, 0.01, "FLOAT16"), (8, 0.03, "INT8")])
+def test_lower_precision_stays_accurate_and_fit_for_tensorrt(model, scenes, bits, most_cost, weights):
+    file = model.export(quantize=bits, data=scenes, fraction=32, batch=2)
+    graph = onnx.load(file).graph
+    largest = max(graph.initializer, key=lambda tensor: np.prod(tensor.dims))
+    assert onnx.TensorProto.DataType.Name(largest.data_type) == weights
+    assert {node.op_type for node in graph.node} <= set(TENSORRT_OPERATORS.split())
+    assert not any(onnx.numpy_helper.to_array(t).any() for t in graph.initializer if "zero_point" in t.name)
+    assert YOLO(file).val(data=scenes, plots=False).box.map > model.val(plots=False).box.map - most_cost
+
+
+def test_fp16_does_not_round_coordinates(model):
+    scene = generate_scene(1280, np.random.default_rng(0), tries=40)[0][:256]
+    given = {"imgsz": [256, 1280], "tile": 0, "conf": 0.5}
+    half = YOLO(model.export(quantize=16, imgsz=given["imgsz"]))(scene, **given)[0].obb.xywhr
+    assert (half[half[:, 0] > 1024, 0] % 1 > 0).any()  # half precision has whole pixels only there
+
+
+def test_openvino(model, images):
+    assert_same_boxes(model(images), YOLO(model.export(format="openvino"))(images))
+
+
+def test_the_self_check_notices_a_wrong_export(model, capsys):
+    def spoil(exporter):
+        exporter.model.model[-1].box_out[0].bias.data += 0.1
+        exporter.model.model[-1].box_out[1].bias.data += 0.1
+
+    model.export()
+    assert model.exporter.difference.pixels < 0.01
+    assert "WARNING" not in capsys.readouterr().out
+    model.add_callback("on_export_start", spoil)
+    model.export()
+    assert "should agree within 0.1 px" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [({"quantize": 8}, "needs data="), ({"format": "onx"}, "Did you mean 'onnx'"), ({"nms": False}, "end2end: true")],
+)
+def test_refusals(model, given, message):
+    with pytest.raises(InputError, match=message):
+        model.export(**given)
+
+
+def test_the_nms_free_branch_trains_and_exports(few_scenes):
+    model = YOLO(put("free.yaml", yaml.safe_dump(load_definition("jcpb-n.yaml") | {"end2end": True})))
+    started = {}
+    model.add_callback(
+        "on_train_start", lambda t: started.update(bias=t.model.model[-1].one2one.box_out[0].bias.clone())
+    )
+    model.train(data=few_scenes, nms=False, **QUICK)
+    assert (model.model.model[-1].one2one.box_out[0].bias != started["bias"]).any()
+    image, given = few_scenes.parent / "images/val/0000.jpg", {"conf": 1e-6}
+    free = model(image, nms=False, **given)[0].obb
+    assert len(free) == 8 * 8 + 4 * 4 + 2 * 2 > len(model(image, **given)[0])
+    assert YOLO(model.export(nms=False))(image, **given)[0].obb.conf == pytest.approx(free.conf.numpy(), rel=1e-3)
+
+
+def test_onnx_predicts_tiles_and_tracks_without_torch(exported, scenes):
+    put("scene.png", generate_scene(400, np.random.default_rng(0), tries=30)[0])
+    code = f"""
+import sys
+sys.modules.update(dict.fromkeys(["torch", "ultralytics", "matplotlib", "onnx", "jinja2", "lxml", "albumentations"]))
+from jcpb_yolo import YOLO
+from jcpb_yolo.cli import main
+(result,) = YOLO({exported!r}).track("scene.png")
+assert len(result.obb.id.cpu().numpy()) == len(result.summary()) > 5 and result.plot().shape == (400, 400, 3)
+sys.exit(main(["predict", "model=" + {exported!r}, "source=scene.png", "save_csv", "save_crop"]))
+"""
+    result = python("-c", code)
+    assert result.returncode == 0, result.stderr
+    assert "CPUExecutionProvider" in result.stdout
+
+
+def test_onnx_results_match_the_engines(model, exported, images):
+    (ours,), (engine,) = YOLO(exported)(images / "0000.jpg"), model(images / "0000.jpg")
+    for name in ("xywhr", "conf", "cls", "xyxy"):
+        assert np.allclose(getattr(ours.obb, name), getattr(engine.obb, name), atol=0.01)
+    assert np.allclose(np.sort(ours.obb.xyxyxyxyn, 1), np.sort(engine.obb.xyxyxyxyn, 1), atol=1e-3)
+    assert [row.keys() for row in ours.summary()] == [row.keys() for row in engine.summary()]
+    assert [int(box.cls.item()) for box in ours.obb] == engine.obb.cls.tolist()
+
+
+def test_onnx_defaults_are_the_engines():
+    from ultralytics.utils import DEFAULT_CFG_DICT
+
+    assert ENGINE_DEFAULTS.items() <= DEFAULT_CFG_DICT.items()
+
+
+def test_providers_go_from_tensorrt_to_the_cpu():
+    everything = ["CPUExecutionProvider", "CUDAExecutionProvider", "TensorrtExecutionProvider"]
+    assert choose_providers("cuda:1", everything)[:2] == [(name, {"device_id": 1}) for name in everything[:0:-1]]
+    assert choose_providers("cpu", everything) == choose_providers(None, everything[:1]) == everything[:1]
+    with pytest.raises(InputError, match="onnxruntime-gpu"):
+        choose_providers(0, everything[:1])
+
+
+def test_benchmark_writes_a_row_per_format(trained, scenes):
+    assert main(["benchmark", f"model={trained}", f"data={scenes}", "format=[pytorch,onnx]"]) == 0
+    header, torch_row, onnx_row = (
+        line.split(",") for line in Path("runs/obb/benchmark/benchmark.csv").read_text().split()
+    )
+    assert header[-4:] == ["read", "preprocess", "network", "postprocess"]
+    assert float(onnx_row[4]) == pytest.approx(float(torch_row[4]), abs=2e-3)

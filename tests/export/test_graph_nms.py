@@ -1,0 +1,79 @@
+import json
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+from jcpb_yolo.export.graph_nms import GraphNms, append_nms
+from jcpb_yolo.geometry import canonical, rotated_nms
+from tests.helpers import CASES, random_boxes
+
+
+def nms_session(**changes):
+    """The NMS graph behind a network that passes its input through."""
+    shape = ["batch", 7, "anchors"]
+    ends = [[onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)] for name in ("in", "out")]
+    graph = onnx.helper.make_graph([onnx.helper.make_node("Identity", ["in"], ["out"])], "g", *ends)
+    model = onnx.helper.make_model(graph, ir_version=10, opset_imports=[onnx.helper.make_opsetid("", 18)])
+    settings = {"conf": 0.25, "iou": 0.3, "max_det": 3000, "agnostic": False, "candidates": 10000, "depth": 32}
+    session = onnxruntime.InferenceSession(append_nms(model, GraphNms(**settings | changes)).SerializeToString())
+    return lambda *images: session.run(None, {"in": np.stack(images)})[0]
+
+
+@pytest.fixture(scope="module")
+def nms():
+    return nms_session()
+
+
+def raw(boxes, scores, classes=0):
+    boxes, scores = np.array(boxes), np.array(scores)
+    return np.column_stack([boxes[:, :4], scores * (classes == 0), scores * (classes == 1), boxes[:, 4]]).T.astype("f4")
+
+
+def expected_rows(boxes, scores, classes, conf=0.25):
+    kept = [i for i in rotated_nms(boxes, scores, 0.3, classes) if scores[i] > conf]
+    fixed = canonical(boxes[kept])
+    return np.column_stack([fixed[:, :4], scores[kept], classes[kept], fixed[:, 4]])
+
+
+@pytest.mark.parametrize("case", json.loads((CASES / "nms.json").read_text()), ids=lambda case: case["case"])
+def test_known_cases(case):
+    (rows,) = nms_session(iou=case["iou"], conf=0.01)(raw(case["boxes"], case["scores"]))
+    assert rows[rows[:, 4] > 0, 4] == pytest.approx(np.array(case["scores"])[case["keep"]])
+
+
+def test_a_batch_equals_the_cpu_nms_and_is_padded_with_zeros(nms):
+    rng = np.random.default_rng(0)
+    scenes = [
+        (random_boxes(700, side, side), rng.random(700) * top, rng.integers(2, size=700))
+        for side, top in ((150, 1), (600, 0.4), (99, 0.2))
+    ]
+    for rows, scene in zip(nms(*(raw(*scene) for scene in scenes)), scenes, strict=True):
+        expected = expected_rows(*scene)
+        assert rows.shape == (3000, 7)
+        assert np.allclose(rows[: len(expected)], expected, atol=1e-3)
+        assert not rows[len(expected) :].any()
+
+
+def test_500_objects_with_ten_candidates_each_all_come_out(nms):
+    rng = np.random.default_rng(0)
+    objects = np.array([[20 + 40 * x, 10 + 16 * y, 30, 10, 0.1] for x in range(20) for y in range(25)])
+    boxes = np.repeat(objects, 10, 0) + rng.normal(0, [1, 0.5, 1, 0.3, 0.02], (5000, 5))
+    scores = np.repeat(rng.uniform(0.3, 0.9, 500), 10) + rng.uniform(0, 0.05, 5000)
+    assert (nms(raw(boxes, scores))[0, :, 4] > 0).sum() == 500
+
+
+def test_an_empty_scene(nms):
+    assert not nms(np.zeros((7, 50), np.float32)).any()
+
+
+def test_past_the_candidate_limit_the_weakest_go():
+    boxes, scores = [[50 * i, 0, 20, 10, 0] for i in range(100)], np.linspace(0.3, 0.99, 100)
+    (rows,) = nms_session(candidates=20, max_det=50)(raw(boxes, scores))
+    assert rows[:21, 4] == pytest.approx([*scores[:-21:-1], 0])
+
+
+def test_depth_is_the_length_of_the_chains_that_resolve():
+    chain = raw([[0, 4 * i, 60, 10, 0] for i in range(12)], np.linspace(0.9, 0.5, 12))
+    assert [(nms_session(depth=depth)(chain)[0, :, 4] > 0).sum() for depth in (1, 11)] == [1, 6]
