@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from functools import lru_cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeVar
@@ -34,6 +35,7 @@ def from_mapping(kind: type[T], values: Any, prefix: str = "") -> T:
     return kind(**values)
 
 
+@lru_cache(maxsize=4096)
 def name_key(name: str) -> str:
     """Class names are the same if they differ only in case or separators: `small-vehicle`, `Small Vehicle`."""
     return re.sub(r'[\s_,;|"-]+', " ", unicodedata.normalize("NFC", name)).strip().casefold()

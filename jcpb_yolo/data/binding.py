@@ -76,7 +76,7 @@ def _in_pixels(annotation: Annotation, image: Path, size: Size) -> list[np.ndarr
 
 
 def _quadrilateral(outline: np.ndarray) -> np.ndarray:
-    if (outline[0] == outline[-1]).all():
+    if len(outline) == 5 and (outline[0] == outline[-1]).all():
         outline = outline[:-1]  # a closed ring
     if len(outline) == 4:
         return outline

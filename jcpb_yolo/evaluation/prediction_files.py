@@ -78,8 +78,8 @@ def _task1_batches(files: list[Path], names: list[str], report: Report) -> list[
 
 def _task1_table(file: Path, report: Report) -> tuple[list[str], np.ndarray]:
     """Image names, and (N, 9) score and corners."""
-    lines = read_text(file).strip().splitlines()
-    if not lines:
+    lines = read_text(file).splitlines()
+    if not any(map(str.strip, lines)):
         return [], np.empty((0, 9))
     try:  # the usual, machine-written file, ten times as fast
         table = np.loadtxt(lines, [("image", object), ("values", float, 9)], ndmin=1)

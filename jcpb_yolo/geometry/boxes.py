@@ -57,13 +57,14 @@ def fit_boxes(points: np.ndarray) -> np.ndarray:
     # The smallest box lies along an edge of the hull, and every such edge joins two of the points.
     edges = points[:, second] - points[:, first]
     angles = np.arctan2(edges[..., 1], edges[..., 0])
-    cos, sin = np.cos(angles)[..., None], np.sin(angles)[..., None]
-    x, y = points[:, None, :, 0], points[:, None, :, 1]
+    cos, sin = np.cos(angles), np.sin(angles)
+    x, y = np.ascontiguousarray(points.T)[..., None]  # NumPy reduces a leading axis far faster than a short last one
     along, across = x * cos + y * sin, y * cos - x * sin
-    w, h = np.ptp(along, axis=-1), np.ptp(across, axis=-1)
+    start_u, start_v = along.min(0), across.min(0)
+    w, h = along.max(0) - start_u, across.max(0) - start_v
     best = np.arange(len(points)), (w * h).argmin(axis=1)
-    u, v = along[best].min(-1) + w[best] / 2, across[best].min(-1) + h[best] / 2
-    cos, sin = cos[best][:, 0], sin[best][:, 0]
+    u, v = start_u[best] + w[best] / 2, start_v[best] + h[best] / 2
+    cos, sin = cos[best], sin[best]
     return canonical(np.stack([u * cos - v * sin, u * sin + v * cos, w[best], h[best], angles[best]], -1))
 
 

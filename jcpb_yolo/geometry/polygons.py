@@ -12,8 +12,8 @@ _MOST_VERTICES = 64  # a clip at most doubles them, and a quadrilateral is clipp
 
 def polygon_area(polygons: np.ndarray) -> np.ndarray:
     """Areas (...) of simple polygons (..., K, 2)."""
-    x, y = np.moveaxis(polygons - polygons[..., :1, :], -1, 0)
-    return np.abs((x * np.roll(y, -1, -1) - y * np.roll(x, -1, -1)).sum(-1)) / 2
+    x, y = np.moveaxis(polygons[..., 1:, :] - polygons[..., :1, :], -1, 0)
+    return np.abs((x[..., :-1] * y[..., 1:] - y[..., :-1] * x[..., 1:]).sum(-1)) / 2
 
 
 def intersection_polygon(a: Array, b: Array) -> Array:

@@ -85,7 +85,7 @@ class OrientedBoxes:
 
     @property
     def xyxyxyxy(self) -> Values:
-        return box_corners(self.xywhr).view(Values)
+        return box_corners(self.xywhr)[:, [2, 1, 0, 3]].view(Values)  # in the engine's order
 
     @property
     def xyxyxyxyn(self) -> np.ndarray:

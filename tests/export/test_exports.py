@@ -135,9 +135,8 @@ sys.exit(main(["predict", "model=" + {exported!r}, "source=scene.png", "save_csv
 
 def test_onnx_results_match_the_engines(model, exported, images):
     (ours,), (engine,) = YOLO(exported)(images / "0000.jpg"), model(images / "0000.jpg")
-    for name in ("xywhr", "conf", "cls", "xyxy"):
+    for name in ("xywhr", "conf", "cls", "xyxy", "xyxyxyxy", "xyxyxyxyn"):
         assert np.allclose(getattr(ours.obb, name), getattr(engine.obb, name), atol=0.01)
-    assert np.allclose(np.sort(ours.obb.xyxyxyxyn, 1), np.sort(engine.obb.xyxyxyxyn, 1), atol=1e-3)
     assert [row.keys() for row in ours.summary()] == [row.keys() for row in engine.summary()]
     assert [int(box.cls.item()) for box in ours.obb] == engine.obb.cls.tolist()
 

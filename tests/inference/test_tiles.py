@@ -40,7 +40,7 @@ def test_test_time_views_all_map_back_to_the_same_boxes(input_size, given):
     network, boxes = BrightBoxFinder(), np.array([[90, 70, 110, 40, 0.5], [270, 150, 90, 50, -1.0]])
     network.input_size, network.any_size = input_size, input_size is None
     assert_found_once_and_whole(run_finder(painted((380, 230), boxes), network=network, **given)[0], boxes)
-    assert len(network.batches) >= 3
+    assert sum(shape[0] for shape in network.batches) >= 3
     assert input_size is None or {shape[1:3] for shape in network.batches} == {tuple(input_size)}
 
 

@@ -24,13 +24,13 @@ class Row(NamedTuple):
 def read_rows(path: Path) -> list[Row]:
     """The data rows, without comments, blank rows, DOTA's metadata, or a title and column names above the data."""
     rows: list[Row] = []
-    title = None
+    title, name = None, str(path)
     for number, line in enumerate(read_text(path).splitlines(), 1):
-        line, where = _COMMENT.sub("", line).strip("\ufeff\x1a \t"), f"{path}:{number}"
+        line, where = (_COMMENT.sub("", line) if "#" in line else line).strip("\ufeff\x1a \t"), f"{name}:{number}"
         fields = [] if _METADATA.match(line) else _split(line, where)
         if not fields:
             continue
-        corners = [field.lower() for field in fields if field.lower() in _CORNER_COLUMNS]
+        corners = [word for word in map(str.lower, fields) if word in _CORNER_COLUMNS] if "x1" in line.lower() else []
         if len(corners) == len(_CORNER_COLUMNS):
             if corners != _CORNER_COLUMNS:
                 raise InputError(f"{where}: the columns are {' '.join(corners)}; expected {' '.join(_CORNER_COLUMNS)}")

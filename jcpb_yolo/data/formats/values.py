@@ -10,6 +10,8 @@ from jcpb_yolo.data.labels import Report
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.geometry import box_corners
 
+_DIFFICULTY = {"": 0, "none": 0, "unspecified": 0, "false": 0, "true": 1}
+_DIFFICULTY |= {text: level for level in (0, 1, 2) for text in (f"{level}", f"{level}.0")}
 _LARGEST = 1e9  # no pixel or map coordinate comes near
 
 
@@ -56,6 +58,12 @@ def points(values: Sequence[Any]) -> np.ndarray:
     """x1, y1, x2, y2... as (K, 2)."""
     if not isinstance(values, list | tuple) or len(values) % 2:
         raise InputError("coordinates must be a list of x, y pairs")
+    try:  # all at once, which is several times as fast; one by one only to name a bad value
+        numbers = list(map(float, values))
+        if "_" not in "".join(values) and sum(map(abs, numbers)) < _LARGEST:
+            return np.array(numbers).reshape(-1, 2)
+    except (TypeError, ValueError, OverflowError):
+        pass
     return np.array([number(value) for value in values]).reshape(-1, 2)
 
 
@@ -79,19 +87,6 @@ def rectangle(x0: float, y0: float, x1: float, y1: float, angle: float = 0.0) ->
 
 def difficulty(value: Any) -> int:
     word = str(value).strip().lower()
-    levels = {
-        "": 0,
-        "none": 0,
-        "unspecified": 0,
-        "false": 0,
-        "true": 1,
-        "0": 0,
-        "1": 1,
-        "2": 2,
-        "0.0": 0,
-        "1.0": 1,
-        "2.0": 2,
-    }
-    if word not in levels:
+    if word not in _DIFFICULTY:
         raise InputError(f"difficult is {value!r}; expected 0, 1 or 2")
-    return levels[word]
+    return _DIFFICULTY[word]
