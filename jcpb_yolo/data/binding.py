@@ -29,7 +29,7 @@ def discover_names(annotations: Iterable[Annotation]) -> list[str]:
             else:
                 used[name_key(category)] = min(category, used.get(name_key(category), category))
     names = [*listed.values(), *(used[key] for key in sorted(used.keys() - listed.keys()))]
-    return names or [str(index) for index in range(min(highest + 1, _MOST_UNNAMED_CLASSES))]
+    return [name.strip() for name in names] or [str(index) for index in range(min(highest + 1, _MOST_UNNAMED_CLASSES))]
 
 
 def bind(image: Path, annotation: Annotation | None, names: list[str], report: Report) -> Sample:

@@ -128,7 +128,7 @@ def _read_annotations(description: Description, layout: Layout, report: Report) 
     annotations: dict[Path, Annotation] = {}
     files: dict[Path, Path] = {}
     for file in layout.label_files:
-        namesakes = index.find(file.stem, file)
+        namesakes = index.namesakes(file)
         if namesakes and wanted.isdisjoint(namesakes):
             continue
         if not namesakes and file.suffix.lower() == ".txt":

@@ -103,6 +103,16 @@ class ImageIndex:
         best = max(map(closeness, found))
         return [image for image in found if closeness(image) == best]
 
+    def namesakes(self, label_file: Path) -> list[Path]:
+        """The images named like `label_file`, leaving out any that lies in another split's folder."""
+
+        def is_apart(image: Path) -> bool:
+            own, other = set(label_file.parents) - set(image.parents), set(image.parents) - set(label_file.parents)
+            own_splits, other_splits = (_split_words(folder.name for folder in side) for side in (own, other))
+            return bool(own_splits and other_splits and own_splits.isdisjoint(other_splits))
+
+        return [image for image in self.find(label_file.stem, label_file) if not is_apart(image)]
+
     def rasters_under(self, layer_file: Path) -> list[Path]:
         """The rasters that a map layer not named for one of them covers: those of its split, or else all."""
         rasters = [image for image in self._images if image.suffix.lower() in RASTER_SUFFIXES]

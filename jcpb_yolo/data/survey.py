@@ -14,15 +14,19 @@ _SMALLEST_SIDE = 12  # px; if shrinking takes typical objects below this, a stri
 _SURVEYED_IMAGES, _VALUES_PER_IMAGE = 32, 100_000
 
 
-def survey(samples: list[Sample], imgsz: int, tile: int | None, scaling: Scaling) -> InputProfile:
-    """The profile to train with and store. `tile` and `scaling` hold what the user set."""
+def survey(
+    samples: list[Sample], imgsz: int, tile: int | None, scaling: Scaling, per_scene: bool = False
+) -> InputProfile:
+    """The profile to train with and store. `tile`, `scaling` and `per_scene` stretching are what the user set."""
     if tile is None:
         standard = max(imgsz, STANDARD_TILE)
         large = [sample for sample in samples if max(sample.size) > MOST_SHRINK * standard and len(sample.boxes)]
         shrunk_sides = [sample.boxes[:, 3] * imgsz / max(sample.size) for sample in large]
         tile = standard if large and np.median(np.concatenate(shrunk_sides)) < _SMALLEST_SIDE else 0
     source_size = int(tile) or round(np.median([max(sample.size) for sample in samples]))
-    return InputProfile(source_size, bool(tile), scaling if scaling.stretch else _measured(samples, scaling))
+    return InputProfile(
+        source_size, bool(tile), scaling if scaling.stretch or per_scene else _measured(samples, scaling)
+    )
 
 
 def _measured(samples: list[Sample], scaling: Scaling) -> Scaling:

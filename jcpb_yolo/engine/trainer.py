@@ -14,7 +14,7 @@ from ultralytics.utils.plotting import plot_images, plot_labels
 from ultralytics.utils.torch_utils import parse_device, unwrap_model
 
 from jcpb_yolo.arguments import Arguments
-from jcpb_yolo.config import InputProfile
+from jcpb_yolo.config import InputProfile, Scaling
 from jcpb_yolo.data.augment import Augmentation, TrainingViews
 from jcpb_yolo.data.photometric import build_transforms
 from jcpb_yolo.data.subsets import dataset_of, select
@@ -101,8 +101,9 @@ class Trainer(Isolated, OBBTrainer):
     def _build_train_pipeline(self) -> None:
         settings = self.arguments.settings
         if not self.resumed:
-            scaling = settings.scaling(InputProfile().scaling)
-            profile = survey(self.train_samples, self.args.imgsz, settings.tile, scaling)
+            bands = getattr(self.weights, "profile", InputProfile()).scaling.bands  # the ones its weights learned
+            scaling, per_scene = settings.scaling(Scaling(bands)), settings.stretch == "scene"
+            profile = survey(self.train_samples, self.args.imgsz, settings.tile, scaling, per_scene)
             unwrap_model(self.model).profile = replace(profile, dataset=self.fingerprint, seed=self.args.seed)
         self.profile = unwrap_model(self.model).profile
         if self.profile.tiled:

@@ -91,6 +91,9 @@ def test_ucas_takes_the_class_from_the_folder():
     dataset = load_dataset("set")
     assert [dataset.names[sample.classes[0]] for sample in dataset.split("train")] == ["car", "plane"]
     assert true_iou(dataset.split("train")[1].boxes[0], BOX) > 0.999
+    put("set/CAR/P0001.txt", " ".join(map(str, [10, 10, 30, 10, 30, 20, 10, 20, 0, 300, 200, 20, 10])))
+    with pytest.raises(InputError, match="far apart"):
+        load_dataset("set")
 
 
 @pytest.mark.parametrize(("name", "crs"), [("scene", None), ("survey", None), ("scene", "urn:ogc:def:crs:EPSG::3857")])

@@ -88,6 +88,14 @@ def test_orphans_and_unlabelled_images_are_reported():
     assert "1 train images have no label file" in warnings
 
 
+def test_a_stray_label_never_lands_on_another_splits_image():
+    for name in ("train/a", "train/b", "val/c"):
+        put(f"set/images/{name}.jpg")
+    for name in ("val/a", "train/b", "val/c"):
+        put(f"set/labels/{name}.txt", row(name[-1]))
+    assert classes_by_split("set") == {"train": ["b"], "val": ["c"]}
+
+
 def test_a_missing_val_split_is_held_out_by_seed(capsys):
     for index in range(10):
         put(f"set/{index}.jpg")

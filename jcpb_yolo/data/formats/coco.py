@@ -19,7 +19,7 @@ def read(root: Node, report: Report) -> list[Annotation]:
         table: dict[str, Any] = {}
 
         def add(node: Node) -> None:
-            if (identifier := str(node.need("id", int | str))) in table:
+            if (identifier := _identifier(node, "id")) in table:
                 raise InputError(f"the id {identifier} is used twice")
             table[identifier] = read_one(node)
 
@@ -36,7 +36,7 @@ def read(root: Node, report: Report) -> list[Annotation]:
     )
 
     def read_object(node: Node) -> None:
-        image, category = (str(node.need(key, int | str)) for key in ("image_id", "category_id"))
+        image, category = (_identifier(node, key) for key in ("image_id", "category_id"))
         if image not in images or category not in categories:
             raise InputError(f"{f'category_id {category}' if image in images else f'image_id {image}'} is not listed")
         difficult = max(difficulty(node.get(key)) for key in ("iscrowd", "ignore", "difficult"))
@@ -44,6 +44,11 @@ def read(root: Node, report: Report) -> list[Annotation]:
 
     collect(root.items("annotations"), read_object, report)
     return list(images.values())
+
+
+def _identifier(node: Node, key: str) -> str:
+    value = node.need(key, int | float | str)
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
 
 def _outline(node: Node) -> np.ndarray:

@@ -8,12 +8,14 @@ from jcpb_yolo.data.labels import Shape
 from jcpb_yolo.errors import InputError
 
 _COLUMNS = 13
+_SLACK = 10  # px
 _CLASS_OF_FOLDER = {"car": "car", "plane": "plane", "airplane": "plane"}
 
 
 def recognises(fields: list[str]) -> bool:
     values = fields if is_number(fields[0]) else fields[1:]
     # A YOLO polygon of six points has as many columns, but no value in pixels.
+    values = values[:_COLUMNS]
     return len(values) == _COLUMNS and all(map(is_number, values)) and max(map(float, values[1:])) > 3
 
 
@@ -24,4 +26,7 @@ def read_row(row: Row, path: Path) -> Shape:
         raise InputError(f"found {len(row.fields)} columns; expected UCAS-AOD's {_COLUMNS}")
     folders = (_CLASS_OF_FOLDER.get(part.lower()) for part in reversed(path.parts[-3:-1]))
     category = row.fields[0] if has_name else next(filter(None, folders), None)
-    return Shape(points(values[:8]), category or 0, 0, row.where)
+    corners, (start, size) = points(values[:8]), points(values[9:])
+    if (abs(corners.mean(0) - start - size / 2) > abs(size) + _SLACK).any():
+        raise InputError("the corners and the upright box are far apart; expected x1 y1 ... x4 y4 angle x y w h")
+    return Shape(corners, category or 0, 0, row.where)
