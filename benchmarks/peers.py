@@ -84,7 +84,8 @@ def val(ours, stock, data, imgsz, tile):
     tiles = split(data, "tiles", int(tile), 0.2, to="yolo")
     tiles.write_text(tiles.read_text() + "val: images/train\n")
     options = {"data": tiles, "imgsz": int(imgsz), "conf": 0.01, "plots": False, "project": Path.cwd(), **THRESHOLDS}
-    runs = (lambda m=m: seconds(lambda: m.val(**options)) for m in (YOLO(ours), as_stock(stock)))
+    sides = (YOLO(ours), {"tile": int(tile)}), (as_stock(stock), {})
+    runs = (lambda m=m, own=own: seconds(lambda: m.val(**options, **own)) for m, own in sides)
     compare(f"val on {tile} px tiles at {imgsz} px", *runs)
 
 
@@ -145,13 +146,13 @@ def crowd(objects=None):
 def video(ours, file, imgsz):
     """Wall time against the same batches through the bare network, since overlapped work slows the network too."""
     model = YOLO(ours)
-    model.predict(cv2.VideoCapture(file).read()[1], imgsz=int(imgsz))
+    model.predict(cv2.VideoCapture(file).read()[1], imgsz=int(imgsz), tile=0)
     network, shapes = model.predictor.model, []
     hook = network.module.register_forward_pre_hook(lambda _, inputs: shapes.append(inputs[0].shape))
     walls = {}
     for save in (False, True):
         shapes.clear()
-        results = model.predict(file, imgsz=int(imgsz), stream=True, save=save, save_csv=True)
+        results = model.predict(file, imgsz=int(imgsz), tile=0, stream=True, save=save, save_csv=True)
         walls[save] = seconds(lambda results=results: deque(results, maxlen=0))
     hook.remove()
     import torch

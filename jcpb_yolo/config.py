@@ -89,6 +89,7 @@ class InputProfile:
     source_size: int = 0  # source pixels that a typical network input spanned; 0 if unknown
     tiled: bool = False  # it was trained on tiles of exactly that size
     scaling: Scaling = field(default_factory=Scaling)
+    input_size: int = 0  # the `imgsz` that they were scaled to
     dataset: str = ""  # its fingerprint, and the seed that chose any images held out for val
     seed: int = 0
 

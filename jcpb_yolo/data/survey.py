@@ -24,9 +24,8 @@ def survey(
         shrunk_sides = [sample.boxes[:, 3] * imgsz / max(sample.size) for sample in large]
         tile = standard if large and np.median(np.concatenate(shrunk_sides)) < _SMALLEST_SIDE else 0
     source_size = int(tile) or round(np.median([max(sample.size) for sample in samples]))
-    return InputProfile(
-        source_size, bool(tile), scaling if scaling.stretch or per_scene else _measured(samples, scaling)
-    )
+    scaling = scaling if scaling.stretch or per_scene else _measured(samples, scaling)
+    return InputProfile(source_size, bool(tile), scaling, imgsz)
 
 
 def _measured(samples: list[Sample], scaling: Scaling) -> Scaling:

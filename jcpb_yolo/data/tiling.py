@@ -26,7 +26,8 @@ def choose_tile(size: Size, requested: int | None, profile: InputProfile, imgsz:
     """The tile side for a scene, or 0 to take it whole. Tiles show objects at the size that the model learned."""
     if requested is not None:
         return int(requested)
-    if profile.tiled:
-        return profile.source_size
-    usual = max(profile.source_size or STANDARD_TILE, imgsz)
-    return usual if max(size) > MOST_SHRINK * usual else 0
+    if profile.source_size:
+        tile = round(profile.source_size * imgsz / (profile.input_size or imgsz))
+    else:
+        tile = max(STANDARD_TILE, imgsz)
+    return tile if profile.tiled or max(size) > MOST_SHRINK * tile else 0

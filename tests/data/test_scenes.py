@@ -87,8 +87,9 @@ def test_standard_tiles():
 
 
 def test_tiling_starts_where_shrinking_would_lose_objects():
-    trained_on_640 = InputProfile(source_size=640)
+    trained_on_640 = InputProfile(source_size=640, input_size=320)
     assert [choose_tile((side, 500), None, trained_on_640, 320) for side in (1200, 12000)] == [0, 640]
+    assert choose_tile((12000, 500), None, trained_on_640, 960) == 1920  # a larger input, at the same scale
     assert choose_tile((12000, 500), 0, trained_on_640, 320) == 0
     small, large = ([sample_of([[99, 99, w, w / 2, 0]], size=(6000, 4000), image="a.jpg")] for w in (30, 900))
     assert [survey(samples, 640, None, Scaling()).tiled for samples in (small, large)] == [True, False]

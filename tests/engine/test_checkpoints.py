@@ -7,7 +7,7 @@ import torch
 import ultralytics
 
 from jcpb_yolo import YOLO, InputError
-from tests.helpers import QUICK, put
+from tests.helpers import CASES, QUICK, put
 from tests.inference.test_outputs import full_disk
 
 
@@ -77,3 +77,10 @@ def test_stock_weights_fine_tune_into_a_checkpoint_of_ours(stock_weights, few_sc
     model = YOLO(stock_weights)
     model.train(data=few_scenes, **QUICK)
     assert torch.load(model.ckpt_path, weights_only=True)["definition"]["head"][-1][2] == "OBB26"
+
+
+def test_a_stored_format_1_checkpoint_gives_its_stored_predictions():
+    model = YOLO(CASES / "format-1.pt")
+    (result,) = model(CASES / "rasters/11bit-in-uint16.tif", conf=0, max_det=5)
+    assert model.names == {0: "no", 1: "010", 2: "1.10", 3: "aéronef", 4: "=1+1"}
+    assert result.obb.data.numpy() == pytest.approx(np.loadtxt(CASES / "format-1.txt"), abs=1e-3)
