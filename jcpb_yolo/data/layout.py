@@ -17,7 +17,7 @@ from jcpb_yolo.files import read_text
 
 _IMAGE_FOLDER = re.compile(r"(all|jpe?g|png)?_?(images?|imgs?)([-_ ].*)?", re.IGNORECASE)
 _LABEL_FOLDER = re.compile(r"(labels?|labeltxt|annotations?|annfiles|xmls?|oriented bounding boxes)([-_ .].*)?", re.I)
-_UPRIGHT_LABEL_FOLDER = re.compile(r"horizontal bounding boxes|.*[-_]hbb|hbb", re.IGNORECASE)
+_UPRIGHT_LABEL_FOLDER = re.compile(r"horizontal bounding boxes|(.*[-_])?(hbb|reclabeltxt)", re.IGNORECASE)
 _NOT_LABELS = re.compile(r"(readme|licen[cs]e|notes|(predefined_)?classes|labels|sysdata|metadata)(\..*)?|.*\.aux\.xml")
 _SPLIT_WORDS = {"train": "train", "training": "train", "trainval": "train", "test": "test", "testing": "test"}
 _SPLIT_WORDS |= {"val": "val", "valid": "val", "validation": "val"}
@@ -33,7 +33,7 @@ class Layout:
 
 
 def walk(folder: Path) -> Iterator[Path]:
-    """Every file below `folder` in name order, through links, without hidden ones."""
+    """Every file below `folder` in name order, through links, without hidden ones or our own results in runs/obb."""
     seen = set()
 
     def fail(error: OSError) -> None:
@@ -42,6 +42,7 @@ def walk(folder: Path) -> Iterator[Path]:
     for current, folders, files in os.walk(folder, onerror=fail, followlinks=True):
         seen.add(os.path.realpath(current))
         visible = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        visible = [name for name in visible if (os.path.basename(current), name) != ("runs", "obb")]
         folders[:] = [name for name in visible if os.path.realpath(Path(current, name)) not in seen]
         yield from (Path(current, name) for name in sorted(files) if not name.startswith("."))
 
@@ -132,10 +133,11 @@ def _is_image(file: Path) -> bool:
 def _is_label_file(file: Path, description: Description) -> bool:
     if file.suffix.lower() not in LABEL_SUFFIXES or _is_split_list(file):
         return False
+    if _UPRIGHT_LABEL_FOLDER.fullmatch(file.parent.name) and file.parent.name not in description.labels:
+        return False
     if description.labels:
         return any(f"/{name.strip('/')}/".lower() in f"{file.as_posix()}/".lower() for name in description.labels)
-    is_other_text = _NOT_LABELS.fullmatch(file.name.lower()) and file.suffix.lower() not in {".json", ".geojson"}
-    return not is_other_text and not _UPRIGHT_LABEL_FOLDER.fullmatch(file.parent.name)
+    return file.suffix.lower() in {".json", ".geojson"} or not _NOT_LABELS.fullmatch(file.name.lower())
 
 
 def _is_split_list(file: Path) -> bool:
@@ -149,12 +151,11 @@ def _files_in(folders: set[Path]) -> list[Path]:
 
 def _scope(image_folder: Path, root: Path) -> Path:
     """The folder in which to look for the labels of `image_folder`."""
-    for folder in (image_folder, *image_folder.parents):
-        if _IMAGE_FOLDER.fullmatch(folder.name):
-            return folder.parent
-        if folder == root:
-            return root
-    return image_folder
+    is_inside = image_folder.is_relative_to(root)
+    chain = [folder for folder in (image_folder, *image_folder.parents) if not is_inside or folder.is_relative_to(root)]
+    if named := [folder for folder in chain if _IMAGE_FOLDER.fullmatch(folder.name)]:
+        return named[-1 if is_inside else 0].parent
+    return root if is_inside else image_folder
 
 
 def _place(folder: Path) -> tuple[str, ...]:

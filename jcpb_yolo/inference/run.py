@@ -49,10 +49,7 @@ class PredictRun:
         self.memory, self.failures = memory, list[str]()
         self.tracking = TrackerSettings.named(options.tracker) if options.mode == "track" else None
         self.persist, self.tracked_source = persist, ""
-        planned = arguments.planned_save_dir()
-        self.sources = find_sources(
-            options.source if source is None else source, (Path("runs", "obb"), planned.parent, planned)
-        )
+        self.sources = find_sources(options.source if source is None else source, arguments.planned_save_dir())
         self.output_keys = [key for key in OUTPUTS if getattr(options, key)]
         self.save_dir = self._save_dir(arguments) if self.output_keys else None
 

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
@@ -32,17 +33,17 @@ class Source:
     output: PurePath  # where its outputs go, below the run's folder and without a suffix
 
 
-def find_sources(source: Any, output_folders: tuple[Path, ...] = ()) -> list[Source]:
+def find_sources(source: Any, save_dir: Path | None = None) -> list[Source]:
     """Everything that `source` names. Outputs mirror the tree below the folder that the files share.
 
-    `output_folders` inside a searched folder are passed over: they hold earlier results.
+    Inside a searched folder, `save_dir` and its numbered siblings are passed over: they hold earlier results.
     """
     if source is None:
         raise InputError("source= is missing: give an image, folder, glob, video, camera index or array")
     items, bases = [], []
     for item in source if isinstance(source, list | tuple) else [source]:
         if isinstance(item, os.PathLike) or (isinstance(item, str) and not _is_stream(item)):
-            files, base = _files(Path(item).expanduser(), output_folders)
+            files, base = _files(Path(item).expanduser(), save_dir)
             items += files
             bases.append(base)
         else:
@@ -57,7 +58,7 @@ def _is_stream(text: str) -> bool:
     return (text.isdecimal() and not os.path.exists(text)) or text.partition("://")[0].lower() in _URL_SCHEMES
 
 
-def _files(path: Path, output_folders: tuple[Path, ...]) -> tuple[list[Path], Path]:
+def _files(path: Path, save_dir: Path | None) -> tuple[list[Path], Path]:
     """The media files that a file, list, folder or glob names, and the folder that they lie under."""
     absolute = Path(os.path.abspath(path))
     if path.is_file() and path.suffix.lower() == ".txt":
@@ -79,8 +80,13 @@ def _files(path: Path, output_folders: tuple[Path, ...]) -> tuple[list[Path], Pa
         files = list(dict.fromkeys(file for match in matches for file in (walk(match) if match.is_dir() else [match])))
     else:
         raise InputError(f"source={path}: no such file or folder")
-    passed_over = [folder for folder in map(Path.resolve, output_folders) if base.resolve() in folder.parents]
-    files = [file for file in files if not any(file.resolve().is_relative_to(folder) for folder in passed_over)]
+    if save_dir and base.resolve() in save_dir.resolve().parents:
+        below = base / save_dir.resolve().relative_to(base.resolve())
+        earlier = re.compile(re.escape(below.as_posix()) + r"(-\d+)?/")
+        others = [file for file in files if not earlier.match(file.as_posix())]
+        if len(others) < len(files):
+            LOGGER.warning(f"{len(files) - len(others)} files are left out, because results go to {save_dir}")
+        files = others
     if unread := [file for file in files if file.suffix.lower() in _UNREAD_PICTURES]:
         LOGGER.warning(f"{len(unread)} pictures of a type that is not read are left out, such as {unread[0]}")
     return [file for file in files if file.suffix.lower() in _MEDIA_SUFFIXES], base

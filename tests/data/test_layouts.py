@@ -62,6 +62,20 @@ def test_image_sets_choose_the_splits_and_masks_are_left_out():
     assert classes_by_split("set") == {"train": ["a"], "val": ["b"], "test": ["c"]}
 
 
+def test_our_own_results_inside_a_dataset_are_not_data():
+    for folder in ("set", "set/runs/obb/val"):
+        put(f"{folder}/a.jpg")
+        put(f"{folder}/a.txt", row("ship"))
+    assert classes_by_split("set") == {"train": ["ship"]}
+
+
+def test_dotas_upright_labels_and_nested_parts():
+    put("set/train/images/part1/images/a.png")
+    put("set/train/labelTxt-v1.5/DOTA-v1.5_train/a.txt", row("turned"))
+    put("set/train/labelTxt-v1.5/DOTA-v1.5_train_hbb/a.txt", row("upright"))
+    assert classes_by_split(put("set/d.yaml", "train: train/images\nlabels: labelTxt-v1.5")) == {"train": ["turned"]}
+
+
 def test_linked_folders_keep_their_labels():
     put("store/a.jpg")
     put("set/labels/a.txt", row("ship"))

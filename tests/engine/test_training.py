@@ -7,6 +7,10 @@ import torch
 import yaml
 
 from jcpb_yolo import YOLO, InputError
+from jcpb_yolo.config import InputProfile
+from jcpb_yolo.data.augment import Augmentation, TrainingViews
+from jcpb_yolo.data.dataset import load_dataset
+from jcpb_yolo.engine.batches import TrainingLoader
 from jcpb_yolo.engine.checkpoint import load_checkpoint
 from tests.helpers import CASES, QUICK, painted, put, snapshot
 
@@ -127,3 +131,14 @@ def test_wrong_arguments_are_refused_before_a_folder_is_made(few_scenes, given, 
     with pytest.raises(InputError, match=message):
         YOLO("jcpb-n.yaml").train(**{"data": few_scenes} | given)
     assert not Path("runs").exists()
+
+
+def test_loader_workers_give_the_same_batches(few_scenes):
+    samples = load_dataset(few_scenes).split("train")
+    views = TrainingViews(samples, 64, InputProfile(128), Augmentation(degrees=180, mosaic=1))
+    alone, shared = (TrainingLoader(views, 4, workers, False, False) for workers in (0, 2))
+    for epoch in (0, 1):
+        alone.sampler.epoch = shared.sampler.epoch = epoch
+        for first, second in zip(alone, shared, strict=True):
+            assert torch.equal(first["img"], second["img"])
+            assert torch.equal(first["bboxes"], second["bboxes"])

@@ -77,8 +77,9 @@ def test_fp16_does_not_round_coordinates(model):
     assert (half[half[:, 0] > 1024, 0] % 1 > 0).any()  # half precision has whole pixels only there
 
 
-def test_openvino(model, images):
-    assert_same_boxes(model(images), YOLO(model.export(format="openvino"))(images))
+@pytest.mark.parametrize("kind", ["openvino", "torchscript"])
+def test_other_formats(model, images, kind):
+    assert_same_boxes(model(images), YOLO(model.export(format=kind))(images))
 
 
 def test_the_self_check_notices_a_wrong_export(model, capsys):

@@ -86,9 +86,10 @@ def test_writing_among_the_inputs_is_refused(source, name):
     assert snapshot("data") == before
 
 
-def test_earlier_results_are_not_taken_for_sources():
-    put("a.jpg", IMAGE)
-    assert [len(run_finder(".", save=True)) for _ in range(2)] == [1, 1]
+@pytest.mark.parametrize("project", [None, "photos"])
+def test_earlier_results_are_not_taken_for_sources(project):
+    put("photos/a.jpg", IMAGE)
+    assert [len(run_finder(".", save=True, project=project)) for _ in range(3)] == [1, 1, 1]
 
 
 def test_calls_share_a_folder_until_a_name_repeats():
