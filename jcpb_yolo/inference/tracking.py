@@ -10,7 +10,7 @@ import numpy as np
 
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import read_yaml
-from jcpb_yolo.geometry import canonical, rotated_iou, transform_boxes
+from jcpb_yolo.geometry import canonical, rotated_iou
 
 _NEAR_SQUARE = 1.3  # below this w/h, a detector's choice of long edge is not to be trusted from frame to frame
 _LOW_SCORE_IOU = 0.5
@@ -93,11 +93,13 @@ class Tracker:
         return self._last_id
 
     def _move_tracks(self, motion: np.ndarray) -> None:
-        boxes = transform_boxes(np.reshape([track.box for track in self._tracks], (-1, 5)), motion)
-        for track, box in zip(self._tracks, boxes, strict=True):
+        # Not transform_boxes: rounding there can make a square's other side the long one, and turn it by 90°.
+        zoom, turn = math.hypot(*motion[:, 0]), math.atan2(motion[1, 0], motion[0, 0])
+        for track in self._tracks:
             track.velocity = motion[:, :2] @ track.velocity
-            box[:2] += track.velocity
-            track.box, track.missed = box, track.missed + 1
+            centre = motion @ (*track.box[:2], 1) + track.velocity
+            track.box = np.array([*centre, *track.box[2:4] * zoom, track.box[4] + turn])
+            track.missed += 1
 
     def _follow(self, track: _Track, box: np.ndarray) -> np.ndarray:
         """Update `track` from its detection, and return the box to report."""

@@ -36,8 +36,10 @@ def test_an_id_survives_a_gap_and_low_scores_but_a_flicker_gets_none():
 
 def test_near_squares_turn_smoothly_in_the_convention():
     rng = np.random.default_rng(0)
+    ground = cv2.GaussianBlur(rng.integers(0, 255, (120, 280, 3), np.uint8), None, 2)
+    panning = [ground[:, t : t + 160] for t in range(120)]
     frames = [[[100, 100, *rng.uniform(37, 43, 2), 0.03 * t]] for t in range(120)]
-    boxes = np.array([rows[0] for rows, _ in follow(frames)])
+    boxes = np.array([rows[0] for rows, _ in follow(frames, panning)])
     steps = (np.diff(boxes[:, 4]) + math.pi / 2) % math.pi - math.pi / 2
     assert np.allclose(steps, 0.03)
     assert (boxes[:, 2] >= boxes[:, 3]).all()
