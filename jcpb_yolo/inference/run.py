@@ -1,5 +1,7 @@
 """A predict or track run: sources in, predictions out, files written on the way."""
 
+import os
+import sys
 import tempfile
 import urllib.request
 from collections import Counter
@@ -26,6 +28,7 @@ from jcpb_yolo.runtime import LOGGER
 T = TypeVar("T")
 
 MODE_DEFAULTS = {mode: {"batch": 1, "save": False, "rect": True} for mode in ("predict", "track")}
+_NO_WINDOW = "show=True needs a screen and the opencv-python build with windows; use save=True"
 _RUN_WIDE_OUTPUTS = {"save_json", "save_csv", "save_dota"}
 
 
@@ -44,6 +47,8 @@ class PredictRun:
 
     def __init__(self, arguments: Arguments, network: Network, source: Any, memory: RunMemory, persist: bool) -> None:
         self.options = options = arguments.namespace()
+        if options.show and sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
+            raise InputError(_NO_WINDOW)  # OpenCV would abort the process
         self.detector, self.names = Detector.for_run(network, arguments), network.names
         self.scaling = arguments.settings.scaling(network.profile.scaling)
         self.memory, self.failures = memory, list[str]()
@@ -173,5 +178,5 @@ def _show(prediction: Prediction, options: Any) -> bool:
     try:
         cv2.imshow("jcpb", drawn(prediction, options))
     except cv2.error as error:
-        raise InputError("show=True needs a screen and the opencv-python build with windows; use save=True") from error
+        raise InputError(_NO_WINDOW) from error
     return cv2.waitKey(1 if prediction.frame else 300) & 0xFF != ord("q")

@@ -140,3 +140,10 @@ def test_a_camera_index_opens_that_camera(monkeypatch):
 def test_a_streams_password_stays_out_of_names():
     (source,) = find_sources("rtsp://admin:secret@127.0.0.1:554/live?token=secret")
     assert "secret" not in f"{source.name}{source.output}"
+
+
+def test_show_without_a_screen_is_refused(monkeypatch):
+    for name in ("DISPLAY", "WAYLAND_DISPLAY"):
+        monkeypatch.delenv(name, raising=False)
+    with pytest.raises(InputError, match="needs a screen"):
+        run_finder(IMAGE, show=True)
