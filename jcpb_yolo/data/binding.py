@@ -10,7 +10,7 @@ from jcpb_yolo.config import name_key
 from jcpb_yolo.data.labels import Annotation, Report, Sample
 from jcpb_yolo.data.scenes import Size, image_size
 from jcpb_yolo.errors import did_you_mean
-from jcpb_yolo.geometry import polygon_area
+from jcpb_yolo.geometry.polygons import corner_turns, polygon_area
 
 _MOST_UNNAMED_CLASSES = 1000
 
@@ -86,9 +86,7 @@ def _quadrilateral(outline: np.ndarray) -> np.ndarray:
 
 def _untwisted(corners: np.ndarray) -> np.ndarray:
     """Corners listed in a Z make a bow tie; put those in order around their centre."""
-    edges = np.roll(corners, -1, 1) - corners
-    following = np.roll(edges, -1, 1)
-    turns = edges[..., 0] * following[..., 1] - edges[..., 1] * following[..., 0]
+    turns = corner_turns(corners)
     twisted = ((turns > 0).sum(1) == 2) & ((turns < 0).sum(1) == 2)
     offsets = corners - corners.mean(1, keepdims=True)
     around = np.arctan2(offsets[..., 1], offsets[..., 0]).argsort(1)

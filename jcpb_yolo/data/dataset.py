@@ -1,6 +1,9 @@
 """Reading a whole dataset. Labels are read afresh each time, and nothing is written beside them."""
 
+import gc
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -71,6 +74,19 @@ def load_dataset(data: str | Path) -> Dataset:
     return dataset
 
 
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Labels are many small objects without cycles; scanning them again and again only slows the read."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_garbage_collection()
 def scan_dataset(data: str | Path) -> Dataset:
     """Everything that can be read of a dataset, with the rest in its report."""
     description, report = describe_data(data), Report()

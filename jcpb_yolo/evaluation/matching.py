@@ -24,7 +24,7 @@ class Detections(NamedTuple):
         return cls(box_corners(rows[:, :5].astype(np.float64)), rows[:, 5], rows[:, 6].astype(int))
 
     def take(self, chosen: np.ndarray) -> "Detections":
-        return Detections(*(column[chosen] for column in self))
+        return Detections(*(column.take(chosen, axis=0) for column in self))
 
 
 class Pairs(NamedTuple):
@@ -50,7 +50,7 @@ class ImageMatches:
         self.detections = detections = detections.take(np.argsort(-detections.scores, kind="stable"))
         i, j, shared = polygon_overlaps(detections.corners, sample.corners)
         union = polygon_area(detections.corners)[i] + polygon_area(sample.corners)[j] - shared
-        self.pairs = Pairs(i, j, shared / union).take(np.lexsort((j, i)))
+        self.pairs = Pairs(i, j, shared / union).take(np.argsort(i * len(sample.classes) + j, kind="stable"))
 
     @cached_property
     def same_class(self) -> np.ndarray:

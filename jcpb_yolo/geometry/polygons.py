@@ -16,6 +16,13 @@ def polygon_area(polygons: np.ndarray) -> np.ndarray:
     return np.abs((x[..., :-1] * y[..., 1:] - y[..., :-1] * x[..., 1:]).sum(-1)) / 2
 
 
+def corner_turns(polygons: np.ndarray) -> np.ndarray:
+    """How polygons (N, K, 2) turn at each corner (N, K): positive is clockwise on screen."""
+    edges = np.roll(polygons, -1, 1) - polygons
+    following = np.roll(edges, -1, 1)
+    return edges[..., 0] * following[..., 1] - edges[..., 1] * following[..., 0]
+
+
 def intersection_polygon(a: Array, b: Array) -> Array:
     """Vertices (K, 2) of the region that two boxes (5,) share, clockwise on screen. K is 0 if they share no area."""
     subject, window = (box_corners(as_float64(box).reshape(5)) for box in (a, b))
@@ -51,7 +58,8 @@ def polygon_overlaps(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarr
     neighbours, not N × M.
     """
     a, b = as_float64(a).reshape(-1, 4, 2), as_float64(b).reshape(-1, 4, 2)
-    return _overlaps(a, b, build_rtree(np.concatenate([b.min(1), b.max(1)], 1)))
+    b = np.where(corner_turns(b).sum(1)[:, None, None] < 0, b[:, ::-1], b)  # clockwise, as a clipping window must be
+    return _overlaps(a, b, (corner_turns(b) > 0).all(1), build_rtree(np.concatenate([b.min(1), b.max(1)], 1)))
 
 
 @kernel
@@ -63,11 +71,13 @@ def _clip(subject: np.ndarray, window: np.ndarray, scratch: np.ndarray) -> int:
     for edge in range(len(window)):
         x0, y0 = window[edge - 1, 0], window[edge - 1, 1]
         dx, dy = window[edge, 0] - x0, window[edge, 1] - y0
-        kept = 0
+        if not count:
+            return 0
+        kept, x, y = 0, scratch[side, count - 1, 0], scratch[side, count - 1, 1]
+        depth = dx * (y - y0) - dy * (x - x0)
         for k in range(count):
-            before = k - 1 if k else count - 1
-            px, py, x, y = scratch[side, before, 0], scratch[side, before, 1], scratch[side, k, 0], scratch[side, k, 1]
-            previous_depth, depth = dx * (py - y0) - dy * (px - x0), dx * (y - y0) - dy * (x - x0)
+            px, py, previous_depth, x, y = x, y, depth, scratch[side, k, 0], scratch[side, k, 1]
+            depth = dx * (y - y0) - dy * (x - x0)
             if (previous_depth >= 0) != (depth >= 0):
                 t = previous_depth / (previous_depth - depth)
                 scratch[1 - side, kept, 0], scratch[1 - side, kept, 1] = px + t * (x - px), py + t * (y - py)
@@ -121,15 +131,20 @@ def _shared_area(a: np.ndarray, b: np.ndarray, triangle: np.ndarray, scratch: np
 
 
 @kernel
-def _overlaps(a: np.ndarray, b: np.ndarray, tree: RTree) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _overlaps(
+    a: np.ndarray, b: np.ndarray, is_convex: np.ndarray, tree: RTree
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     rows, columns, areas = [0][:0], [0][:0], [0.0][:0]  # empty lists of a type that numba can see
     stack, found = np.empty(STACK_SIZE, np.int64), np.empty(len(b) + 1, np.uint64)
     triangle, scratch = np.empty((3, 2)), np.empty((2, _MOST_VERTICES, 2))
     for i in range(len(a)):
-        x, y = a[i, :, 0], a[i, :, 1]
-        for k in range(find_leaves(tree, x.min(), y.min(), x.max(), y.max(), stack, found)):
+        x, y = (a[i, 0, 0], a[i, 1, 0], a[i, 2, 0], a[i, 3, 0]), (a[i, 0, 1], a[i, 1, 1], a[i, 2, 1], a[i, 3, 1])
+        for k in range(find_leaves(tree, min(x), min(y), max(x), max(y), stack, found)):
             j = tree.order[found[k]]
-            area = _shared_area(a[i], b[j], triangle, scratch)
+            if is_convex[j]:
+                area = abs(_signed_area(scratch[0], _clip(a[i], b[j], scratch)))
+            else:
+                area = _shared_area(a[i], b[j], triangle, scratch)
             if area > 1e-9:
                 rows.append(i)
                 columns.append(j)
