@@ -91,6 +91,7 @@ def val(ours, stock, data, imgsz, tile):
 
 def train(data, imgsz):
     """Whole steps, from loading to the optimiser, each side with its own loader. The first epoch is the warm-up."""
+    data = shutil.copytree(Path(data).parent, "data") + f"/{Path(data).name}"  # stock writes caches beside the labels
     options = {"data": data, "imgsz": int(imgsz), "epochs": 2, "fraction": 128, "val": False, "plots": False}
     options |= {"optimizer": "AdamW", "nbs": 16, "close_mosaic": 0, "degrees": 180, "project": Path.cwd()}
 
@@ -144,23 +145,16 @@ def crowd(objects=None):
 
 
 def video(ours, file, imgsz):
-    """Wall time against the same batches through the bare network, since overlapped work slows the network too."""
-    model = YOLO(ours)
-    model.predict(cv2.VideoCapture(file).read()[1], imgsz=int(imgsz), tile=0)
-    network, shapes = model.predictor.model, []
-    hook = network.module.register_forward_pre_hook(lambda _, inputs: shapes.append(inputs[0].shape))
-    walls = {}
+    """The share of the wall time that the network's own thread spends outside the forward pass."""
+    model, options = YOLO(ours), {"imgsz": int(imgsz), "tile": 0, "stream": True, "save_csv": True}
+    deque(model.predict(cv2.VideoCapture(file).read()[1], **options), maxlen=0)
+    network, marks = model.predictor.model.module, []
+    network.register_forward_pre_hook(lambda *_: marks.append(time.perf_counter()))
+    network.register_forward_hook(lambda *_: marks.append(time.perf_counter()))
     for save in (False, True):
-        shapes.clear()
-        results = model.predict(file, imgsz=int(imgsz), tile=0, stream=True, save=save, save_csv=True)
-        walls[save] = seconds(lambda results=results: deque(results, maxlen=0))
-    hook.remove()
-    import torch
-
-    inputs = {shape: torch.rand(shape).contiguous(memory_format=torch.channels_last) for shape in set(shapes)}
-    with torch.inference_mode():
-        forward = seconds(lambda: deque((network.module(inputs[shape]) for shape in shapes), maxlen=0))
-    for save, wall in walls.items():
+        marks.clear()
+        wall = seconds(lambda save=save: deque(model.predict(file, save=save, **options), maxlen=0))
+        forward = sum(marks[1::2]) - sum(marks[::2])
         print(f"video at {imgsz} px, save={save}: {wall:.1f} s, {1 - forward / wall:.0%} outside the forward pass")
 
 

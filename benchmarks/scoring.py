@@ -58,18 +58,19 @@ def timed(function):
     return function(), time.perf_counter() - start
 
 
+def with_ours():
+    return score_predictions(data="set", predictions="results", protocol="dota", plots=False).classes[0].ap
+
+
 def main():
     write_case()
-    runs = [
-        timed(lambda: score_predictions(data="set", predictions="results", protocol="dota", plots=False))
-        for _ in range(4)
-    ]
-    card, ours = sorted(runs[1:], key=lambda run: run[1])[1]
+    with_ours()  # loads the compiled kernels
+    before = [timed(with_ours) for _ in range(3)]
     expected, theirs = timed(lambda: with_shapely(THRESHOLDS))
-    print(
-        f"From files to AP at ten thresholds: ours {ours:.2f} s, shapely {theirs:.1f} s, {theirs / ours:.0f}x as fast"
-    )
-    print(f"AP50 {expected[0]:.4f}; the largest difference is {np.abs(card.classes[0].ap - expected).max():.1e}")
+    runs = before + [timed(with_ours) for _ in range(3)]
+    ours = np.median([seconds for _, seconds in runs])
+    print(f"From files to AP at ten thresholds: ours {ours:.2f} s, shapely {theirs:.1f} s, {theirs / ours:.0f}x")
+    print(f"AP50 {expected[0]:.4f}; the largest difference is {np.abs(runs[0][0] - expected).max():.1e}")
 
 
 if __name__ == "__main__":

@@ -32,6 +32,7 @@ class Network:
         is_export = getattr(module, "format", "pt") != "pt"
         self.input_size: list[int] | None = module.imgsz if is_export else None
         self.any_size = not is_export or bool(module.dynamic)
+        self.runs_on_any_thread = device.type != "cpu"
         self.last_output: Any = None
 
     @classmethod

@@ -71,7 +71,8 @@ def _task1_batches(files: list[Path], names: list[str], report: Report) -> list[
         rows_of = defaultdict(list)
         for row, image in enumerate(images):
             rows_of[image].append(row)
-        table = Detections(values[:, 1:].reshape(-1, 4, 2), values[:, 0], np.full(len(values), category))
+        corners, scores = values[:, 1:].reshape(-1, 4, 2).copy(), values[:, 0].copy()  # `take` copies a strided array
+        table = Detections(corners, scores, np.full(len(values), category))
         batches += [_Batch(image, file, table.take(np.array(rows))) for image, rows in rows_of.items()]
     return batches
 

@@ -26,7 +26,7 @@ from jcpb_yolo.runtime import LOGGER
 T = TypeVar("T")
 
 _VIEWS_WORTH_A_BAR = 16
-_LARGEST_BATCH, _BATCH_PIXELS = 16, 1 << 20  # past these, a CPU gains nothing
+_LARGEST_BATCH, _BATCH_PIXELS = 16, 1 << 19  # past these, a CPU gains nothing
 _HELD_SOURCE_PIXELS = 1 << 25
 _DEFAULT_CONF = {"predict": 0.25, "track": 0.1, "val": 0.01, "train": 0.01}  # the engine's, for OBB
 
@@ -38,6 +38,7 @@ class Network(Protocol):
     input_size: list[int] | None  # height and width, if the model states them
     any_size: bool
     gives_final_boxes: bool
+    runs_on_any_thread: bool  # at full speed; torch's CPU thread pool slows down if a second one is started
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
         """The raw output for 8-bit BGR images (B, H, W, 3)."""
@@ -126,12 +127,12 @@ class Detector:
     def run(self, jobs: Iterable[Job], overlap: bool = True) -> Generator[Job, None, None]:
         """Finish the jobs in order, holding only a few batches.
 
-        With `overlap`, reading, the network and whatever the caller does with a job each have a thread.
+        With `overlap`, reading has its own thread, and so has the network if it can, beside the caller's writing.
         """
         with ExitStack() as stack:
             batches = stack.enter_context(closing(prefetched(self._batches(jobs)))) if overlap else self._batches(jobs)
             finished: Iterator[list[Job]] = (self._finish(*batch) for batch in batches)
-            if overlap and not self.after_batch:
+            if overlap and self.network.runs_on_any_thread and not self.after_batch:
                 finished = stack.enter_context(closing(prefetched(finished)))
             for completed in finished:
                 yield from completed

@@ -16,6 +16,8 @@ _GPU_PROVIDERS = ("TensorrtExecutionProvider", "CUDAExecutionProvider")  # the f
 
 
 class OnnxNetwork:
+    runs_on_any_thread = True
+
     def __init__(self, path: str, device: Any = None) -> None:
         import onnxruntime
 

@@ -4,11 +4,12 @@ Plain PyTorch repacks the weights on every call, and makes a second pass over th
 """
 
 import platform
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from ultralytics.nn.modules import Conv, DWConv
+from ultralytics.nn.modules import C2f, Conv, DWConv
 
 
 def pack_convolutions(model: nn.Module) -> None:
@@ -19,6 +20,18 @@ def pack_convolutions(model: nn.Module) -> None:
     for block in blocks:
         if not hasattr(block, "bn") and type(block.act) in {nn.SiLU, nn.Identity}:
             block.forward = _PackedConvolution(block.conv, "swish" if type(block.act) is nn.SiLU else "none")
+    for block in model.modules():
+        if type(block).forward is C2f.forward:
+            block.forward = partial(_split_block_forward, block)
+
+
+def _split_block_forward(block: Any, x: Tensor) -> Tensor:
+    """C2f's own forward joins the two halves again, and joining slices is several times as slow as whole maps."""
+    parts = [block.cv1(x)]
+    x = parts[0][:, block.c :].contiguous(memory_format=torch.channels_last)
+    for layer in block.m:
+        parts.append(x := layer(x))
+    return block.cv2(torch.cat(parts, 1))
 
 
 class _PackedConvolution:

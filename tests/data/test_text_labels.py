@@ -3,6 +3,8 @@ import pytest
 
 from jcpb_yolo import InputError
 from jcpb_yolo.data.dataset import load_dataset
+from jcpb_yolo.data.formats import dota
+from jcpb_yolo.data.formats.rows import read_rows
 from tests.helpers import CASES, put, snapshot
 
 YOLO_ROW = "1 0.1 0.25 0.5 0.25 0.5 0.5 0.1 0.5"
@@ -79,6 +81,14 @@ def test_a_row_that_cannot_be_read_stops_the_run(content, message):
 def test_every_bad_row_is_listed_at_once():
     with pytest.raises(InputError, match=r"2 problem(.|\n)*a.txt:1(.|\n)*a.txt:3"):
         read(f"0 1 2\n{YOLO_ROW}\n0 1 2 3")
+
+
+def test_machine_written_dota_reads_as_it_does_row_by_row():
+    text = f"imagesource:GoogleEarth\r\ngsd:0.1\r\n{DOTA_ROW}\r\n-3 1 20.5 2 21 9 0 8 ship 0"
+    fast = dota.read_machine_written(file := put("a.txt", text))
+    assert [(s.points.tolist(), *s[1:]) for s in fast] == [
+        (s.points.tolist(), *s[1:]) for s in map(dota.read_row, read_rows(file))
+    ]
 
 
 def test_corners_listed_in_a_z_are_put_in_order():

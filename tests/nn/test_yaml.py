@@ -4,6 +4,7 @@ import yaml
 from ultralytics.nn.tasks import OBBModel
 
 from jcpb_yolo import YOLO, InputError
+from jcpb_yolo.nn.cpu_fusion import pack_convolutions
 from jcpb_yolo.nn.definition import load_definition
 from jcpb_yolo.nn.model import OrientedModel
 from jcpb_yolo.nn.transfer import transfer_weights
@@ -136,3 +137,15 @@ def test_transfer_moves_class_rows_by_name():
     transfer_weights(source, target)
     given = source.model[-1].cv3[0][2].weight
     assert torch.equal(target.model[-1].cv3[0][2].weight, torch.stack([given[2], own[1], given[1]]))
+
+
+@pytest.mark.parametrize("name", ["jcpb-n.yaml", "yolov8n-obb.yaml"])
+def test_packed_cpu_inference_changes_no_output(name):
+    model, image = OrientedModel(load_definition(name)), torch.rand(2, 3, 64, 96)
+    with torch.no_grad():
+        for _ in range(100):  # settles BatchNorm, so that the input reaches the output
+            model(image)
+        expected = model.eval().fuse(verbose=False)(image)[0]
+        pack_convolutions(model)
+        assert not torch.allclose(expected[0], expected[1], atol=1e-2)
+        assert torch.allclose(model(image)[0], expected, atol=1e-2, rtol=1e-3)

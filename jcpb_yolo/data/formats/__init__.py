@@ -29,6 +29,8 @@ def read_labels(path: Path, report: Report, hrsc_level: int = 1) -> list[Annotat
 
 
 def _read_text_labels(path: Path, report: Report) -> Annotation:
+    if shapes := dota.read_machine_written(path):
+        return Annotation(shapes)
     rows = read_rows(path)
     if rows and ucas.recognises(rows[0].fields):
         return Annotation(collect(rows, lambda row: ucas.read_row(row, path), report))

@@ -1,5 +1,6 @@
 """DOTA: `x1 y1 x2 y2 x3 y3 x4 y4 name [difficult]`, in pixels."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,6 +11,11 @@ from jcpb_yolo.data.formats.rows import Row
 from jcpb_yolo.data.formats.values import difficulty, is_number, points
 from jcpb_yolo.data.labels import Shape
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.files import read_text
+
+_MACHINE_WRITTEN = re.compile(
+    r"((?:(?:imagesource|gsd):.*\n)*+)(?:(?:-?\d{1,8}+(?:\.\d++)?+ ){8}[A-Za-z][\w-]*+ [012](?:\r?\n|\Z))++"
+)
 
 
 def recognises(fields: list[str], path: Path) -> bool:
@@ -29,6 +35,17 @@ def read_row(row: Row) -> Shape:
     if len(words) > 1 and (is_number(words[0]) or is_number(words[-1])):
         raise InputError(f"found {len(row.fields)} columns; expected DOTA's x1 y1 ... x4 y4 name difficult")
     return Shape(corners, " ".join(words), difficult, row.where)
+
+
+def read_machine_written(path: Path) -> list[Shape] | None:
+    """A file exactly as DOTA's tools write it, all rows at once; None for any other, which is read row by row."""
+    text = read_text(path)
+    if not (header := _MACHINE_WRITTEN.fullmatch(text)):
+        return None
+    first_line, fields = header[1].count("\n") + 1, text[header.end(1) :].split()
+    corners = np.array([list(map(float, fields[column::10])) for column in range(8)]).T.reshape(-1, 4, 2)
+    places = (f"{name}:{line}" for name in [str(path)] for line in itertools.count(first_line))
+    return list(map(Shape, corners, fields[8::10], map(int, fields[9::10]), places))
 
 
 def one_word(name: str) -> str:

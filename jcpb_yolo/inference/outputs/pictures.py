@@ -1,7 +1,9 @@
 """Drawn images and videos, and crops."""
 
 import errno
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,8 @@ from jcpb_yolo.geometry import box_corners
 from jcpb_yolo.inference.outputs.base import Output
 from jcpb_yolo.inference.prediction import Prediction
 from jcpb_yolo.inference.sources import Source
+
+_FRAMES_BEHIND = 8
 
 
 def drawn(prediction: Prediction, options: Any) -> np.ndarray:
@@ -73,19 +77,23 @@ class Pictures(Output):
 
 @contextmanager
 def _video_file(path: Path, fps: float, size: tuple[int, ...]) -> Iterator[Any]:
-    written = 0
+    """Yields a function that takes over an image. Encoding has its own thread, a few frames behind."""
+    written, waiting = 0, deque[Future]()
 
     def add_frame(image: np.ndarray) -> None:
         nonlocal written
-        writer.write(image if image.shape[1::-1] == size else cv2.resize(image, size))
+        waiting.append(encoder.submit(writer.write, image if image.shape[1::-1] == size else cv2.resize(image, size)))
         written += 1
+        if len(waiting) > _FRAMES_BEHIND:
+            waiting.popleft().result()
 
     with replacing(path) as temporary:
         temporary.touch()
         writer = cv2.VideoWriter(str(temporary), cv2.CAP_FFMPEG, cv2.VideoWriter_fourcc(*"mp4v"), fps, size)
         if not writer.isOpened():
             raise OSError(errno.EIO, "the video encoder could not start; is the disk full?")
-        yield add_frame
+        with ThreadPoolExecutor(1) as encoder:
+            yield add_frame
         writer.release()
         # OpenCV reports no write errors, so read the result back.
         capture = cv2.VideoCapture(str(temporary), cv2.CAP_FFMPEG)
