@@ -5,7 +5,7 @@ Usage: python benchmarks/peers.py predict OURS.pt STOCK.pt FOLDER IMGSZ
        python benchmarks/peers.py train YOLO_DATA_YAML IMGSZ
        python benchmarks/peers.py crowd
        python benchmarks/peers.py video OURS.pt VIDEO IMGSZ
-       python benchmarks/peers.py startup OURS.onnx IMAGE
+       python benchmarks/peers.py startup OURS.onnx IMAGE EDGE_VENV/bin/jcpb
 
 STOCK.pt comes from `jcpb train model=yolo26n-obb.yaml`; it is rewritten here as a stock checkpoint.
 """
@@ -158,9 +158,10 @@ def video(ours, file, imgsz):
         print(f"video at {imgsz} px, save={save}: {wall:.1f} s, {1 - forward / wall:.0%} outside the forward pass")
 
 
-def startup(model, image):
+def startup(model, image, command):
+    """`command` is the `jcpb` of an install without torch."""
     arguments = ["predict", f"model={model}", f"source={image}", f"project={Path.cwd()}", "save=True"]
-    commands = ([sys.executable, "-m", "jcpb_yolo"], [Path(sys.executable).with_name("yolo")])
+    commands = ([command], [Path(sys.executable).with_name("yolo")])
     runs = (lambda c=c: seconds(lambda: subprocess.run([*c, *arguments], check=True)) for c in commands)
     compare("one image from ONNX, process start to exit", *runs, rounds=5)
 
