@@ -1,5 +1,3 @@
-import sys
+from jcpb_yolo.cli import command
 
-from jcpb_yolo.cli import main
-
-sys.exit(main())
+command()

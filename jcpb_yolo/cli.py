@@ -1,6 +1,7 @@
 """The `jcpb` command."""
 
 import ast
+import gc
 import re
 import sys
 from collections import deque
@@ -31,6 +32,14 @@ Keys are Ultralytics' own, plus those in docs/settings.md. Results go to runs/ob
 # Taken as typed, so that name=010 or source=1e3 stays what it is.
 _TEXT_KEYS = {"model", "data", "name", "project", "out", "to", "cfg", "predictions", "save_dir", "split", "tracker"}
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
+
+
+def command() -> None:
+    """The process's entry. Importing numba makes many objects, and scanning them for cycles delays start and exit."""
+    gc.set_threshold(50_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def main(argv: list[str] | None = None) -> int:
