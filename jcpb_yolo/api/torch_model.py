@@ -54,9 +54,9 @@ class TorchModel(YOLO, Model):
         self._require_weights("train")
         resumed, weights = None, self.model if self.ckpt else None
         if resume := kwargs.pop("resume", False):
-            if resume is True and not self.ckpt_path:
+            if not (file := self.ckpt_path if resume is True else resume):
                 raise InputError("resume needs the run's checkpoint: model=runs/obb/train/weights/last.pt")
-            resumed = load_checkpoint(self.ckpt_path if resume is True else resume)
+            resumed = load_checkpoint(file)
             arguments = resumed_arguments(resumed, kwargs)
         else:
             inherited = {key: value for key, value in self.overrides.items() if key in {"model", "imgsz", "device"}}

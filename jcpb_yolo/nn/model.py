@@ -17,14 +17,18 @@ from jcpb_yolo.nn.heads.base import Gains, Head, Targets
 
 class OrientedModel(OBBModel):
     task = "obb"
+    model: Any  # the layers
     cpu_autocast = False  # train in bfloat16 on a CPU
 
     def __init__(self, definition: dict[str, Any], names: dict[int, str] | None = None, download: bool = False) -> None:
         BaseModel.__init__(self)  # not OBBModel's, whose builder knows only the engine's modules
         self.yaml = deepcopy(definition) | ({"nc": len(names)} if names else {})
-        self.model: Any = build_layers(self.yaml, download)
+        layers: Any = build_layers(self.yaml, download)
+        self.model = layers
         self.save = sorted(
-            {f % layer.i for layer in self.model for f in _as_list(layer.f) if f != -1}  # outputs that later rows read
+            {
+                f % row for row, layer in enumerate(layers) for f in _as_list(layer.f) if f != -1
+            }  # outputs that later rows read
         )
         self.nc = self.yaml["nc"]
         self.names = names or {i: str(i) for i in range(self.nc)}
