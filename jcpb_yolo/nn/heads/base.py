@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from jcpb_yolo.geometry import canonical
 
@@ -71,7 +70,8 @@ class Head(nn.Module, ABC):
         """The highest-scoring candidates, as cx, cy, w, h, score, class, θ."""
         scores, classes = candidates[:, 4:-1].max(1, keepdim=True)
         rows = torch.cat([candidates[:, :4], scores, classes.to(scores.dtype), candidates[:, -1:]], 1).transpose(1, 2)
-        rows = functional.pad(rows, (0, 0, 0, self.max_det))  # so that there are enough at any image size
+        padding = torch.zeros_like(rows[:, :1]).expand(-1, self.max_det, -1)  # so that any image has enough rows
+        rows = torch.cat([rows, padding], 1)
         rows = rows.gather(1, rows[..., 4].topk(self.max_det, dim=1).indices[..., None].expand(-1, -1, 7))
         boxes = canonical(rows[..., [0, 1, 2, 3, 6]])
         return torch.cat([boxes[..., :4], rows[..., 4:6], boxes[..., 4:]], -1)
