@@ -11,7 +11,7 @@ import numpy as np
 from jcpb_yolo.config import InputProfile
 from jcpb_yolo.data.labels import SLIVER, Sample
 from jcpb_yolo.data.photometric import build_transforms, jitter_hsv
-from jcpb_yolo.data.scenes import RASTER_SUFFIXES, Size, Window, open_scene
+from jcpb_yolo.data.scenes import RASTER_SUFFIXES, Window, clipped_window, open_scene, scaled_size
 from jcpb_yolo.data.tiling import tile_windows
 from jcpb_yolo.geometry import box_corners, crop_boxes, fit_boxes, transform_boxes
 
@@ -159,20 +159,17 @@ class TrainingViews:
         """Pixels that cover `start` to `stop`, their origin, and the source pixels that each spans."""
         sample = self.samples[index]
         keep = min(1.5 * self._base_gain(sample), 1)  # enough detail for the usual largest zoom
+        kept_size = scaled_size(sample.size, keep)
 
-        def kept_size(size: Any) -> Size:
-            return max(round(size[0] * keep), 1), max(round(size[1] * keep), 1)
-
-        if math.prod(kept_size(sample.size)) > _MOST_CACHED_PIXELS or self._is_windowed(sample):
-            x0, y0 = np.clip(start, 0, np.subtract(sample.size, 1)).astype(int).tolist()
-            x1, y1 = np.clip(stop, (x0 + 1, y0 + 1), sample.size).astype(int).tolist()
+        if math.prod(kept_size) > _MOST_CACHED_PIXELS or self._is_windowed(sample):
+            x0, y0, x1, y1 = clipped_window(start, stop, sample.size)
             with open_scene(sample.image, self.profile.scaling) as scene:
-                pixels = scene.read((x0, y0, x1, y1), kept_size((x1 - x0, y1 - y0)))
+                pixels = scene.read((x0, y0, x1, y1), scaled_size((x1 - x0, y1 - y0), keep))
             return pixels, np.array([x0, y0]), np.divide((x1 - x0, y1 - y0), pixels.shape[1::-1])
 
         if index not in self._cache:
             with open_scene(sample.image, self.profile.scaling) as scene:
-                self._cache[index] = scene.read(size=kept_size(sample.size))
+                self._cache[index] = scene.read(size=kept_size)
             self._cache_room -= self._cache[index].nbytes
             while self._cache_room < 0 and len(self._cache) > 1:
                 self._cache_room += self._cache.popitem(last=False)[1].nbytes

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from jcpb_yolo.data.scenes import Scene
+from jcpb_yolo.data.scenes import Scene, clipped_window
 from jcpb_yolo.geometry import enclosing_boxes
 
 _SUBPIXEL_BITS = 4
@@ -71,8 +71,7 @@ def _paste(image: np.ndarray, tag: np.ndarray, above: np.ndarray) -> None:
 def upright_crop(scene: Scene, box: np.ndarray) -> np.ndarray:
     """The pixels inside `box` at the scene's own resolution, with the long edge level."""
     bounds = enclosing_boxes(box)
-    x0, y0 = np.clip(bounds[:2] - 2, 0, np.subtract(scene.size, 1)).astype(int).tolist()
-    x1, y1 = np.clip(bounds[2:] + 2, (x0 + 1, y0 + 1), scene.size).astype(int).tolist()
+    x0, y0, x1, y1 = clipped_window(bounds[:2] - 2, bounds[2:] + 2, scene.size)
     size = np.clip(box[2:4].round(), 1, 2 * max(scene.size))
     cos, sin = math.cos(box[4]), math.sin(box[4])
     axes = np.array([[cos, -sin], [sin, cos]])

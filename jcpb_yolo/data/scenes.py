@@ -79,6 +79,17 @@ class ArrayScene(Scene):
         return values[np.isfinite(values)]
 
 
+def scaled_size(size: Size, gain: float) -> Size:
+    return max(round(size[0] * gain), 1), max(round(size[1] * gain), 1)
+
+
+def clipped_window(start: np.ndarray, stop: np.ndarray, size: Size) -> Window:
+    """The part of `start` to `stop` inside a scene of `size`, never less than one pixel."""
+    x0, y0 = np.clip(start, 0, np.subtract(size, 1)).astype(int).tolist()
+    x1, y1 = np.clip(stop, (x0 + 1, y0 + 1), size).astype(int).tolist()
+    return x0, y0, x1, y1
+
+
 def resized(pixels: np.ndarray, size: Size | None) -> np.ndarray:
     if size is None or size == (pixels.shape[1], pixels.shape[0]):
         return pixels

@@ -1,4 +1,4 @@
-"""Our trainer, validator, predictor and exporter, on the Ultralytics engine."""
+"""Our trainer, validator and predictor, on the Ultralytics engine."""
 
 from jcpb_yolo.engine import isolation
 

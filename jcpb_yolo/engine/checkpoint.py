@@ -55,7 +55,7 @@ def load_checkpoint(name: str | Path) -> Checkpoint:
     if not path.exists() and str(name) in GITHUB_ASSETS_NAMES:
         try:
             path = Path(attempt_download_asset(str(name)))
-        except (OSError, ConnectionError) as error:
+        except OSError as error:
             raise InputError(f"{name} is not here and could not be downloaded: {error}") from error
     if not path.is_file():
         raise InputError(f"{name}: no such file")

@@ -8,6 +8,7 @@ import numpy as np
 from jcpb_yolo.evaluation.matching import IGNORED, THRESHOLDS, UNMATCHED
 from jcpb_yolo.evaluation.precision import AVERAGE_PRECISION, precision_recall
 from jcpb_yolo.evaluation.scorecard import Scorecard
+from jcpb_yolo.evaluation.scores import AP75_INDEX
 from jcpb_yolo.geometry import angle_error, fit_boxes, rotated_iou
 
 KINDS = {
@@ -157,7 +158,7 @@ class Diagnosis:
                         "range": f"{low:g} and over" if high == np.inf else f"{low:g} to {high:g}",
                         "objects": int(counted.sum()),
                         "AP50": ap[0],
-                        "AP75": ap[5],
+                        "AP75": ap[AP75_INDEX],
                         "mAP": float(np.mean(ap)),
                         "angle_error": float(errors.mean()) if len(errors) else None,
                     }

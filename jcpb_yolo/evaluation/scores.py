@@ -10,7 +10,7 @@ from jcpb_yolo.evaluation.precision import AVERAGE_PRECISION, best_precision_at,
 from jcpb_yolo.geometry import angle_error, fit_boxes
 
 CURVE_POINTS = np.linspace(0, 1, 1000)
-_AP75 = 5  # index in THRESHOLDS
+AP75_INDEX = 5  # in THRESHOLDS
 
 
 @dataclass
@@ -77,7 +77,7 @@ def figures(classes: list[ClassScore]) -> dict[str, Any]:
     errors = np.concatenate([np.empty(0), *(score.angle_errors for score in classes)])
     return {
         "AP50": float(ap[0]),
-        "AP75": float(ap[_AP75]),
+        "AP75": float(ap[AP75_INDEX]),
         "mAP": float(ap.mean()),
         "angle_error": float(errors.mean()) if len(errors) else None,
         "objects": sum(score.objects for score in classes),

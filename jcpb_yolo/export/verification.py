@@ -30,9 +30,7 @@ def compare(reference: Network, exported: Network, batches: Iterable[np.ndarray]
     for batch in batches:
         for expected, output in zip(reference(batch), exported(batch), strict=True):
             ours, theirs = (
-                (selection.from_final if network.gives_final_boxes else selection.from_candidates)(raw)[
-                    : selection.max_det
-                ]
+                selection.select(raw, network.gives_final_boxes)[: selection.max_det]
                 for network, raw in ((reference, expected), (exported, output))
             )
             iou = rotated_iou(ours[:, :5], theirs[:, :5]) * (ours[:, None, 6] == theirs[:, 6])

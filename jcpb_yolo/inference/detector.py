@@ -185,9 +185,8 @@ class Detector:
         with _timed(jobs, "inference"):
             outputs = self.network(np.stack([item.image for item in inputs]))
         with _timed(jobs, "postprocess"):
-            select = selection.from_final if self.network.gives_final_boxes else selection.from_candidates
             for item, output in zip(inputs, outputs, strict=True):
-                rows = select(output)
+                rows = selection.select(output, self.network.gives_final_boxes)
                 is_full = self.network.gives_final_boxes and len(rows) == len(output)
                 item.job.capped |= len(rows) > selection.max_det or is_full
                 item.found = rows = rows[rows[:, 2] * rows[:, 3] != 0][: selection.max_det]

@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 import numpy as np
 
-from jcpb_yolo.data.scenes import Scene
+from jcpb_yolo.data.scenes import Scene, scaled_size
 from jcpb_yolo.geometry import box_corners, canonical
 from jcpb_yolo.inference.sources import Source
 from jcpb_yolo.inference.video import Frame
@@ -51,4 +51,4 @@ class Prediction:
         """The scene in 8-bit BGR; one too large to hold is shrunk."""
         width, height = self.scene.size
         gain = _PREVIEW_SIDE / max(width, height) if width * height > _MOST_SHOWN_PIXELS else 1
-        return self.scene.read(size=(max(round(width * gain), 1), max(round(height * gain), 1)))
+        return self.scene.read(size=scaled_size(self.scene.size, gain))

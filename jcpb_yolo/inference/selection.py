@@ -16,7 +16,10 @@ class Selection:
     agnostic: bool = False
     every_class: bool = False  # a box counts once for each class that passes `conf`, as scoring wants
 
-    def from_candidates(self, output: np.ndarray) -> np.ndarray:
+    def select(self, output: np.ndarray, is_final: bool) -> np.ndarray:
+        return self._from_final(output) if is_final else self._from_candidates(output)
+
+    def _from_candidates(self, output: np.ndarray) -> np.ndarray:
         """From one image's (4 + nc + 1, A) output. Low scores go first, so the rest costs little."""
         scores = output[4:-1]
         cells = np.flatnonzero(scores.max(0) > self.conf)
@@ -30,7 +33,7 @@ class Selection:
         rows = np.column_stack([output[:4, cells].T, output[-1, cells], scores[classes, cells], classes])
         return self.suppress(self._wanted(rows))
 
-    def from_final(self, output: np.ndarray) -> np.ndarray:
+    def _from_final(self, output: np.ndarray) -> np.ndarray:
         """From one image's (N, 7) output of an NMS-free head, in the engine's order: box, score, class, θ."""
         return self._wanted(output[output[:, 4] > self.conf][:, [0, 1, 2, 3, 6, 4, 5]].astype(np.float64))
 

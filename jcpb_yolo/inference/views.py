@@ -9,7 +9,7 @@ import numpy as np
 
 from jcpb_yolo.config import InputProfile
 from jcpb_yolo.data.augment import PADDING
-from jcpb_yolo.data.scenes import Scene, Size, Window
+from jcpb_yolo.data.scenes import Scene, Size, Window, scaled_size
 from jcpb_yolo.data.tiling import choose_tile, tile_windows
 
 
@@ -90,7 +90,7 @@ class ViewPlanner:
         return [self._view(window, gain, turn) for window in windows]
 
     def _view(self, window: Window, gain: float, turn: Turn) -> View:
-        content = max(round((window[2] - window[0]) * gain), 1), max(round((window[3] - window[1]) * gain), 1)
+        content = scaled_size((window[2] - window[0], window[3] - window[1]), gain)
         width, height = (math.ceil(side / self.stride) * self.stride for side in content)
         if turn.transpose:
             width, height = height, width

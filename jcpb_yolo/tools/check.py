@@ -12,7 +12,7 @@ from jcpb_yolo.data.dataset import Dataset, scan_dataset
 from jcpb_yolo.data.drawing import colour, draw_boxes
 from jcpb_yolo.data.duplicates import THUMBNAIL_SIDE, find_duplicates
 from jcpb_yolo.data.labels import Sample
-from jcpb_yolo.data.scenes import open_scene, write_image
+from jcpb_yolo.data.scenes import open_scene, scaled_size, write_image
 from jcpb_yolo.errors import InputError, bullet_list
 from jcpb_yolo.files import claim_folder, replacing, write_file
 from jcpb_yolo.geometry import polygon_area, polygon_overlaps
@@ -111,8 +111,7 @@ def _table(dataset: Dataset, counts: dict[str, np.ndarray]) -> str:
 
 
 def _fitted(sample: Sample, side: int) -> tuple[int, int]:
-    gain = min(side / max(sample.size), 1)
-    return max(round(sample.size[0] * gain), 1), max(round(sample.size[1] * gain), 1)
+    return scaled_size(sample.size, min(side / max(sample.size), 1))
 
 
 def _drawn(sample: Sample, names: list[str], scaling: Scaling) -> np.ndarray:

@@ -35,7 +35,7 @@ class GrowingFile:
     """Text added to over a run. It takes its name when closed, unless a write failed."""
 
     def __init__(self, path: Path, footer: str) -> None:
-        self._path, self._footer, self._failed = path, footer, False
+        self._footer, self._failed = footer, False
         self._open = ExitStack()
         temporary = self._open.enter_context(replacing(path))
         with named_write_errors(path):
