@@ -24,6 +24,7 @@ _HELD_OUT_SHARE = 0.2
 @dataclass
 class Dataset:
     source: Path
+    root: Path
     names: list[str]
     splits: dict[str, list[Sample]]
     report: Report
@@ -113,7 +114,7 @@ def scan_dataset(data: str | Path) -> Dataset:
     elif any(a.shapes for a in annotations.values()) and not report.errors and not _has_objects(splits):
         report.errors.append("no label lies on any image; are they in the same coordinate system?")
     report.errors[:], report.warnings[:] = dict.fromkeys(report.errors), dict.fromkeys(report.warnings)
-    return Dataset(description.source, names, splits, report, unlabelled)
+    return Dataset(description.source, description.root, names, splits, report, unlabelled)
 
 
 def _has_objects(splits: dict[str, list[Sample]]) -> bool:

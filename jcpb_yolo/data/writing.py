@@ -29,8 +29,11 @@ class DatasetWriter:
         self.format = choose("to", to, {name: name for name in _FOLDERS})
         if self.out.exists() and (self.out.is_file() or any(self.out.iterdir())):
             raise InputError(f"out={out} exists and is not empty; nothing is ever written over")
-        if self.out.resolve().is_relative_to(dataset.source.resolve()):
-            raise InputError(f"out={out} lies inside the dataset, which would then hold every image twice")
+        # A YAML may name image folders outside its root.
+        folders = {dataset.root, *(sample.image.parent for samples in dataset.splits.values() for sample in samples)}
+        target = self.out.resolve()
+        if inside := [folder for folder in folders if target.is_relative_to(folder.resolve())]:
+            raise InputError(f"out={out} lies inside the dataset at {min(inside)}, which would hold every image twice")
 
     def image_paths(self, split: str) -> list[Path]:
         """Where each image of the split belongs: below the new image folder, in the same subfolders as before."""
