@@ -8,20 +8,23 @@ scales: # [depth, width, max_channels]
   l: [1.00, 1.00, 512]
   x: [1.00, 1.50, 512]
 
-angle_coder: avdm # or direct
+angle_coder: avdm4 # or avdm, direct, csl, psc, pscd
 end2end: false # true also trains an NMS-free branch, which nms=False selects
 
 loss:
-  box: iou # or gwd, kld, kfiou, probiou
+  box: log_iou # or iou, gwd, kld, kfiou, probiou
   # Angle terms, relative to the box loss; 0 turns one off
-  code: 1.0
+  code: 0.4
   shape_angle: 0.1
-  unit_circle: 0.05
+  unit_circle: 0.05 # for avdm only
   square_ratio: 1.1 # below this w/h, the shape-aware loss has period 90 degrees
   apbs: true
   apbs_alpha: 0.5
   apbs_beta: 5.0
   top_k: 10 # positive cells per object
+
+options:
+  quality: true # the box tower has a say in the scores
 
 # [from, repeats, module, args]
 backbone:

@@ -31,6 +31,21 @@ def canonical(boxes: Array) -> Array:
     return xp.stack([boxes[..., 0], boxes[..., 1], xp.maximum(w, h), xp.minimum(w, h), angle], -1)
 
 
+def half_angle(cos: Array, sin: Array) -> Array:
+    """½ atan2(sin, cos), by the half-angle identity: atan2 exports with a NaN at (0, 0) and a wrong sign at ±π."""
+    xp = namespace(cos)
+    from_axis = xp.atan(sin / (xp.sqrt(cos * cos + sin * sin + 1e-6) + abs(cos)))
+    from_upright = xp.where(sin > 0, math.pi / 2 - from_axis, -math.pi / 2 - from_axis)
+    return xp.where(cos >= 0, from_axis, from_upright)
+
+
+def turned(vectors: Array, angle: Array) -> Array:
+    """Vectors (..., 2) turned by `angle` (...), clockwise on screen."""
+    xp = namespace(vectors)
+    x, y, cos, sin = vectors[..., 0], vectors[..., 1], xp.cos(angle), xp.sin(angle)
+    return xp.stack([x * cos - y * sin, x * sin + y * cos], -1)
+
+
 def box_corners(boxes: Array) -> Array:
     """Corners (..., 4, 2) of boxes (..., 5), clockwise on screen, from the top left of the unturned box."""
     xp = namespace(boxes)

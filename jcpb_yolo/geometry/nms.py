@@ -3,15 +3,18 @@
 import numpy as np
 
 from jcpb_yolo.geometry.arrays import Array, as_box_rows, as_float64, is_tensor, namespace, uses_triton
-from jcpb_yolo.geometry.iou_cpu import REACH_X, SIN, X, box_table, iou_with_all
+from jcpb_yolo.geometry.boxes import canonical
+from jcpb_yolo.geometry.iou_cpu import COS, REACH_X, SIN, X, box_table, iou_with_all
 from jcpb_yolo.geometry.jit import kernel
 from jcpb_yolo.geometry.rtree import STACK_SIZE, RTree, build_rtree, find_leaves
 
 
-def rotated_nms(boxes: Array, scores: Array, iou: float, classes: Array | None = None) -> Array:
+def rotated_nms(boxes: Array, scores: Array, iou: float, classes: Array | None = None, by_shape: bool = False) -> Array:
     """Indices of the boxes (N, 5) that greedy NMS keeps, best first; ties go to the lower index.
 
     A box is dropped if a better, kept box of its class overlaps it by more than `iou`. Memory is linear in N.
+    With `by_shape`, `iou` is multiplied by the kept box's IoU with itself turned to the other's angle, so slender
+    boxes that cross count as duplicates while those side by side do not.
     """
     boxes = as_box_rows(boxes, "boxes")
     for name, values in (("scores", scores), ("classes", classes)):
@@ -20,11 +23,11 @@ def rotated_nms(boxes: Array, scores: Array, iou: float, classes: Array | None =
     if not 0 <= iou <= 1:
         raise ValueError(f"iou must be from 0 to 1; got {iou}")
     if not is_tensor(boxes):
-        return _compiled_nms(boxes, scores, iou, classes)
+        return _compiled_nms(boxes, scores, iou, classes, by_shape)
 
     torch = namespace(boxes)
-    if boxes.device.type == "cpu":
-        return torch.from_numpy(_compiled_nms(boxes, scores, iou, classes))
+    if boxes.device.type == "cpu" or by_shape:
+        return torch.from_numpy(_compiled_nms(boxes, scores, iou, classes, by_shape)).to(boxes.device)
 
     if uses_triton(boxes):
         from jcpb_yolo.geometry.iou_triton import greedy_nms
@@ -36,24 +39,32 @@ def rotated_nms(boxes: Array, scores: Array, iou: float, classes: Array | None =
     return ranking[greedy_nms(boxes[ranking], classes[ranking], iou)]
 
 
-def _compiled_nms(boxes: Array, scores: Array, iou: float, classes: Array | None) -> np.ndarray:
-    ranking = np.argsort(-as_float64(scores), kind="stable")
-    groups = np.zeros(len(boxes)) if classes is None else as_float64(classes)
-    table = box_table(as_float64(boxes))
+def index_boxes(boxes: np.ndarray) -> tuple[RTree, np.ndarray, np.ndarray]:
+    """A tree over `boxes`, their table in the order of its leaves, and each box's leaf."""
+    table = box_table(boxes)
     centre, reach = table[X : X + 2], table[REACH_X:]
     tree = build_rtree(np.concatenate([centre - reach, centre + reach]).T)
     leaf_of = np.empty_like(tree.order)
     leaf_of[tree.order] = np.arange(len(boxes))
-    return ranking[_suppress(tree, table.take(tree.order, axis=1), groups[tree.order], leaf_of[ranking], float(iou))]
+    return tree, table.take(tree.order, axis=1), leaf_of
+
+
+def _compiled_nms(boxes: Array, scores: Array, iou: float, classes: Array | None, by_shape: bool) -> np.ndarray:
+    ranking = np.argsort(-as_float64(scores), kind="stable")
+    groups = np.zeros(len(boxes)) if classes is None else as_float64(classes)
+    tree, table, leaf_of = index_boxes(canonical(as_float64(boxes)) if by_shape else as_float64(boxes))
+    return ranking[_suppress(tree, table, groups[tree.order], leaf_of[ranking], float(iou), bool(by_shape))]
 
 
 @kernel
-def _suppress(tree: RTree, table: np.ndarray, groups: np.ndarray, ranking: np.ndarray, threshold: float) -> np.ndarray:
+def _suppress(
+    tree: RTree, table: np.ndarray, groups: np.ndarray, ranking: np.ndarray, threshold: float, by_shape: bool
+) -> np.ndarray:
     """Which ranks are kept. `table` and `groups` are in leaf order; `ranking` lists leaves, best first."""
     total, bounds = len(ranking), tree.bounds
     undecided, kept = np.ones(total, np.bool_), np.zeros(total, np.bool_)
     stack, found = np.empty(STACK_SIZE, np.int64), np.empty(total + 1, np.uint64)
-    packed, overlaps = np.empty((SIN + 1, total)), np.empty(total)
+    packed, overlaps, possible = np.empty((SIN + 1, total)), np.empty(total), np.ones(total)
     for rank in range(total):
         leaf = ranking[rank]
         if not undecided[leaf]:
@@ -70,6 +81,10 @@ def _suppress(tree: RTree, table: np.ndarray, groups: np.ndarray, ranking: np.nd
             for k in range(rivals):
                 packed[row, k] = table[row, found[k]]
         iou_with_all(table, leaf, packed, rivals, overlaps)
+        if by_shape:
+            for row in range(COS):  # every row but the angle's
+                packed[row, :rivals] = table[row, leaf]
+            iou_with_all(table, leaf, packed, rivals, possible)
         for k in range(rivals):
-            undecided[found[k]] = overlaps[k] <= threshold
+            undecided[found[k]] = overlaps[k] <= threshold * possible[k]
     return kept

@@ -88,6 +88,11 @@ def iou_loss(predicted: Tensor, true: Tensor) -> Tensor:
     return 1 - rotated_iou(predicted, true, aligned=True)
 
 
+def log_iou_loss(predicted: Tensor, true: Tensor) -> Tensor:
+    """Pulls harder than `iou_loss` on poor boxes, and about as hard at an IoU of 0.65."""
+    return -0.75 * (0.1 + 0.9 * rotated_iou(predicted, true, aligned=True)).log()
+
+
 def gwd_loss(predicted: Tensor, true: Tensor) -> Tensor:
     return _bounded(wasserstein_distance(predicted, true))
 
@@ -112,6 +117,7 @@ def kfiou_loss(predicted: Tensor, true: Tensor) -> Tensor:
 
 BOX_LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "iou": iou_loss,
+    "log_iou": log_iou_loss,
     "gwd": gwd_loss,
     "kld": kld_loss,
     "kfiou": kfiou_loss,

@@ -21,6 +21,7 @@ from jcpb_yolo.errors import InputError, did_you_mean
 from jcpb_yolo.nn.heads.base import Head
 from jcpb_yolo.nn.registry import MODULES
 
+MOST_CLASSES, MOST_ROWS, MOST_REPEATS, MOST_PARAMETERS = 10_000, 1000, 256, 1_000_000_000
 _PROBE_SIZE = 256
 _MODERN_BLOCKS = {"C3k2", "A2C2f", "C2fCIB"}  # the engine gives models that use one the lighter class tower
 
@@ -33,12 +34,15 @@ def build_layers(definition: dict[str, Any], download: bool) -> nn.Sequential:
         activation = _parse_activation(definition.get("activation"))
     except (TypeError, ValueError, SyntaxError) as error:
         raise InputError(f"{source}: {error}") from error
-    with _default_activation(activation):
+    with _default_activation(activation), _limited_parameters():
         for index, row in enumerate(builder.rows):
             try:
                 builder.add(row)
             except Exception as error:  # whatever a module's own code raises, the user needs the row
                 raise InputError(f"{source}: row {index} {row}: {error}") from error
+    if unused := sorted(builder.options.keys() - builder.known_options):
+        hint = did_you_mean(unused[0], builder.known_options)
+        raise InputError(f"{source}: no row has the option '{unused[0]}'.{hint}")
     return nn.Sequential(*builder.layers).train()
 
 
@@ -51,24 +55,30 @@ class _Builder:
         if not isinstance(definition.get("nc"), int) or definition["nc"] < 1:
             raise ValueError("'nc' must be the number of classes")
         self.rows = definition["backbone"] + definition["head"]
+        if definition["nc"] > MOST_CLASSES or len(self.rows) > MOST_ROWS:
+            raise ValueError(f"a model can have at most {MOST_CLASSES:,} classes and {MOST_ROWS:,} rows")
         self.scale, self.depth, self.width, self.max_channels = _scaling(definition)
         self.loss = from_mapping(LossSettings, definition.get("loss") or {}, "loss.")
+        if not isinstance(definition.get("options") or {}, dict):
+            raise ValueError("'options' must be lines of 'name: value'")
+        self.options = {str(key): self._literal(value) for key, value in (definition.get("options") or {}).items()}
+        self.known_options: set[str] = set()
         self.layers: list[nn.Module] = []
         self.outputs: list[Any] = []
 
     def add(self, row: Any) -> None:
         if not (isinstance(row, list) and len(row) == 4 and isinstance(row[2], str) and isinstance(row[3], list)):
             raise ValueError("a row is [from, repeats, module, [args]]")
-        source, repeats, name, args = deepcopy(row)
-        if not isinstance(repeats, int) or repeats < 1:
-            raise ValueError("repeats must be a whole number from 1")
+        source, repeats, name, args = *deepcopy(row[:3]), [self._at_scale(arg) for arg in deepcopy(row[3])]
+        if not isinstance(repeats, int) or not 1 <= repeats <= MOST_REPEATS / max(self.depth, 1):
+            raise ValueError(f"repeats must be a whole number from 1 to {MOST_REPEATS}, also when scaled by depth")
         inputs = [self._output(s) for s in source] if isinstance(source, list) else self._output(source)
         module, engine_builds_it = _find_module(name)
         is_last = len(self.layers) == len(self.rows) - 1
         if is_last != issubclass(module, Head | OBB):
             raise ValueError("the last row, and only the last, must be an oriented head, such as JCPB")
-        if is_last and not isinstance(source, list):
-            raise ValueError("a head's 'from' is a list of rows, such as [16, 19, 22]")
+        if is_last and not (isinstance(inputs, list) and all(map(torch.is_tensor, inputs))):
+            raise ValueError("a head's 'from' is a list of rows, such as [16, 19, 22], or one row that gives a list")
 
         if issubclass(module, OBB):
             layer = self._stock_head(module, args, inputs)
@@ -88,11 +98,17 @@ class _Builder:
             else:
                 layer.stride = strides
                 layer.bias_init()
+            layer.size_multiple = self._size_multiple()
         else:
             self.outputs.append(_probe(layer, inputs))
         layer.i, layer.f, layer.type = len(self.layers), source, name
         layer.np = sum(p.numel() for p in layer.parameters())
         self.layers.append(layer)
+
+    def _size_multiple(self) -> float:
+        """What an input's sides must be multiples of: the coarsest map that a later row could upsample and join."""
+        sides = [x.shape[-2] for x in self.outputs if torch.is_tensor(x) and x.ndim == 4 and x.shape[-2] > 1]
+        return _PROBE_SIZE / min(sides, default=_PROBE_SIZE // 32)
 
     def _output(self, source: Any) -> Any:
         built = len(self.outputs)
@@ -112,8 +128,7 @@ class _Builder:
             "backbone": [[[-1] * len(inputs) if name in {"Concat", "CBFuse"} else -1, repeats, name, args]],
             "head": [],
         }
-        first = inputs[0] if isinstance(inputs, list | tuple) else inputs
-        return tasks.parse_model(alone, first.shape[1], verbose=False)[0][0]
+        return tasks.parse_model(alone, feature_maps(inputs)[0].shape[1], verbose=False)[0][0]
 
     def _stock_head(self, module: Any, args: list[Any], inputs: Any) -> Any:
         module.legacy = not any(row[2] in _MODERN_BLOCKS for row in self.rows)  # class-level state in the engine
@@ -125,7 +140,7 @@ class _Builder:
         repeats = max(round(repeats * self.depth), 1) if repeats > 1 else 1
         parameters = inspect.signature(module).parameters.values()
         names = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
-        channels = [x.shape[1] for x in (inputs if isinstance(inputs, list | tuple) else [inputs])]
+        channels = [x.shape[1] for x in feature_maps(inputs)]
         known = {"c1": channels[0], "in_channels": channels[0], "ch": channels, "n": repeats, "loss": self.loss}
         known |= {key: self.definition[key] for key in ("angle_coder", "end2end") if key in self.definition}
         free = [name for name in names if name not in known]
@@ -133,6 +148,10 @@ class _Builder:
             raise ValueError(f"{module.__name__} takes the args {free}; got {len(args)} values")
         values = {name: known[name] for name in names if name in known}
         values |= dict(zip(free, map(self._literal, args), strict=False))
+        for option in (p for p in parameters if p.kind is p.KEYWORD_ONLY):
+            self.known_options.add(option.name)
+            if option.name in self.options:
+                values[option.name] = _checked(option, self.options[option.name])
         for name in {"c2", "out_channels"} & values.keys():
             values[name] = make_divisible(min(values[name], self.max_channels) * self.width, 8)
         if "pretrained" in names and not self.download:
@@ -144,7 +163,15 @@ class _Builder:
         values |= {name: width for name in ("c1", "in_channels") if name in names}
         return nn.Sequential(layer, *(module(**values) for _ in range(repeats - 1)))
 
+    def _at_scale(self, value: Any) -> Any:
+        """A mapping with a value for each scale stands for this scale's."""
+        is_by_scale = isinstance(value, dict) and value and value.keys() <= (self.definition.get("scales") or {}).keys()
+        if is_by_scale and self.scale not in value:
+            raise ValueError(f"{value} has no value for scale '{self.scale}'")
+        return value[self.scale] if is_by_scale else value
+
     def _literal(self, value: Any) -> Any:
+        value = self._at_scale(value)
         if value == "nc":
             return self.definition["nc"]
         if isinstance(value, str):
@@ -153,13 +180,26 @@ class _Builder:
         return value
 
 
+def feature_maps(output: Any) -> list[Any]:
+    """A row gives one map, or several."""
+    return list(output) if isinstance(output, list | tuple) else [output]
+
+
 @torch.no_grad()
 def _probe(layer: nn.Module, inputs: Any) -> Any:
     try:
         return layer.eval()(inputs)
     except RuntimeError as error:
-        shapes = [tuple(x.shape[1:]) for x in (inputs if isinstance(inputs, list | tuple) else [inputs])]
+        shapes = [tuple(x.shape[1:]) for x in feature_maps(inputs)]
         raise ValueError(f"it can't take inputs of shape {shapes} (at {_PROBE_SIZE} px): {error}") from error
+
+
+def _checked(option: inspect.Parameter, value: Any) -> Any:
+    """`value`, if it is of the kind that the option's default is. Otherwise `flase` would switch something on."""
+    allowed = {bool: (bool,), int: (int,), float: (int, float)}.get(type(option.default))
+    if allowed and type(value) not in allowed:
+        raise ValueError(f"options.{option.name} is {value!r}; expected a value such as {str(option.default).lower()}")
+    return value
 
 
 def _find_module(name: str) -> tuple[Any, bool]:
@@ -207,6 +247,20 @@ def _parse_activation(text: str | None) -> nn.Module:
     assert isinstance(call, ast.Call)
     options = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in call.keywords}
     return getattr(nn, match[1])(*map(ast.literal_eval, call.args), **options)
+
+
+@contextmanager
+def _limited_parameters() -> Iterator[None]:
+    """A parameter is counted when it is registered, before anything fills its memory."""
+    total = 0
+
+    def count(module: nn.Module, name: str, parameter: nn.Parameter) -> None:
+        nonlocal total
+        if (total := total + parameter.numel()) > MOST_PARAMETERS:
+            raise ValueError(f"the model would have over {MOST_PARAMETERS:,} parameters")
+
+    with nn.modules.module.register_module_parameter_registration_hook(count):
+        yield
 
 
 @contextmanager

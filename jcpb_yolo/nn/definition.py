@@ -6,16 +6,22 @@ from typing import Any
 
 from ultralytics.utils import ROOT as ENGINE_ROOT
 
-from jcpb_yolo.config import CFG_DIR
+from jcpb_yolo.arguments import check_keys
+from jcpb_yolo.config import CFG_DIR, MODEL_SETTINGS
 from jcpb_yolo.errors import InputError, did_you_mean
 from jcpb_yolo.files import read_yaml
 
 _KEYS = (
-    *("backbone", "head", "nc", "scale", "scales", "activation", "angle_coder", "loss"),
+    *("backbone", "head", "nc", "scale", "scales", "activation", "angle_coder", "loss", "options"),
+    *MODEL_SETTINGS,
     *("depth_multiple", "width_multiple", "end2end", "reg_max", "channels", "ch", "yaml_file"),  # the engine's
 )
-# jcpb-n, mine-s-p2, yolo26n-obb
-_SCALE_IN_NAME = re.compile(r"-([nsmlx])(?=-|$)|(?<=\d)([nsmlx])(?=-|$)")
+# jcpb-n, mine-s-p2, fcos-jcpb-swin, yolo26n-obb
+_SCALE_IN_NAME = re.compile(r"-([nsmlx]|swin)(?=-|$)|(?<=\d)([nsmlx])(?=-|$)")
+
+
+def check_definition(definition: dict[str, Any], source: Any) -> dict[str, Any]:
+    return check_keys(definition, dict.fromkeys(_KEYS), f"{source}: ")
 
 
 def load_definition(name: str | Path) -> dict[str, Any]:
@@ -32,13 +38,10 @@ def load_definition(name: str | Path) -> dict[str, Any]:
         candidates += [folder / candidate for folder in folders for candidate in candidates]
     file = next((candidate for candidate in candidates if candidate.is_file()), None)
     if file is None:
-        shipped = [p.name.replace("jcpb", f"jcpb-{s}") for p in (CFG_DIR / "models").glob("*.yaml") for s in "nsmlx"]
+        shipped = [p.name for p in (CFG_DIR / "models").glob("*.yaml")] + [f"jcpb-{s}.yaml" for s in "nsmlx"]
         raise InputError(f"{name}: no such model file.{did_you_mean(path.name, shipped)}")
 
-    definition = read_yaml(file)
-    for key in definition:
-        if key not in _KEYS:
-            raise InputError(f"{file}: unknown key '{key}'.{did_you_mean(key, _KEYS)}")
+    definition = check_definition(read_yaml(file), file)
     # A letter that the file's own name lacks was typed to choose the scale, so it beats the file's `scale:`.
     if letter and (file.name != path.name or not definition.get("scale")):
         definition["scale"] = letter

@@ -32,7 +32,8 @@ class OrientedModel(OBBModel):
         )
         self.nc = self.yaml["nc"]
         self.names = names or {i: str(i) for i in range(self.nc)}
-        self.stride = self.model[-1].stride
+        head = layers[-1]  # the engine sizes its inputs by the largest of these
+        self.stride = torch.tensor(sorted({*head.stride.clamp(max=head.size_multiple).tolist(), head.size_multiple}))
         self.profile = InputProfile()
         self.criterion: Any = None
 

@@ -9,12 +9,21 @@ from typing import TypeVar
 from torch import nn
 
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.nn.attention import AdaptiveAttention, PolarizedAttention
 from jcpb_yolo.nn.backbones import Stage, Timm
+from jcpb_yolo.nn.heads.centernet import AngleCenterNet
+from jcpb_yolo.nn.heads.fcos import FCOS
 from jcpb_yolo.nn.heads.jcpb import JCPB
+from jcpb_yolo.nn.heads.rcnn import OrientedRCNN
+from jcpb_yolo.nn.heads.retinanet import RetinaNet
+from jcpb_yolo.nn.heads.yolov3 import RotatedYolo
+from jcpb_yolo.nn.necks import FPN, Reassemble, SqueezeFusion
 
 ModuleClass = TypeVar("ModuleClass", bound=type[nn.Module])
 
-MODULES: dict[str, type[nn.Module]] = {"JCPB": JCPB, "Stage": Stage, "Timm": Timm}
+_BLOCKS = (Timm, Stage, FPN, Reassemble, SqueezeFusion, AdaptiveAttention, PolarizedAttention)
+_HEADS = (JCPB, FCOS, RetinaNet, RotatedYolo, AngleCenterNet, OrientedRCNN)
+MODULES: dict[str, type[nn.Module]] = {module.__name__: module for module in (*_BLOCKS, *_HEADS)}
 
 
 def register(module: ModuleClass) -> ModuleClass:

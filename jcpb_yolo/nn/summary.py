@@ -5,6 +5,9 @@ from typing import Any
 import torch
 from ultralytics.utils.torch_utils import get_flops
 
+from jcpb_yolo.nn.backbones import frozen_parameters
+from jcpb_yolo.nn.builder import feature_maps
+
 
 def describe(model: Any, imgsz: int | list[int] = 640) -> str:
     """Each row's sources, parameters, output channels and stride, then the totals."""
@@ -24,16 +27,17 @@ def describe(model: Any, imgsz: int | list[int] = 640) -> str:
     lines = [f"{'row':>3}  {'from':<18}{'module':<16}{'parameters':>12}  {'channels':<22}stride"]
     for layer, output in zip(model.model, outputs, strict=True):
         if layer is model.model[-1]:
-            channels, strides = [], [int(stride) for stride in model.stride]
+            channels, strides = [], [int(stride) for stride in layer.stride]
         else:
-            maps = output if isinstance(output, list | tuple) else [output]
+            maps = feature_maps(output)
             channels, strides = [x.shape[1] for x in maps], [side // x.shape[-1] for x in maps]
         count = sum(p.numel() for p in layer.parameters())
         name = layer.type.rpartition(".")[2]
         lines.append(f"{layer.i:>3}  {layer.f!s:<18}{name:<16}{count:>12,}  {_joined(channels):<22}{_joined(strides)}")
-    total = sum(p.numel() for p in model.parameters())
+    total, frozen = sum(p.numel() for p in model.parameters()), sum(p.numel() for _, p in frozen_parameters(model))
+    size = f"{total - frozen:,} parameters" + f" and {frozen:,} frozen" * bool(frozen)
     lines.append(
-        f"{len(model.model)} layers, {len(model.names)} classes, strides {_joined(strides)}, {total:,} parameters, "
+        f"{len(model.model)} layers, {len(model.names)} classes, strides {_joined(strides)}, {size}, "
         f"{get_flops(model, [height, width]):.1f} GFLOPs at {width}x{height}"
     )
     return "\n".join(lines)

@@ -64,7 +64,7 @@ def test_a_squares_loss_has_period_90_degrees():
     head, raw = head_and_outputs()
     first, turned, halfway = (total(head, raw, [31, 33, 30, 30, 0.3 - turn]) for turn in (0, math.pi / 2, math.pi / 4))
     assert first == pytest.approx(turned, rel=1e-4)
-    assert first != pytest.approx(halfway, rel=1e-2)
+    assert first != pytest.approx(halfway, rel=5e-3)
 
 
 @pytest.mark.parametrize("switch", [{"apbs": False}, {"code": 0}, {"shape_angle": 0}, {"unit_circle": 0}])

@@ -8,6 +8,8 @@ from torch import Tensor, nn
 
 from jcpb_yolo.geometry import canonical
 
+_DEFAULT_BOX, _DEFAULT_CLS = 7.5, 0.5
+
 
 class Targets(NamedTuple):
     """A batch's objects, in input pixels."""
@@ -27,6 +29,25 @@ class Gains(NamedTuple):
     angle: float
     class_weights: Tensor | None = None
 
+    def relative(self) -> "Gains":
+        """As multiples of their defaults, for a head whose paper weights its terms near 1."""
+        return self._replace(box=self.box / _DEFAULT_BOX, cls=self.cls / _DEFAULT_CLS)
+
+    def per_class(self, counted: Tensor) -> Tensor:
+        """Weights (..., 1 or classes) for a class loss, from the mask of rows that count."""
+        return counted[..., None] * (1.0 if self.class_weights is None else self.class_weights)
+
+
+def candidates(boxes: Tensor, scores: Tensor) -> Tensor:
+    """Boxes (B, A, 5) and class scores (B, A, nc) in the layout that `Head.decode` returns."""
+    return torch.cat([boxes[..., :4], scores, boxes[..., 4:]], -1).transpose(1, 2)
+
+
+def best_rows(rows: Tensor, column: int, count: int) -> Tensor:
+    """The `count` of `rows` (B, N, C) that are largest in `column`, padded with zeros."""
+    rows = torch.cat([rows, torch.zeros_like(rows[:, :1]).expand(-1, count, -1)], 1)
+    return rows.gather(1, rows[..., column].topk(count, dim=1).indices[..., None].expand(-1, -1, int(rows.shape[2])))
+
 
 class Head(nn.Module, ABC):
     """The last row of a model. It takes a list of feature maps."""
@@ -36,12 +57,16 @@ class Head(nn.Module, ABC):
     export = False
     end2end = False  # give final boxes (B, max_det, 7) without NMS; only a head with `has_end2end` can
     has_end2end = False
+    has_fixed_cells = True  # candidates come in an order that the image doesn't change
     max_det = 300
     agnostic_nms = False
 
     def set_strides(self, strides: Tensor) -> None:
         """Called once by the builder, with the measured stride of each input."""
         self.stride = strides
+
+    def fit_to(self, boxes: Tensor) -> None:
+        """Called before a new run, with the train split's boxes (N, 5) in input pixels."""
 
     @abstractmethod
     def run(self, features: list[Tensor]) -> Any:
@@ -66,12 +91,10 @@ class Head(nn.Module, ABC):
         output = self._best(self.decode(raw)) if self.end2end else self.decode(raw)
         return output if self.export else (output, raw)
 
-    def _best(self, candidates: Tensor) -> Tensor:
+    def _best(self, decoded: Tensor) -> Tensor:
         """The highest-scoring candidates, as cx, cy, w, h, score, class, θ."""
-        scores, classes = candidates[:, 4:-1].max(1, keepdim=True)
-        rows = torch.cat([candidates[:, :4], scores, classes.to(scores.dtype), candidates[:, -1:]], 1).transpose(1, 2)
-        padding = torch.zeros_like(rows[:, :1]).expand(-1, self.max_det, -1)  # so that any image has enough rows
-        rows = torch.cat([rows, padding], 1)
-        rows = rows.gather(1, rows[..., 4].topk(self.max_det, dim=1).indices[..., None].expand(-1, -1, 7))
+        scores, classes = decoded[:, 4:-1].max(1, keepdim=True)
+        rows = torch.cat([decoded[:, :4], scores, classes.to(scores.dtype), decoded[:, -1:]], 1).transpose(1, 2)
+        rows = best_rows(rows, 4, self.max_det)
         boxes = canonical(rows[..., [0, 1, 2, 3, 6]])
         return torch.cat([boxes[..., :4], rows[..., 4:6], boxes[..., 4:]], -1)

@@ -1,0 +1,62 @@
+"""Attention blocks of the angle-attention CenterNet and PFR-Rotate."""
+
+import torch
+from torch import Tensor, nn
+from ultralytics.nn.modules import Conv
+
+_SHARPNESS = 15  # PFR-Rotate's η
+
+
+class SpatialAttention(nn.Module):
+    """Logits (B, 1, H, W) from each place's largest and mean value."""
+
+    def __init__(self, kernel: int = 7) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(2, 1, kernel, padding=kernel // 2)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.conv(torch.cat([x.amax(1, keepdim=True), x.mean(1, keepdim=True)], 1))
+
+
+class ChannelAttention(nn.Module):
+    """Logits (B, C, 1, 1) from each channel's mean."""
+
+    def __init__(self, c1: int) -> None:
+        super().__init__()
+        hidden = max(c1 // 16, 8)
+        self.layers = nn.Sequential(nn.Linear(c1, hidden), nn.ReLU(), nn.Linear(hidden, c1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.layers(x.mean((2, 3)))[..., None, None]
+
+
+class AdaptiveAttention(nn.Module):
+    """ATT-ORPN's block: a pooled branch beside a convolutional one weights the input, with a residual."""
+
+    def __init__(self, c1: int) -> None:
+        super().__init__()
+        self.pooled, self.local = ChannelAttention(c1), Conv(c1, c1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + x * (self.pooled(x) + self.local(x)).sigmoid()
+
+
+class PolarizedAttention(nn.Module):
+    """Spatial beside channel attention, then a response for one `task`, with a residual.
+
+    `class` sharpens high attention. `box` folds it down, which leaves an object's outline.
+    """
+
+    def __init__(self, c1: int, task: str = "class") -> None:
+        super().__init__()
+        if task not in {"class", "box"}:
+            raise ValueError(f"task must be class or box; got {task}")
+        self.task, self.spatial, self.channel = task, SpatialAttention(3), ChannelAttention(c1)
+
+    def response(self, attention: Tensor) -> Tensor:
+        if self.task == "class":
+            return (_SHARPNESS * (attention - 0.5)).sigmoid()
+        return 0.5 - (attention - 0.5).abs()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + x * self.response((self.spatial(x) + self.channel(x)).sigmoid())

@@ -1,0 +1,95 @@
+"""Relation mining (Xiao and Li, 2023): regions exchange what they look like and where they lie."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+_FAR = 1e9
+_TYPICAL_PLACE, _TYPICAL_SIDE = 256, 32  # px
+
+
+def _neighbours_of(x: Tensor, graph: Tensor) -> Tensor:
+    """(B, R, K, D): the rows of `x` (B, R, D) that `graph` (B, R, K) names."""
+    width = int(x.shape[2])
+    return x.gather(1, graph.flatten(1)[..., None].expand(-1, -1, width)).view(*graph.shape, width)
+
+
+class DynamicGraph(nn.Module):
+    """Links each region to its nearest in feature space, then a max-relative graph convolution and an FFN."""
+
+    def __init__(self, width: int, neighbours: int) -> None:
+        super().__init__()
+        self.neighbours, self.norm, self.update = neighbours, nn.LayerNorm(width), nn.Linear(2 * width, width)
+        self.ffn = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width)
+        )
+
+    def forward(self, x: Tensor, is_real: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The new features, each region's neighbours with itself among them, and its closeness (B, R, R) to all."""
+        nodes = self.norm(x)
+        with torch.autocast(x.device.type, enabled=False):
+            points = nodes.float()
+            closeness = 2 * points @ points.transpose(1, 2) - points.square().sum(-1)[:, None]
+            closeness = torch.where(is_real[:, None], closeness / int(x.shape[2]), -_FAR)
+        graph = closeness.topk(self.neighbours + 1, dim=-1).indices
+        x = x + self.update(torch.cat([nodes, _neighbours_of(nodes, graph).amax(2) - nodes], -1))
+        return x + self.ffn(x), graph, closeness
+
+
+class GraphAttention(nn.Module):
+    """Attention masked to a graph's edges. Only those are computed, so memory is linear in the regions."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads, self.head_width, self.norm = heads, width // heads, nn.LayerNorm(width)
+        self.query, self.key, self.value, self.out = (nn.Linear(width, width) for _ in range(4))
+
+    def forward(self, x: Tensor, source: Tensor, graph: Tensor) -> Tensor:
+        split, source = (self.heads, self.head_width), self.norm(source)
+        query = self.query(self.norm(x)).view(*graph.shape[:2], 1, *split)
+        keys, values = (_neighbours_of(f(source), graph).view(*graph.shape, *split) for f in (self.key, self.value))
+        weights = ((query * keys).sum(-1, keepdim=True) / self.head_width**0.5).softmax(2)
+        return x + self.out((weights * values).sum(2).flatten(2))
+
+
+class _Stream(nn.Module):
+    def __init__(self, width: int, neighbours: int, heads: int) -> None:
+        super().__init__()
+        self.graph = DynamicGraph(width, neighbours)
+        self.own, self.cross = GraphAttention(width, heads), GraphAttention(width, heads)
+
+    def forward(self, x: Tensor, is_real: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        x, graph, closeness = self.graph(x, is_real)
+        return self.own(x, x, graph), graph, closeness
+
+
+class RelationMining(nn.Module):
+    """New features (B, R, c1) for regions, from a semantic and a spatial stream."""
+
+    def __init__(self, c1: int, width: int = 256, blocks: int = 3, neighbours: int = 4, heads: int = 4) -> None:
+        super().__init__()
+        self.semantic_in = nn.Linear(c1, width)
+        self.spatial_parts = nn.ModuleList(nn.Linear(2, width // 4) for _ in ("place", "size", "angle"))
+        self.spatial_in = nn.Linear(3 * (width // 4), width)
+        self.semantic, self.spatial = (
+            nn.ModuleList(_Stream(width, neighbours, heads) for _ in range(blocks)) for _ in range(2)
+        )
+        self.out = nn.Linear(c1 + 2 * width, c1)
+
+    def forward(self, features: Tensor, boxes: Tensor, is_real: Tensor) -> tuple[Tensor, Tensor]:
+        """Also returns the graph loss: how much the two streams disagree on who is near whom."""
+        turn = torch.cat([(2 * boxes[..., 4:]).cos(), (2 * boxes[..., 4:]).sin()], -1)
+        parts = boxes[..., :2] / _TYPICAL_PLACE, (boxes[..., 2:4].clamp(min=1) / _TYPICAL_SIDE).log(), turn
+        embedded = [layer(part.to(features.dtype)) for layer, part in zip(self.spatial_parts, parts, strict=True)]
+        look, place = self.semantic_in(features), self.spatial_in(torch.cat(embedded, -1).relu())
+        loss = boxes.new_zeros(())
+        blocks: Any = zip(self.semantic, self.spatial, strict=True)
+        for semantic, spatial in blocks:
+            look, look_graph, alike = semantic(look, is_real)
+            place, place_graph, near = spatial(place, is_real)
+            look, place = semantic.cross(look, place, place_graph), spatial.cross(place, look, look_graph)
+            if self.training:  # on soft adjacencies, as the graphs themselves have no gradient
+                disagreement = (alike.softmax(-1) - near.softmax(-1)).abs().sum(-1)
+                loss = loss + (disagreement * is_real).sum() / is_real.sum().clamp(min=1) / len(self.semantic)
+        return self.out(torch.cat([features, look, place], -1)).relu(), loss
