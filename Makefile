@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test test-faults lint install
 
 demo: install
 	$(BIN)/jcpb demo
 
 test: install
 	$(BIN)/pytest
+
+test-faults: install
+	$(BIN)/pytest -m slow
 
 lint: install
 	$(BIN)/ruff check .

@@ -14,6 +14,13 @@ tracker: botsort.yaml
 # Our keys
 plugins: # .py files or modules to import first, for the model blocks that they register
 augmentations: # pixel-level albumentations transforms, such as [Blur, {CLAHE: {p: 0.1}}]
+keep_ratio: True # train: False resizes whole images to a square, and the model then predicts that way
+lr_steps: # train: the epochs after which the rate drops to a tenth, such as [8, 11], in place of a gradual decay
+beta2: 0.999 # train: of the Adam family
+swa: 0 # train: how many of the last epochs, or what share, go to stochastic weight averaging
+freeze_norm: False # train: keep the BatchNorm statistics of a timm backbone, as very small batches need
+nms_rule: # fixed, or shape: a lower threshold for slender boxes that cross; unset uses the model's
+merge: True # each kept box becomes the score-weighted mean of those that NMS drops in its favour
 tile: # side of a tile in source pixels; 0 never tiles; unset tiles only where shrinking would lose objects
 overlap: 0.2 # between tiles: a share of the tile if below 1, otherwise pixels
 bands: # red, green and blue as band numbers from 1, or one band for grey; unset uses the model's, then the file's

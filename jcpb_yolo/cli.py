@@ -3,6 +3,7 @@
 import ast
 import gc
 import re
+import signal
 import sys
 from collections import deque
 from collections.abc import Callable
@@ -21,6 +22,7 @@ usage: jcpb MODE key=value ...
   jcpb track   model=best.pt source=flight.mp4 save_csv=True
   jcpb export  model=best.pt format=onnx
   jcpb benchmark model=best.pt data=my_dataset
+  jcpb ablate  recipe=hrsc-small data=my_dataset
   jcpb info    model=jcpb-s.yaml
   jcpb check   data=my_dataset
   jcpb convert data=my_dataset to=yolo out=converted
@@ -31,12 +33,14 @@ Keys are Ultralytics' own, plus those in docs/settings.md. Results go to runs/ob
 
 # Taken as typed, so that name=010 or source=1e3 stays what it is.
 _TEXT_KEYS = {"model", "data", "name", "project", "out", "to", "cfg", "predictions", "save_dir", "split", "tracker"}
+_TEXT_KEYS |= {"recipe"}
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
 def command() -> None:
     """The process's entry. Importing numba makes many objects, and scanning them for cycles delays start and exit."""
     gc.set_threshold(50_000)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop closes files as Ctrl-C does
     status = main()
     gc.freeze()
     sys.exit(status)
@@ -167,8 +171,10 @@ def _tool(name: str, package: str = "tools") -> Callable[[dict[str, Any]], None]
         from jcpb_yolo.arguments import check_keys
 
         function = getattr(import_module(f"jcpb_yolo.{package}.{name}"), name)
-        parameters = dict(inspect.signature(function).parameters)
-        check_keys(values, parameters)
+        declared = inspect.signature(function).parameters
+        parameters = {key: item for key, item in declared.items() if item.kind is not item.VAR_KEYWORD}
+        if len(parameters) == len(declared):  # otherwise the function checks the rest
+            check_keys(values, parameters)
         if missing := [key for key, item in parameters.items() if item.default is item.empty and key not in values]:
             raise InputError(f"{name} needs {' and '.join(f'{key}=' for key in missing)}")
         function(**values)
@@ -183,6 +189,7 @@ MODES: dict[str, Callable[[dict[str, Any]], None]] = {
     "track": lambda values: _predict(values, "track"),
     "export": lambda values: _model(values).export(**values),
     "info": _info,
+    "ablate": _tool("ablate", "ablation"),
     "benchmark": _tool("benchmark", "api"),
     **{name: _tool(name) for name in ("check", "convert", "split", "demo")},
 }

@@ -15,6 +15,8 @@ T = TypeVar("T")
 
 CFG_DIR = Path(str(files("jcpb_yolo.cfg")))
 PROFILE_KEY = "jcpb_profile"  # in an export's metadata
+NMS_RULES = {"fixed": "fixed", "shape": "shape"}
+MODEL_SETTINGS = ("nms_rule", "keep_ratio", "swa")  # a model YAML can give these their defaults
 PROTOCOLS = {"coco": "coco", "voc07": "voc07", "voc12": "voc12", "dota": "voc07"}
 
 
@@ -54,8 +56,8 @@ def _is_number(value: Any) -> bool:
 class LossSettings:
     """A model YAML's `loss:` section. Angle weights are relative to the box loss; 0 turns a term off."""
 
-    box: str = "iou"
-    code: float = 1.0
+    box: str = "log_iou"
+    code: float = 0.4
     shape_angle: float = 0.1
     unit_circle: float = 0.05
     square_ratio: float = 1.1
@@ -84,7 +86,7 @@ class Scaling:
 
 @dataclass(frozen=True)
 class InputProfile:
-    """What a model remembers of its training images, so that prediction treats new ones alike."""
+    """What a model remembers of its training, so that prediction treats new images alike."""
 
     source_size: int = 0  # source pixels that a typical network input spanned; 0 if unknown
     tiled: bool = False  # it was trained on tiles of exactly that size
@@ -92,6 +94,8 @@ class InputProfile:
     input_size: int = 0  # the `imgsz` that they were scaled to
     dataset: str = ""  # its fingerprint, and the seed that chose any images held out for val
     seed: int = 0
+    keep_ratio: bool = True  # otherwise whole images were resized to a square
+    nms_rule: str = "fixed"
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "InputProfile":
@@ -105,6 +109,13 @@ class Settings:
 
     plugins: Any = None
     augmentations: Any = None
+    keep_ratio: bool = True
+    lr_steps: Any = None
+    beta2: float = 0.999
+    swa: float = 0
+    freeze_norm: bool = False
+    nms_rule: str | None = None
+    merge: bool = True
     tile: int | None = None
     overlap: float = 0.2
     bands: Any = None
@@ -125,11 +136,18 @@ class Settings:
         _require(_is_number(self.overlap) and self.overlap >= 0, "overlap", self.overlap, "pixels, or a share below 1")
         self.scales = _as_list(self.scales) or [1.0]
         _require(all(_is_number(s) and 0.1 <= s <= 4 for s in self.scales), "scales", self.scales, "zooms of 0.1 to 4")
+        self.lr_steps, self.nms_rule = (
+            _as_list(self.lr_steps),
+            self.nms_rule and choose("nms_rule", self.nms_rule, NMS_RULES),
+        )
+        _require(all(type(step) is int for step in self.lr_steps), "lr_steps", self.lr_steps, "epochs, like [8, 11]")
+        _require(_is_number(self.beta2) and 0 < self.beta2 < 1, "beta2", self.beta2, "a number between 0 and 1")
+        _require(_is_number(self.swa) and self.swa >= 0, "swa", self.swa, "epochs, or a share of them below 1")
         self.protocol = choose("protocol", self.protocol, PROTOCOLS)
         for key in ("nms_candidates", "nms_depth"):
             value = getattr(self, key)
             _require(type(value) is int and value > 0, key, value, "a whole number from 1")
-        for key in ("save_csv", "save_dota", "save_geojson"):
+        for key in ("keep_ratio", "freeze_norm", "merge", "save_csv", "save_dota", "save_geojson"):
             _require(isinstance(getattr(self, key), bool), key, getattr(self, key), "True or False")
         bands = _as_list(self.bands)
         bands_are_valid = len(bands) in {0, 1, 3} and all(type(band) is int and band >= 1 for band in bands)

@@ -9,12 +9,16 @@ class InputError(ValueError):
     """A file or setting can't be used. The message names it and the cause; the command prints no traceback."""
 
 
+class FolderInUse(InputError):
+    """Another process is writing there."""
+
+
 class SourcesFailed(InputError):
     """Some sources could not be read. The rest were processed and saved; without `stream`, `results` holds them."""
 
     def __init__(self, failures: list[str], total: int) -> None:
         super().__init__(
-            failures[0] if total == 1 else f"{len(failures)} of {total} sources failed:{bullet_list(failures)}"
+            failures[0] if total == 1 else f"{len(failures)} of {total} sources failed:{bullet_list(failures, total)}"
         )
         self.failures = failures
         self.results: list[Any] = []

@@ -2,8 +2,10 @@
 
 import itertools
 import json
+import math
 import os
 import re
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +13,9 @@ from typing import Any
 
 import yaml
 
-from jcpb_yolo.errors import InputError
+from jcpb_yolo.errors import FolderInUse, InputError
+
+MOST_YAML_MEGABYTES, MOST_YAML_DEPTH, MOST_YAML_VALUES = 1, 32, 100_000
 
 
 class _UniqueKeys(yaml.constructor.BaseConstructor):
@@ -26,17 +30,47 @@ class _UniqueKeys(yaml.constructor.BaseConstructor):
         return super().construct_mapping(node, deep)
 
 
-class _Loader(_UniqueKeys, yaml.SafeLoader):
+class _Bounded(yaml.composer.Composer):
+    """Counts what aliases stand for, so that a few lines can't unfold into billions of values."""
+
+    depth = 0
+
+    def compose_node(self: Any, parent: Any, index: Any) -> Any:
+        mark, self.depth = self.peek_event().start_mark, self.depth + 1
+        node: Any = super().compose_node(parent, index) if self.depth <= MOST_YAML_DEPTH else None
+        self.depth -= 1
+        if node is not None and node.end_mark and not hasattr(node, "count"):
+            parts = [] if isinstance(node, yaml.ScalarNode) else node.value
+            children = [child for part in parts for child in (part if isinstance(part, tuple) else [part])]
+            node.count = 1 + sum(child.count for child in children)
+            node.height = 1 + max((child.height for child in children), default=0)
+        if self.depth + getattr(node, "height", math.inf) > MOST_YAML_DEPTH:
+            raise yaml.MarkedYAMLError(problem=f"it is nested over {MOST_YAML_DEPTH} deep", problem_mark=mark)
+        if node.count > MOST_YAML_VALUES:
+            raise yaml.MarkedYAMLError(problem=f"it holds over {MOST_YAML_VALUES:,} values", problem_mark=mark)
+        return node
+
+
+class _Loader(_UniqueKeys, _Bounded, yaml.SafeLoader):
     pass
 
 
-class _TextLoader(_UniqueKeys, yaml.BaseLoader):
+class _TextLoader(_UniqueKeys, _Bounded, yaml.BaseLoader):
     pass
 
 
-def read_text(path: Path) -> str:
+def read_bytes(path: Path, most_megabytes: int) -> bytes:
+    status = path.stat()
+    if not stat.S_ISREG(status.st_mode):  # a link to a device or pipe might never end
+        raise InputError(f"{path} is not an ordinary file")
+    if status.st_size > most_megabytes << 20:
+        raise InputError(f"{path} is {status.st_size >> 20:,} MB; the limit for such a file is {most_megabytes:,} MB")
+    return path.read_bytes()
+
+
+def read_text(path: Path, most_megabytes: int = 1024) -> str:
     """The text of a UTF-8 or UTF-16 file, without its byte-order mark."""
-    raw = path.read_bytes()
+    raw = read_bytes(path, most_megabytes)
     try:
         return raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError as error:
@@ -46,12 +80,20 @@ def read_text(path: Path) -> str:
 
 def read_yaml(path: Path, as_typed: bool = False) -> dict[str, Any]:
     """A YAML mapping. With `as_typed`, every value stays text, so a class called `no` or `010` keeps its name."""
+    text = read_text(path, MOST_YAML_MEGABYTES)
     try:
-        content = yaml.load(read_text(path), _TextLoader if as_typed else _Loader)
+        content = yaml.load(text, _TextLoader if as_typed else _Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(f"{path}:{line}: not valid YAML: {error.problem}") from None
-    except yaml.YAMLError as error:
+    except (
+        yaml.YAMLError,
+        ValueError,
+        OverflowError,
+        AttributeError,
+        KeyError,
+        IndexError,
+    ) as error:  # from typed values
         raise InputError(f"{path}: not valid YAML: {error}") from None
     if not isinstance(content, dict):
         raise InputError(f"{path}: expected lines of 'key: value'")
@@ -91,6 +133,34 @@ def write_file(path: Path, content: str | bytes | memoryview, durable: bool = Fa
         if durable:
             file.flush()
             os.fsync(file.fileno())
+
+
+def spreadsheet_text(cell: str) -> str:
+    """A spreadsheet would run `=1+1`; the apostrophe keeps it text."""
+    return f"'{cell}" if cell.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+
+@contextmanager
+def locked(folder: Path, name: str = ".lock") -> Iterator[None]:
+    """Hold `folder` against other processes. The system lets go if this one is killed."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(folder / name, thread_local=False)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise FolderInUse(f"{folder} is in use by a run that is still going; set another name=") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Delete the half-written files of a process that was killed. The folder must be locked."""
+    for file in folder.rglob(".*.part*"):
+        if re.fullmatch(r"\..*\.\d+\.part(\.\w+)?", file.name):
+            file.unlink()
 
 
 def claim_folder(path: Path, exist_ok: bool = False) -> Path:

@@ -17,6 +17,7 @@ def _logger() -> logging.Logger:
     parent = logging.getLogger("ultralytics")
     if not parent.level:
         is_quiet = os.environ.get("YOLO_VERBOSE", "").lower() in {"0", "false", "no", "off"}
+        is_quiet |= "LOCAL_RANK" in os.environ and os.environ.get("RANK", "0") != "0"  # one of torchrun's speaks
         parent.setLevel(logging.ERROR if is_quiet else logging.INFO)
     logger = parent.getChild("jcpb")
     logger.addHandler(_Console())

@@ -92,6 +92,13 @@ def snapshot(folder):
     return {file: hashlib.md5(file.read_bytes()).hexdigest() for file in Path(folder).rglob("*") if file.is_file()}
 
 
+def outputs_in(folder):
+    """Hashes by relative name, without a job's record of its progress."""
+    return {
+        file.relative_to(folder): value for file, value in snapshot(folder).items() if ".progress" not in file.parts
+    }
+
+
 def python(*args, **options):
     return subprocess.run([sys.executable, *map(str, args)], capture_output=True, text=True, **options)
 
@@ -120,10 +127,27 @@ class BrightBoxFinder:
         return output
 
 
-def run_finder(source, mode="predict", network=None, **given):
+def run_finder(*args, **given):
+    from jcpb_yolo.inference.run import collected
+
+    return collected(stream_finder(*args, **given))
+
+
+def stream_finder(source, mode="predict", network=None, **given):
     """Predictions from the stand-in network, through the same path as a real model's."""
     from jcpb_yolo.engine.options import resolve
-    from jcpb_yolo.inference.run import MODE_DEFAULTS, PredictRun, RunMemory, collected
+    from jcpb_yolo.inference.run import MODE_DEFAULTS, PredictRun, RunMemory
 
     arguments = resolve(mode, MODE_DEFAULTS[mode] | {"imgsz": 256, "verbose": False}, given)
-    return collected(PredictRun(arguments, network or BrightBoxFinder(), source, RunMemory(), False).predictions())
+    return PredictRun(arguments, network or BrightBoxFinder(), source, RunMemory(), False).predictions()
+
+
+def read_image(path):
+    return cv2.imread(str(path))
+
+
+TINY_MODEL = """
+nc: 3
+backbone: [[-1, 1, Conv, [16, 5, 4]], [-1, 1, Conv, [32, 3, 2]]]
+head: [[[-1], 1, JCPB, [nc]]]
+"""

@@ -15,7 +15,7 @@ from jcpb_yolo.inference.run import MODE_DEFAULTS, PredictRun, RunMemory
 # The engine's keys that prediction reads, with the engine's values.
 ENGINE_DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(("model", "source", "device", "conf", "classes", "line_width", "project", "name", "cfg", "data")),
-    **dict.fromkeys(("augment", "agnostic_nms", "single_cls", "stream_buffer", "show", "exist_ok"), False),
+    **dict.fromkeys(("augment", "agnostic_nms", "single_cls", "stream_buffer", "show", "exist_ok", "resume"), False),
     **dict.fromkeys(("save_txt", "save_conf", "save_crop", "save_json", "save_frames"), False),
     **dict.fromkeys(("verbose", "show_boxes", "show_labels", "show_conf"), True),
     "imgsz": 640,
@@ -44,7 +44,7 @@ class OnnxModel(YOLO):
 
     def _results(self, mode: str, source: Any, persist: bool, given: dict[str, Any]) -> Iterator[ArrayResults]:
         defaults = ENGINE_DEFAULTS | OUR_DEFAULTS | dict.fromkeys(("task", "mode", "save_dir", *_FIXED_AT_EXPORT))
-        arguments = Arguments.merge(mode, defaults | MODE_DEFAULTS[mode], given)
+        arguments = Arguments.merge(mode, defaults | MODE_DEFAULTS[mode] | self.overrides, given)
         run = PredictRun(arguments, self._network(arguments.engine["device"]), source, self._memory, persist)
         return _wrapped(run)
 

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from ultralytics.engine.model import Model
+from ultralytics.utils.callbacks import get_default_callbacks
 
 from jcpb_yolo.api import YOLO
 from jcpb_yolo.api.benchmark import benchmark
 from jcpb_yolo.arguments import Arguments, plain
-from jcpb_yolo.config import InputProfile, Settings
+from jcpb_yolo.config import MODEL_SETTINGS, InputProfile, Settings
 from jcpb_yolo.engine.checkpoint import Checkpoint, load_checkpoint, require_oriented, save_checkpoint
+from jcpb_yolo.engine.launch import launch, needs_launch
 from jcpb_yolo.engine.metrics import Metrics
 from jcpb_yolo.engine.network import SETUP_KEYS
 from jcpb_yolo.engine.options import resolve
@@ -26,6 +29,7 @@ from jcpb_yolo.nn.model import OrientedModel
 from jcpb_yolo.nn.registry import load_plugin
 from jcpb_yolo.nn.summary import describe
 from jcpb_yolo.nn.transfer import transfer_weights
+from jcpb_yolo.processes import device_list
 from jcpb_yolo.runtime import LOGGER
 
 _INHERITED_KEYS = ("imgsz", "data", "single_cls")  # from the run that trained a checkpoint
@@ -37,7 +41,8 @@ class TorchModel(YOLO, Model):
     ckpt_path: str | None
 
     def _open(self, model: str, verbose: bool, plugins: Any) -> None:
-        for plugin in Settings(plugins=plain(plugins)).plugins:
+        self._plugins = Settings(plugins=plain(plugins)).plugins
+        for plugin in self._plugins:
             load_plugin(plugin)
         Model.__init__(self, model, "obb", verbose)
 
@@ -60,14 +65,28 @@ class TorchModel(YOLO, Model):
             arguments = resumed_arguments(resumed, kwargs)
         else:
             inherited = {key: value for key, value in self.overrides.items() if key in {"model", "imgsz", "device"}}
+            inherited |= {key: self.model.yaml[key] for key in MODEL_SETTINGS if key in self.model.yaml}
             arguments = self._arguments("train", kwargs, inherited)
             pretrained = arguments.engine["pretrained"]
             weights = load_checkpoint(pretrained).model if isinstance(pretrained, str) else pretrained and weights
+        if needs_launch(arguments):
+            return self._train_on_several_devices(trainer, arguments, weights or None, resumed)
         self.trainer = (trainer or Trainer)(arguments, self.model.yaml, weights or None, resumed, self.callbacks)
         self.trainer.train()
         self._adopt(load_checkpoint(self.trainer.best if self.trainer.best.exists() else self.trainer.last))
         self.metrics = self.trainer.validator.metrics
         return self.metrics
+
+    def _train_on_several_devices(
+        self, trainer: Any, arguments: Arguments, weights: Any, resumed: Checkpoint | None
+    ) -> Metrics:
+        if trainer or self.callbacks != get_default_callbacks():
+            raise InputError("a trainer or callbacks of your own can't reach other processes; run this under torchrun")
+        folder = launch(arguments, self.model, weights is self.model, resumed, self._plugins) / "weights"
+        self._adopt(load_checkpoint(folder / "best.pt" if (folder / "best.pt").exists() else folder / "last.pt"))
+        kept = {key: self.ckpt["train_args"][key] for key in ("split", "batch", "conf", "iou", "protocol", "tile")}
+        with TemporaryDirectory() as scratch:  # the run has written its reports; only the figures are missing here
+            return self.val(**kept, device=device_list(arguments.engine["device"])[0], plots=False, save_dir=scratch)
 
     def export(self, **kwargs: Any) -> str:
         """Write the model in another format, beside its weights. Returns the path."""

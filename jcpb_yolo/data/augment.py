@@ -90,6 +90,10 @@ class TrainingViews:
     def __len__(self) -> int:
         return len(self._spots)
 
+    def unposed_boxes(self) -> np.ndarray:
+        """Every object (N, 5) at the size that the network usually sees it."""
+        return np.concatenate([transform_boxes(s.boxes, np.diag([*self._base_gain(s), 1])) for s in self.samples])
+
     def __getitem__(self, key: tuple[int, int, bool]) -> Example:
         epoch, index, may_mix = key
         settings, rng = self.settings, np.random.default_rng([self.seed, epoch, index])
@@ -152,13 +156,16 @@ class TrainingViews:
         canvas[y0:y1, x0:x1] = cv2.warpAffine(pixels, warp, (x1 - x0, y1 - y0), borderValue=(PADDING,) * 3)
         return objects_in(sample, matrix, cell)
 
-    def _base_gain(self, sample: Sample) -> float:
-        return self.imgsz / (self.profile.source_size if self.profile.tiled else max(sample.size))
+    def _base_gain(self, sample: Sample) -> np.ndarray:
+        """Input pixels per source pixel, along x and y."""
+        if not (self.profile.keep_ratio or self.profile.tiled):
+            return self.imgsz / np.array(sample.size)
+        return np.full(2, self.imgsz / (self.profile.source_size if self.profile.tiled else max(sample.size)))
 
     def _pixels(self, index: int, start: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Pixels that cover `start` to `stop`, their origin, and the source pixels that each spans."""
         sample = self.samples[index]
-        keep = min(1.5 * self._base_gain(sample), 1)  # enough detail for the usual largest zoom
+        keep = min(1.5 * self._base_gain(sample).max(), 1)  # enough detail for the usual largest zoom
         kept_size = scaled_size(sample.size, keep)
 
         if math.prod(kept_size) > _MOST_CACHED_PIXELS or self._is_windowed(sample):

@@ -1,5 +1,6 @@
 """GeoTIFF and JPEG 2000 scenes of any size, depth and band count, read a window at a time."""
 
+import math
 import re
 import warnings
 from pathlib import Path
@@ -8,15 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import rasterio
 from rasterio import warp
-from rasterio.enums import ColorInterp, Resampling
+from rasterio.enums import ColorInterp, Interleaving, Resampling
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from jcpb_yolo.config import Scaling
-from jcpb_yolo.data.scenes import RASTER_SUFFIXES, Scene, Size, Window, resized
+from jcpb_yolo.data.scenes import MOST_DECODED_PIXELS, RASTER_SUFFIXES, Scene, Size, Window, resized
 from jcpb_yolo.data.stretch import choose_bands, to_bgr, value_range
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import write_file
 
+MOST_RASTER_PIXELS = 1 << 38
 _CACHE_BYTES = 256 << 20  # GDAL's default is 5% of the machine's memory
 _MOST_NATIVE_PIXELS = 1 << 25  # a larger window is shrunk by GDAL as it reads
 _SAMPLE_GRID, _SAMPLE_SIDE = 8, 128
@@ -42,7 +44,16 @@ def open_raster(path: Path) -> Any:
     driver = "JP2OpenJPEG" if path.suffix.lower() == ".jp2" else "GTiff"
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", NotGeoreferencedWarning)
-        return rasterio.open(path.absolute(), driver=driver)
+        raster = rasterio.open(path.absolute(), driver=driver)
+    block = math.prod(raster.block_shapes[0]) * (raster.count if raster.interleaving == Interleaving.pixel else 1)
+    if raster.width * raster.height > MOST_RASTER_PIXELS:
+        problem = "over 2^38 pixels; cut it into several files"
+    elif block > MOST_DECODED_PIXELS:
+        problem = "in blocks of over 2^30 values; save it as a tiled GeoTIFF"
+    else:
+        return raster
+    raster.close()
+    raise InputError(f"{path} is {raster.width}x{raster.height}, {problem}")
 
 
 def read_georeference(raster: Any) -> Georeference | None:

@@ -146,5 +146,5 @@ def _reading(path: Path) -> Iterator[None]:
         if not path.stat().st_size:
             raise InputError(f"{path} is empty")
         yield
-    except (OSError, cv2.error) as error:
+    except (OSError, MemoryError, cv2.error) as error:
         raise InputError(f"{path} can't be read: {getattr(error, 'strerror', None) or error}") from error

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Sampler
 
+from jcpb_yolo import processes
 from jcpb_yolo.data.augment import Example, TrainingViews
 
 
@@ -30,16 +31,23 @@ def collate(examples: list[Example]) -> dict[str, Any]:
 
 
 class EpochSampler(Sampler):
-    """Shuffles by (seed, epoch), and sends the epoch with each index, so that workers hold no state."""
+    """Shuffles by (seed, epoch), and sends the epoch with each index, so that workers hold no state.
+
+    Under torchrun each process takes an equal share; a few views are repeated to make it so.
+    """
 
     def __init__(self, length: int, seed: int) -> None:
         self.length, self.seed, self.epoch, self.may_mix = length, seed, 0, True
 
     def __len__(self) -> int:
-        return self.length
+        return -(-self.length // processes.COUNT)
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
 
     def __iter__(self) -> Iterator[tuple[int, int, bool]]:
-        for index in np.random.default_rng([self.seed, self.epoch]).permutation(self.length).tolist():
+        order = np.random.default_rng([self.seed, self.epoch]).permutation(self.length)
+        for index in processes.own_share(np.resize(order, len(self) * processes.COUNT).tolist()):
             yield self.epoch, index, self.may_mix
 
 

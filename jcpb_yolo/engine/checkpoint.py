@@ -2,6 +2,8 @@
 
 import io
 import pickle
+import zipfile
+import zlib
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +21,7 @@ from jcpb_yolo.nn.model import OrientedModel
 
 FORMAT = 1
 _FORMAT_KEY = "jcpb_format"
+_MOST_UNPACKING = 4  # torch stores tensors unpacked
 
 
 @dataclass
@@ -60,9 +63,18 @@ def load_checkpoint(name: str | Path) -> Checkpoint:
     if not path.is_file():
         raise InputError(f"{name}: no such file")
     try:
+        _check_archive(path)
         has_classes = bool(torch.serialization.get_unsafe_globals_in_checkpoint(path))
         content = None if has_classes else torch.load(path, map_location="cpu", weights_only=True)
-    except (RuntimeError, ValueError, EOFError, OSError, pickle.UnpicklingError) as error:
+    except (
+        RuntimeError,
+        ValueError,
+        EOFError,
+        OSError,
+        pickle.UnpicklingError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
         raise InputError(f"{path} is damaged, cut short or not a checkpoint") from error
     # Once the engine has opened one stock file, torch no longer lists its classes.
     is_stock = has_classes or (isinstance(content, dict) and "train_args" in content)
@@ -70,6 +82,15 @@ def load_checkpoint(name: str | Path) -> Checkpoint:
     checkpoint.model.pt_path = str(path)
     checkpoint.model.eval()
     return checkpoint
+
+
+def _check_archive(path: Path) -> None:
+    """torch checks neither the checksums nor how far a file unpacks."""
+    with zipfile.ZipFile(path) as archive:
+        if sum(entry.file_size for entry in archive.infolist()) > _MOST_UNPACKING * path.stat().st_size:
+            raise ValueError("it unpacks to far more than its size")
+        if damaged := archive.testzip():
+            raise ValueError(f"{damaged} fails its checksum")
 
 
 def _rebuild(path: Path, content: Any) -> Checkpoint:
@@ -91,7 +112,7 @@ def _rebuild(path: Path, content: Any) -> Checkpoint:
         return Checkpoint(path, model, content["arguments"], content["training"])
     except InputError as error:
         raise InputError(f"{path} can't be rebuilt: {error}") from error
-    except (KeyError, TypeError, RuntimeError) as error:
+    except (KeyError, TypeError, ValueError, AttributeError, RuntimeError) as error:
         raise InputError(f"{path} is damaged, or a module of its model has changed: {error}") from error
 
 

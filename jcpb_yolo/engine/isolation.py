@@ -31,15 +31,18 @@ def install() -> None:
 
     def check_amp(model: Any) -> bool:
         model = getattr(model, "_orig_mod", model)  # under torch.compile
-        return _supports_half(model) if isinstance(model, OrientedModel) else stock_amp_check(model)
+        return (
+            supports_half(next(model.parameters()).device)
+            if isinstance(model, OrientedModel)
+            else stock_amp_check(model)
+        )
 
     sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]  # OpenVINO then uses its silent stub
     callbacks.add_integration_callbacks, trainer.check_amp, plotting.check_font = add_callbacks, check_amp, _local_font
 
 
-def _supports_half(model: OrientedModel) -> bool:
+def supports_half(device: torch.device) -> bool:
     """The engine's check downloads a model to find this out."""
-    device = next(model.parameters()).device
     if device.type == "cuda" and _BROKEN_HALF.search(name := torch.cuda.get_device_name(device)):
         LOGGER.warning(f"AMP is off: half precision is unreliable on the {name}.")
         return False

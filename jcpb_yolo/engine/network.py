@@ -11,6 +11,7 @@ import torch
 from ultralytics.nn.autobackend import AutoBackend
 from ultralytics.utils.torch_utils import attempt_compile, select_device
 
+from jcpb_yolo import processes
 from jcpb_yolo.config import PROFILE_KEY, InputProfile
 from jcpb_yolo.engine.options import use_all_threads
 from jcpb_yolo.errors import InputError
@@ -38,7 +39,9 @@ class Network:
     @classmethod
     def load(cls, model: Any, args: Any) -> "Network":
         """From a module, which is copied and fused, or the path of an export."""
-        device = select_device(args.device, verbose=False)
+        if len(processes.device_list(own := processes.own_device(args.device))) > 1:
+            raise InputError(f"device={own}: val and predict use several devices under torchrun")
+        device = select_device(own, verbose=False)
         use_all_threads()
         try:
             backend = AutoBackend(

@@ -1,18 +1,20 @@
 """Training: the engine's loop, with our data, model, validator and checkpoints."""
 
-import os
 import random
+from contextlib import ExitStack
 from dataclasses import fields, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-import yaml
+from torch.nn.parallel import DistributedDataParallel
 from ultralytics.engine.trainer import BaseTrainer
 from ultralytics.models.yolo.obb import OBBTrainer
 from ultralytics.utils.plotting import plot_images, plot_labels
-from ultralytics.utils.torch_utils import parse_device, unwrap_model
+from ultralytics.utils.torch_utils import unwrap_model
 
+from jcpb_yolo import processes
 from jcpb_yolo.arguments import Arguments
 from jcpb_yolo.config import InputProfile, Scaling
 from jcpb_yolo.data.augment import Augmentation, TrainingViews
@@ -20,22 +22,31 @@ from jcpb_yolo.data.photometric import build_transforms
 from jcpb_yolo.data.subsets import dataset_of, select
 from jcpb_yolo.data.survey import survey
 from jcpb_yolo.engine.batches import TrainingLoader
-from jcpb_yolo.engine.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
-from jcpb_yolo.engine.isolation import Isolated
-from jcpb_yolo.engine.network import Network
+from jcpb_yolo.engine.checkpoint import Checkpoint
+from jcpb_yolo.engine.divergence import LossGuard
+from jcpb_yolo.engine.isolation import Isolated, supports_half
+from jcpb_yolo.engine.keeping import KeepsWork
 from jcpb_yolo.engine.optimizers import choose_optimizer
 from jcpb_yolo.engine.options import use_all_threads
+from jcpb_yolo.engine.schedule import Schedule
 from jcpb_yolo.engine.validator import Validator
 from jcpb_yolo.errors import InputError
-from jcpb_yolo.files import write_file
+from jcpb_yolo.files import named_write_errors
+from jcpb_yolo.nn.backbones import Timm, frozen_parameters
+from jcpb_yolo.nn.heads.base import Head
 from jcpb_yolo.nn.model import OrientedModel
 from jcpb_yolo.nn.transfer import transfer_weights
 from jcpb_yolo.runtime import CPU_THREADS, LOGGER
 
 _CACHE_BYTES = 1 << 30  # of decoded images, over all workers, unless cache=True
+_MOST_SKIPPED_STEPS = 10
 
 
-class Trainer(Isolated, OBBTrainer):
+class Trainer(Isolated, KeepsWork, OBBTrainer):
+    model: Any
+    tloss: Any
+    skipped_steps = 0  # in a row
+
     def __init__(
         self,
         arguments: Arguments,
@@ -47,19 +58,44 @@ class Trainer(Isolated, OBBTrainer):
         """Train the model `definition`, from the matching tensors of the model `weights` if given."""
         self.arguments, self.definition, self.weights, self.resumed = arguments, definition, weights, resumed
         args = arguments.engine
-        if "," in parse_device(args["device"]) or int(os.environ.get("WORLD_SIZE", "1")) > 1:
-            raise InputError(f"device={args['device']}: training runs on one device")
+        if processes.COUNT > 1 and (args["batch"] < 1 or args["batch"] % processes.COUNT):
+            raise InputError(
+                f"batch={args['batch']} is split among {processes.COUNT} processes; give a multiple of that"
+            )
         # Everything that can be refused comes before the run's folder exists.
         build_transforms(arguments.settings.augmentations)
         self._read_data(args)
         torch.manual_seed(args["seed"])
         model = self._build_model()
         has_fetched_weights = any(getattr(layer, "pretrained", False) for layer in model.model)
-        choose_optimizer(args, arguments.given, is_pretrained=weights is not None or has_fetched_weights)
-        args |= {"save_dir": str(arguments.claim_save_dir()), "resume": str(resumed.path) if resumed else False}
-        super().__init__(overrides=dict(args), _callbacks=callbacks)
+        is_pretrained = weights is not None or has_fetched_weights
+        choose_optimizer(args, arguments.given, is_pretrained)
+        Schedule(args["epochs"], arguments.settings, args["lrf"], args["cos_lr"])
+        if is_pretrained and not resumed and args["freeze"] is None:  # random layers are never worth keeping
+            layers = (name.removeprefix("model.").rpartition(".")[0] for name, _ in frozen_parameters(model))
+            args["freeze"] = list(dict.fromkeys(layers)) or None
+        model.requires_grad_(True)
+        with ExitStack() as stack:
+            args["save_dir"] = processes.from_first(lambda: self.hold_folder(stack))
+            args["resume"] = str(resumed.path) if resumed else False
+            with named_write_errors(Path(args["save_dir"], "args.yaml")):
+                super().__init__(
+                    overrides=args | {"device": processes.own_device(args["device"])}, _callbacks=callbacks
+                )
+            self.held = stack.pop_all()
         use_all_threads()
         self.model = model
+
+    def train(self) -> None:
+        with self.held:
+            if self.resumed and self.resumed.training and self.resumed.training.get("is_over"):
+                self._setup_train()  # it was stopped while writing its reports
+                self.final_eval()
+                if self.args.plots and not processes.RANK:
+                    self.plot_metrics()
+            else:
+                super().train()
+            self.mark_finished()
 
     def _read_data(self, args: dict[str, Any]) -> None:
         dataset = dataset_of(args)
@@ -78,13 +114,13 @@ class Trainer(Isolated, OBBTrainer):
                     f"{self.resumed.path} was trained on other classes than {self.arguments.engine['data']}"
                 )
             return self.resumed.model
-        model = OrientedModel(self.definition, self.names, download=self.arguments.engine["pretrained"] is not False)
+        has_backbone = getattr(self.weights, "yaml", {}).get("backbone") == self.definition["backbone"]
+        has_backbone = has_backbone and self.weights.yaml.get("scale") == self.definition.get("scale")
+        download = self.arguments.engine["pretrained"] is not False and not has_backbone
+        model = OrientedModel(self.definition, self.names, download)
         if self.weights is not None:
             LOGGER.info(transfer_weights(self.weights, model, self.arguments.engine["cls_remap"]))
         return model
-
-    def check_resume(self, overrides: dict[str, Any]) -> None:
-        self.resume = self.resumed is not None
 
     def get_dataset(self) -> dict[str, Any]:
         splits = {"train": self.train_samples, self.args.split: self.val_samples}
@@ -96,6 +132,8 @@ class Trainer(Isolated, OBBTrainer):
                 self.model.to(memory_format=torch.channels_last)
             self.model.cpu_autocast = self.args.amp in {True, "bf16"} and _has_native_bfloat16()
             self.args.amp, self.args.channels_last = False, None  # the engine has neither on a CPU
+        elif processes.COUNT > 1 and self.args.amp is True:  # the engine would ask only the first process's device
+            self.args.amp = all(processes.gathered(supports_half(self.device)))
         return self.resumed.training if self.resumed else None
 
     def _build_train_pipeline(self) -> None:
@@ -104,12 +142,38 @@ class Trainer(Isolated, OBBTrainer):
             bands = getattr(self.weights, "profile", InputProfile()).scaling.bands  # the ones its weights learned
             scaling, per_scene = settings.scaling(Scaling(bands)), settings.stretch == "scene"
             profile = survey(self.train_samples, self.args.imgsz, settings.tile, scaling, per_scene)
-            unwrap_model(self.model).profile = replace(profile, dataset=self.fingerprint, seed=self.args.seed)
+            unwrap_model(self.model).profile = replace(
+                profile,
+                dataset=self.fingerprint,
+                seed=self.args.seed,
+                keep_ratio=settings.keep_ratio,
+                nms_rule=settings.nms_rule or "fixed",
+            )
         self.profile = unwrap_model(self.model).profile
         if self.profile.tiled:
             LOGGER.info(f"Training on {self.profile.source_size} px tiles; tile=0 would shrink whole images instead.")
+        if processes.COUNT > 1:  # not by the engine, which counts this machine's GPUs only
+            self.world_size, devices = processes.COUNT, None if self.device.type == "cpu" else [self.device]
+            self.model = DistributedDataParallel(
+                self.model, devices, broadcast_buffers=False, find_unused_parameters=True
+            )
         BaseTrainer._build_train_pipeline(self)
-        write_file(self.save_dir / "args.yaml", yaml.safe_dump(self._stored_arguments(), sort_keys=False))
+        if isinstance(head := unwrap_model(self.model).model[-1], Head):
+            head.fit_to(torch.from_numpy(self.train_loader.dataset.unposed_boxes()))
+
+    def build_optimizer(self, *args: Any, **kwargs: Any) -> torch.optim.Optimizer:
+        optimizer = super().build_optimizer(*args, **kwargs)
+        for group in optimizer.param_groups:
+            if "betas" in group:
+                group["betas"] = group["betas"][0], self.arguments.settings.beta2
+            if type(optimizer) in {torch.optim.Adam, torch.optim.AdamW} and self.device.type == "cpu":
+                group["fused"] = True
+        return optimizer
+
+    def _setup_scheduler(self) -> None:
+        self.schedule = Schedule(self.epochs, self.arguments.settings, self.args.lrf, self.args.cos_lr)
+        self.lf = self.schedule.rate
+        self.scheduler = torch.optim.lr_scheduler.LambdaLR(self.optimizer, lambda epoch: self.lf(epoch))
 
     def get_dataloader(self, samples: Any, batch_size: int = 16, rank: int = 0, mode: str = "train") -> Any:
         if mode == "val":
@@ -138,59 +202,54 @@ class Trainer(Isolated, OBBTrainer):
     def _model_train(self) -> None:
         """Start an epoch from random states that depend on its number alone, so that resuming changes nothing."""
         super()._model_train()
+        for backbone in (module for module in self.model.modules() if isinstance(module, Timm)):
+            for norm in (module for module in backbone.modules() if isinstance(module, torch.nn.BatchNorm2d)):
+                norm.train(norm.training and not self.arguments.settings.freeze_norm)
+        self.guard = getattr(self, "guard", None) or LossGuard(self.model)
+        self.batches_done, self.ema.enabled = 0, self.epoch < self.schedule.first_averaged
         sampler = self.train_loader.sampler
         sampler.epoch, sampler.may_mix = self.epoch, self.epoch < self.epochs - self.args.close_mosaic
         seed = int(np.random.default_rng([self.args.seed, self.epoch]).integers(1 << 31))
         random.seed(seed)
-        torch.manual_seed(seed)
+        torch.manual_seed(seed + processes.RANK)
+
+    def preprocess_batch(self, batch: dict[str, Any]) -> dict[str, Any]:
+        if not self.ema.enabled:
+            for group in self.optimizer.param_groups:
+                group["lr"] = group["initial_lr"] * self.lf(self.epoch, self.batches_done / len(self.train_loader))
+        self.unjudged, self.sound_tloss = batch["im_file"], self.tloss
+        return super().preprocess_batch(batch)
+
+    def optimizer_step(self) -> None:
+        self._judge_batch()
+        gradients = [parameter.grad for parameter in self.model.parameters() if parameter.grad is not None]
+        # The gradients are shared, so every process decides alike. Under float16 the scaler does this itself.
+        if self.scaler.is_enabled() or torch.nn.utils.get_total_norm(gradients).isfinite():
+            self.skipped_steps = 0
+            return super().optimizer_step()
+        self.optimizer.zero_grad()
+        self.skipped_steps += 1
+        if self.loss.isfinite() and self.skipped_steps >= _MOST_SKIPPED_STEPS:
+            raise FloatingPointError(f"the gradients keep being non-finite in epoch {self.epoch + 1}; try a lower lr0")
+
+    def _judge_batch(self) -> None:
+        if self.unjudged and not self.guard.accepts(self.loss, self.unjudged, self.epoch):
+            self.tloss = self.sound_tloss or {name: torch.zeros_like(term) for name, term in self.tloss.items()}
+        self.unjudged = []
+
+    def run_callbacks(self, event: str) -> None:
+        if event == "on_train_batch_end":
+            self._judge_batch()
+            self.batches_done += 1
+        elif event == "on_train_epoch_end" and not self.ema.enabled:
+            self.schedule.add_to_average(self.ema.ema, unwrap_model(self.model), self.epoch)
+        super().run_callbacks(event)
 
     def _handle_nan_recovery(self, epoch: int) -> bool:
         if not all(tensor.isfinite().all() for tensor in self.model.state_dict().values()):
-            kept = f"{self.last} holds the epoch before" if self.last.exists() else "nothing was saved"
-            raise FloatingPointError(f"training diverged in epoch {epoch + 1}; {kept}. Try a lower lr0, or amp=False")
+            advice = "the last checkpoint is sound. Try a lower lr0, or amp=False"
+            raise FloatingPointError(f"training diverged in epoch {epoch + 1}; {advice}")
         return False
-
-    def save_model(self) -> bool:
-        arguments, average = self._stored_arguments(), self.ema.ema
-        if self.best_fitness == self.fitness:
-            save_checkpoint(self.best, average, arguments)
-        if self.save_period > 0 and self.epoch % self.save_period == 0:
-            save_checkpoint(self.wdir / f"epoch{self.epoch}.pt", average, arguments, self._training_state())
-        save_checkpoint(self.last, average, arguments, None if self.stop else self._training_state())
-        return True
-
-    def _training_state(self) -> dict[str, Any]:
-        return {
-            "epoch": self.epoch,
-            "weights": unwrap_model(self.model).state_dict(),
-            "optimizer": self.optimizer.state_dict(),
-            "scaler": self.scaler.state_dict(),
-            "ema_updates": self.ema.updates,
-            "best_fitness": self.best_fitness,
-            "stopper": {"best_fitness": self.stopper.best_fitness, "best_epoch": self.stopper.best_epoch},
-            "results": self.csv.read_text(encoding="utf-8"),
-        }
-
-    def resume_training(self, state: dict[str, Any] | None) -> None:
-        if state is None:
-            return
-        model = unwrap_model(self.model)
-        model.load_state_dict(state["weights"])  # the EMA was copied from the stored average just before
-        self._load_checkpoint_state(state)
-        self.ema.updates, self.start_epoch = state["ema_updates"], state["epoch"] + 1
-        if hasattr(model.model[-1], "one2one_cv2"):  # the stock loss shifts weight between two heads by the epoch
-            model.criterion = model.init_criterion()
-            model.criterion.updates = state["epoch"]
-            model.criterion.update()
-        write_file(self.csv, state["results"])  # drops any row written after the checkpoint
-        LOGGER.info(f"Resuming at epoch {self.start_epoch + 1} of {self.epochs}")
-
-    def final_eval(self) -> None:
-        file = self.best if self.best.exists() else self.last
-        LOGGER.info(f"\nValidating {file}...")
-        self.validator.args.compile = False
-        self.metrics = self.validator(network=Network.load(load_checkpoint(file).model, self.validator.args))
-        self.metrics.pop("fitness")
 
     def plot_training_samples(self, batch: dict[str, Any], ni: int) -> None:
         copy = {key: value.clone() if torch.is_tensor(value) else value for key, value in batch.items()}
@@ -201,10 +260,6 @@ class Trainer(Isolated, OBBTrainer):
         boxes = np.concatenate([sample.boxes[:, :4] / (sample.size * 2) for sample in self.train_samples])
         classes = np.concatenate([sample.classes for sample in self.train_samples])
         plot_labels(boxes, classes, self.names, self.save_dir, self.on_plot)
-
-    def _stored_arguments(self) -> dict[str, Any]:
-        changed_by_engine = {key: getattr(self.args, key) for key in ("imgsz", "batch", "epochs", "name")}
-        return self.arguments.as_dict() | changed_by_engine
 
 
 def _has_native_bfloat16() -> bool:

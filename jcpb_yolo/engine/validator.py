@@ -1,7 +1,7 @@
 """Validation: predict's own path over a labelled split, scored by exact polygon IoU."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from ultralytics.models.yolo.obb import OBBValidator
 from ultralytics.utils import TQDM, colorstr
 from ultralytics.utils.plotting import plot_images
 
+from jcpb_yolo import processes
 from jcpb_yolo.arguments import Arguments
 from jcpb_yolo.data.augment import Example, objects_in
 from jcpb_yolo.data.labels import Sample
@@ -55,57 +56,57 @@ class Validator(Isolated, OBBValidator):
         self.scaling = self.settings.scaling(network.profile.scaling)
         self.loss: dict[str, float] = {}
         self.run_callbacks("on_val_start")
-        card = Scorecard(self.samples, self._detect(), self.names, self.settings.protocol)
+        found = self._detect()
+        card = Scorecard(self.samples, list(map(Detections.from_rows, found)), self.names, self.settings.protocol)
         self.metrics.fill(card, self.args.conf)
         self.metrics.speed, self.metrics.save_dir = self.speed, self.save_dir
         card.log(per_class=self.args.verbose and not self.training)
         results = self.metrics.results_dict
         if self.training:
-            losses = {name: self.loss[name] / self.batch_i for name in trainer.loss_names}
+            losses = {name: self.loss[name] for name in trainer.loss_names}
             results |= trainer.label_loss_items(losses, prefix="val")
-        else:
+        elif not processes.RANK:
+            self._write_outputs(found)
             self._save(card)
         self.run_callbacks("on_val_end")
         return results
 
-    def _detect(self) -> list[Detections]:
+    def _detect(self) -> list[np.ndarray]:
+        """Each sample's rows. Under torchrun, every process does a share and gets them all."""
         detector = Detector.for_run(self.network, self.arguments)
         detector.after_batch = self._after_batch
         # Images of one shape side by side fill the batches; no image's result depends on its batch.
         order = sorted(range(len(self.samples)), key=lambda i: detector.planner.plan(self.samples[i].size)[0][0].canvas)
-        jobs = detector.run(self._jobs(order))
-        found, capped, speed = {}, [], defaultdict[str, float](float)
-        with ExitStack() as stack:
-            write = self._open_outputs(stack)
-            for job in TQDM(stack.enter_context(closing(jobs)), desc=HEADER, total=len(order)):
-                with job.scene:
-                    if job.failure:
-                        raise job.failure
-                    if self.args.single_cls:
-                        job.detections[:, 6] = 0
-                    write(job)
-                found[job.origin] = Detections.from_rows(job.detections)
+        own = processes.own_share(order, detector.batch or 1)
+        found, capped, speed = {}, [], Counter[str]()
+        with closing(detector.run(self._jobs(own))) as jobs:
+            for job in TQDM(jobs, desc=HEADER, total=len(own)):
+                job.scene.close()
+                if job.failure:
+                    raise job.failure
+                if self.args.single_cls:
+                    job.detections[:, 6] = 0
+                found[job.origin] = job.detections
                 capped += [job.name] * job.capped
-                speed |= {stage: speed[stage] + time / len(order) for stage, time in job.speed.items()}
+                speed.update({stage: time / len(own) for stage, time in job.speed.items()})
+        self.speed, losses, batches = dict(speed), Counter[str](), 0
+        for part in processes.gathered((found, capped, self.loss, self.batch_i)):
+            found, batches = found | part[0], batches + part[3]
+            capped = list(dict.fromkeys(capped + part[1]))
+            losses.update(part[2])
+        self.loss = {name: total / batches for name, total in losses.items()}
         if capped and not self.training:
             warn_capped(capped, self.args.max_det)
-        self.speed = dict(speed)
         return [found[index] for index in range(len(order))]
 
-    def _open_outputs(self, stack: ExitStack) -> Callable[[Job], None]:
-        """A function that writes a job's detections in the formats asked for."""
+    def _write_outputs(self, found: list[np.ndarray]) -> None:
         options = self.arguments.namespace()
-        keys = [key for key in _SAVED_BY_VAL if getattr(options, key) and not self.training]
-        outputs = open_outputs(keys, self.save_dir, options, self.names, stack)
+        keys = [key for key in _SAVED_BY_VAL if getattr(options, key)]
         sources = {item.location: item for item in find_sources([s.image for s in self.samples])} if keys else {}
-
-        def write(job: Job) -> None:
-            for output in outputs:
-                output.write(
-                    Prediction(sources[Path(job.name)], None, job.scene, job.detections, self.names, job.speed)
-                )
-
-        return write
+        with ExitStack() as stack:
+            for output in open_outputs(keys, self.save_dir, options, self.names, stack):
+                for sample, rows in zip(self.samples, found, strict=True):
+                    output.write(Prediction.without_pixels(sources[sample.image], rows, self.names, size=sample.size))
 
     def _jobs(self, order: list[int]) -> Iterator[Job]:
         for index in order:
@@ -114,7 +115,7 @@ class Validator(Isolated, OBBValidator):
 
     def _after_batch(self, inputs: list[Input]) -> None:
         self.run_callbacks("on_val_batch_start")
-        is_plotted = self.args.plots and not self.training and self.batch_i < _PLOTTED_BATCHES
+        is_plotted = self.args.plots and not (self.training or processes.RANK) and self.batch_i < _PLOTTED_BATCHES
         if self.training or is_plotted:
             batch = collate([self._example(item) for item in inputs])
         if self.training:
@@ -164,6 +165,6 @@ def validate(model: Any, inherited: dict[str, Any], given: dict[str, Any], kind:
         raise InputError("predictions= takes no model: call jcpb_yolo.tools.scoring.score_predictions")
     network = load_network(model, arguments.namespace())
     samples, _ = scored_samples(arguments.engine, list(network.names.values()), network.profile)
-    validator = (kind or Validator)(arguments, samples, arguments.claim_save_dir(), callbacks)
+    validator = (kind or Validator)(arguments, samples, processes.from_first(arguments.claim_save_dir), callbacks)
     validator(network=network)
     return validator.metrics

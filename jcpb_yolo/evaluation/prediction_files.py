@@ -10,7 +10,7 @@ import numpy as np
 
 from jcpb_yolo.config import name_key
 from jcpb_yolo.data.formats import yolo
-from jcpb_yolo.data.formats.rows import Row, read_rows
+from jcpb_yolo.data.formats.rows import Row, read_label_text, read_rows
 from jcpb_yolo.data.formats.values import collect, number
 from jcpb_yolo.data.labels import Report, Sample
 from jcpb_yolo.data.layout import ImageIndex, walk
@@ -79,7 +79,7 @@ def _task1_batches(files: list[Path], names: list[str], report: Report) -> list[
 
 def _task1_table(file: Path, report: Report) -> tuple[list[str], np.ndarray]:
     """Image names, and (N, 9) score and corners."""
-    lines = read_text(file).splitlines()
+    lines = (text := read_text(file)).splitlines()
     if not any(map(str.strip, lines)):
         return [], np.empty((0, 9))
     try:  # the usual, machine-written file, ten times as fast
@@ -94,7 +94,7 @@ def _task1_table(file: Path, report: Report) -> tuple[list[str], np.ndarray]:
             raise InputError(f"found {len(row.fields)} columns; expected Task1's image score x1 y1 ... x4 y4")
         return " ".join(row.fields[:-9]), [number(field, "value") for field in row.fields[-9:]]
 
-    rows = collect(read_rows(file), read_row, report)
+    rows = collect(read_rows(file, text), read_row, report)
     return [image for image, _ in rows], np.reshape([values for _, values in rows], (-1, 9))
 
 
@@ -109,7 +109,7 @@ def _yolo_batch(file: Path, root: Path, class_count: int, report: Report) -> _Ba
             report.warnings.append(f"Some rows in {root} have no score, and count as 1; predict with save_conf=True.")
         return [*shape.points.flat, number(row.fields[9], "score") if len(row.fields) > 9 else 1, int(shape.category)]
 
-    table = np.reshape(collect(read_rows(file), read_row, report), (-1, 10))
+    table = np.reshape(collect(read_rows(file, read_label_text(file)), read_row, report), (-1, 10))
     detections = Detections(table[:, :8].reshape(-1, 4, 2), table[:, 8], table[:, 9].astype(int))
     return _Batch(file.relative_to(root).with_suffix("").as_posix(), file, detections, in_shares=True)
 

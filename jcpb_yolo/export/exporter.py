@@ -5,7 +5,7 @@ import logging
 import shutil
 import tempfile
 from copy import deepcopy
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,7 @@ _FORMATS = {name: name for name in ("onnx", "openvino", "engine", "torchscript")
 _NEEDS = {"openvino": "openvino", "engine": "tensorrt"}
 _CALIBRATION_IMAGES, _CHECKED_IMAGES = 256, 4
 _MOST_FLOAT32_PIXELS = 0.1
+_BUILT_INTO_NMS = ("conf", "iou", "max_det", "nms_rule", "merge")
 
 
 class Exporter(Isolated, exporter.Exporter):
@@ -59,7 +60,9 @@ class Exporter(Isolated, exporter.Exporter):
 
     def __call__(self, model: Any) -> str:
         """Export into a temporary folder, check the result, and only then put it beside the weights."""
-        self.profile = getattr(model, "profile", InputProfile())
+        profile, settings = getattr(model, "profile", InputProfile()), self.arguments.settings
+        settings.nms_rule = settings.nms_rule or profile.nms_rule
+        self.profile = replace(profile, nms_rule=settings.nms_rule)
         beside = Path(getattr(model, "pt_path", None) or Path(model.yaml.get("yaml_file", "model.pt")).name)
         copy = deepcopy(model)
         for module in copy.modules():
@@ -84,11 +87,11 @@ class Exporter(Isolated, exporter.Exporter):
 
     def run_callbacks(self, event: str) -> None:
         if event == "on_export_start":  # the metadata exists by now, and no format has written it yet
-            args = self.arguments.engine
+            args = self.arguments.as_dict()
             self.metadata[PROFILE_KEY] = json.dumps(asdict(self.profile))
             self.metadata["description"] = "jcpb_yolo oriented-box model"  # the engine's names the dataset's path
             self.metadata["args"] |= {"data": None, "quantize": args["quantize"], "nms": self._adds_nms or args["nms"]}
-            self.metadata["args"] |= {key: args[key] for key in ("conf", "iou", "max_det")} if self._adds_nms else {}
+            self.metadata["args"] |= {key: args[key] for key in _BUILT_INTO_NMS} if self._adds_nms else {}
         super().run_callbacks(event)
 
     @property
@@ -109,7 +112,7 @@ class Exporter(Isolated, exporter.Exporter):
             else:
                 network = to_fp16(network)
         if self._adds_nms:
-            limits = settings.nms_candidates, settings.nms_depth
+            limits = settings.nms_candidates, settings.nms_depth, settings.nms_rule == "shape", settings.merge
             network = append_nms(
                 network, GraphNms(args["conf"], args["iou"], args["max_det"], args["agnostic_nms"], *limits)
             )
@@ -130,9 +133,17 @@ class Exporter(Isolated, exporter.Exporter):
     def _check(self, model: Any, made: Path) -> None:
         options = self.arguments.namespace()
         is_float32, options.quantize, options.device = options.quantize in {None, 32}, None, self.args.device or "cpu"
-        selection = Selection(options.conf, options.iou, options.max_det, agnostic=options.agnostic_nms)
+        selection = Selection(
+            options.conf,
+            options.iou,
+            options.max_det,
+            agnostic=options.agnostic_nms,
+            by_shape=options.nms_rule == "shape",
+            merge=options.merge,
+        )
         exported = load_network(str(made), options)
-        self.difference = compare(Network.load(model, options), exported, self._probes(_CHECKED_IMAGES), selection)
+        probes, in_order = self._probes(_CHECKED_IMAGES), getattr(model.model[-1], "has_fixed_cells", True)
+        self.difference = compare(Network.load(model, options), exported, probes, selection, in_order)
         images = "images of data=" if options.data else "generated images (data= checks on yours)"
         LOGGER.info(f"Checked against PyTorch on {_CHECKED_IMAGES} {images}: {self.difference}")
         if not self.difference.pixels <= (_MOST_FLOAT32_PIXELS if is_float32 else float("inf")):

@@ -7,6 +7,7 @@ the scene and not the limits.
 import io
 import warnings
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import onnx
 import torch
@@ -14,6 +15,7 @@ from torch import Tensor, nn
 
 from jcpb_yolo.geometry import canonical, enclosing_boxes
 from jcpb_yolo.geometry.iou_torch import aligned_iou
+from jcpb_yolo.geometry.merging import LEAST_IOU, as_vectors, from_vectors
 
 _BISECTIONS = 14
 
@@ -26,6 +28,19 @@ class GraphNms:
     agnostic: bool
     candidates: int  # per image; past it, the threshold rises
     depth: int  # the longest chain of "A drops B, so B spares C" that is followed to its end
+    by_shape: bool = False
+    merge: bool = False
+
+
+class _Pairs(NamedTuple):
+    """Candidates whose upright boxes touch, each pair once."""
+
+    image: Tensor
+    first: Tensor  # slots
+    second: Tensor
+    one: Tensor  # their rows
+    other: Tensor
+    iou: Tensor
 
 
 class _FinalBoxes(nn.Module):
@@ -36,8 +51,9 @@ class _FinalBoxes(nn.Module):
     def forward(self, raw: Tensor) -> Tensor:
         """(B, 4 + nc + 1, A) to (B, max_det, 7): cx, cy, w, h, score, class, θ, best first, padded with zeros."""
         table = self._candidates(raw)
-        scores = table[..., 5] * self._survivors(table)
-        scores, order = scores.topk(self.settings.max_det, dim=1)
+        used, pairs = self._neighbours(table)
+        scores, order = (table[..., 5] * self._survivors(table, pairs)).topk(self.settings.max_det, dim=1)
+        table = self._merged(table, used, pairs) if self.settings.merge else table
         rows = table.gather(1, order[..., None].expand(-1, -1, 7))
         boxes = canonical(rows[..., :5])
         return torch.where(scores[..., None] > 0, torch.cat([boxes[..., :4], rows[..., 5:], boxes[..., 4:]], -1), 0.0)
@@ -59,8 +75,8 @@ class _FinalBoxes(nn.Module):
         empty = torch.zeros_like(rows[:, :1]).expand(-1, self.slots, -1)
         return empty.scatter(1, slot[..., None].expand(-1, -1, 7), rows)
 
-    def _survivors(self, table: Tensor) -> Tensor:
-        """(B, slots): 1 where greedy NMS keeps the candidate."""
+    def _neighbours(self, table: Tensor) -> tuple[Tensor, _Pairs]:
+        """The slots that some image uses, and the pairs among them."""
         index = torch.arange(self.slots, dtype=torch.float32)
         count = (table[..., 5] > 0).float().sum(1).amax(0).clamp(min=1)
         used = (index < count).float().nonzero()[:, 0]
@@ -71,10 +87,19 @@ class _FinalBoxes(nn.Module):
         if not self.settings.agnostic:
             near = near & (rows[:, :, None, 6] == rows[:, None, :, 6])
         image, first, second = near.nonzero().unbind(1)
-        first, second, flat = image * self.slots + first, image * self.slots + second, table.reshape(-1, 7)
-        one, other = flat.index_select(0, first), flat.index_select(0, second)
-        overlaps = aligned_iou(one[:, :5], other[:, :5]) > self.settings.iou
+        one, other = (table.reshape(-1, 7).index_select(0, image * self.slots + slot) for slot in (first, second))
+        return used, _Pairs(image, first, second, one, other, aligned_iou(one[:, :5], other[:, :5]))
+
+    def _survivors(self, table: Tensor, pairs: _Pairs) -> Tensor:
+        """(B, slots): 1 where greedy NMS keeps the candidate."""
+        first, second = (pairs.image * self.slots + slot for slot in (pairs.first, pairs.second))
+        one, other, flat, limit = pairs.one, pairs.other, table.reshape(-1, 7), self.settings.iou
         first_wins = one[:, 5] >= other[:, 5]
+        if self.settings.by_shape:
+            better, worse = (canonical(torch.where(first_wins[:, None], a, b)) for a, b in ((one, other), (other, one)))
+            overlaps = pairs.iou > limit * aligned_iou(better, torch.cat([better[:, :4], worse[:, 4:]], 1))
+        else:
+            overlaps = pairs.iou > limit
         winner = torch.where(first_wins, first, second)
         loser = torch.where(overlaps, torch.where(first_wins, second, first), self.slots - 1)
 
@@ -84,6 +109,19 @@ class _FinalBoxes(nn.Module):
         for _ in range(self.settings.depth):
             alive = everyone.scatter(0, torch.where(alive.index_select(0, winner) > 0, loser, self.slots - 1), nobody)
         return alive.reshape(-1, self.slots)
+
+    def _merged(self, table: Tensor, used: Tensor, pairs: _Pairs) -> Tensor:
+        """`table` with each box as its neighbourhood's mean. A matrix product does the sums: scatters can't add."""
+        rows, count = table.index_select(1, used), used.shape[0]
+        links = torch.zeros_like(rows[..., :1]) * torch.zeros_like(rows[..., 0])[:, None]
+        votes = (pairs.iou > max(self.settings.iou, LEAST_IOU)).float()
+        links = (
+            links.flatten().scatter(0, (pairs.image * count + pairs.first) * count + pairs.second, votes).view_as(links)
+        )
+        own = torch.cat([as_vectors(rows), torch.ones_like(rows[..., :1])], -1) * rows[..., 5:6].clamp(min=1e-12)
+        sums = own + links @ own + links.transpose(1, 2) @ own
+        rows = torch.cat([from_vectors(sums[..., :7] / sums[..., 7:]), rows[..., 5:]], -1)
+        return table.scatter(1, used[None, :, None].expand_as(rows), rows)
 
 
 def append_nms(network: onnx.ModelProto, settings: GraphNms) -> onnx.ModelProto:

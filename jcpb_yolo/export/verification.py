@@ -25,7 +25,10 @@ class Difference:
         return text + f"; {self.same_boxes} of {self.boxes} boxes match at IoU {_SAME_BOX_IOU}" * bool(self.boxes)
 
 
-def compare(reference: Network, exported: Network, batches: Iterable[np.ndarray], selection: Selection) -> Difference:
+def compare(
+    reference: Network, exported: Network, batches: Iterable[np.ndarray], selection: Selection, in_order: bool = True
+) -> Difference:
+    """`in_order` says that both give the same cell at the same index; proposals with tied scores may swap."""
     difference = Difference()
     for batch in batches:
         for expected, output in zip(reference(batch), exported(batch), strict=True):
@@ -38,9 +41,10 @@ def compare(reference: Network, exported: Network, batches: Iterable[np.ndarray]
             difference.same_boxes += int((iou.max(1, initial=0) >= _SAME_BOX_IOU).sum())
             if not exported.gives_final_boxes:  # cell by cell, which also tests a model that finds nothing here
                 cells = expected[4:-1].max(0).argsort()[-_COMPARED_CELLS:]
+                twins = cells if in_order else np.abs(expected[:, cells, None] - output[:, None]).sum(0).argmin(1)
                 ours, theirs = (
-                    np.column_stack([raw[[0, 1, 2, 3, -1]][:, cells].T, raw[4:-1, cells].max(0)])
-                    for raw in (expected, output)
+                    np.column_stack([raw[[0, 1, 2, 3, -1]][:, chosen].T, raw[4:-1, chosen].max(0)])
+                    for raw, chosen in ((expected, cells), (output, twins))
                 )
             elif iou.size:
                 ours, theirs = ours[iou.max(1) > 0.5], theirs[iou.argmax(1)[iou.max(1) > 0.5]]

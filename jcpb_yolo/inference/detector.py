@@ -119,7 +119,10 @@ class Detector:
         conf = options.conf if options.conf is not None else _DEFAULT_CONF[options.mode]
         _check_fixed_nms(getattr(network, "export_args", {}), conf, arguments.given)
         agnostic = options.agnostic_nms or options.single_cls
-        selection = Selection(conf, options.iou, options.max_det, classes, agnostic, every_class=is_scoring)
+        by_shape = (options.nms_rule or network.profile.nms_rule) == "shape"
+        selection = Selection(
+            conf, options.iou, options.max_det, classes, agnostic, is_scoring, by_shape, options.merge
+        )
         return cls(
             network, planner, selection, batch=options.batch if is_scoring or "batch" in arguments.given else None
         )
@@ -227,8 +230,9 @@ def _check_fixed_nms(export_args: dict[str, Any], conf: float, given: dict[str, 
         return
     if conf < export_args.get("conf", 0):
         LOGGER.warning(f"This export gives no boxes under its conf={export_args['conf']}; the run's is {conf}.")
-    if "iou" in given and given["iou"] != export_args.get("iou", given["iou"]):
-        raise InputError(f"iou={given['iou']}: this export has iou={export_args['iou']} built in; export it again")
+    for key in ("iou", "nms_rule", "merge"):
+        if given.get(key) is not None and given[key] != export_args.get(key, given[key]):
+            raise InputError(f"{key}={given[key]}: this export has {key}={export_args[key]} built in; export it again")
 
 
 def warn_capped(names: list[str], max_det: int) -> None:

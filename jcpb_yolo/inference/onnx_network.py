@@ -8,6 +8,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from jcpb_yolo import processes
 from jcpb_yolo.config import PROFILE_KEY, InputProfile
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.runtime import CPU_THREADS, LOGGER
@@ -73,8 +74,8 @@ def to_float_input(images: np.ndarray) -> np.ndarray:
 
 def choose_providers(device: Any, available: list[str]) -> list[Any]:
     """TensorRT, then CUDA, then the CPU. `device` can force the CPU or name a GPU."""
-    name = "" if device is None else str(device).lower()
-    index = name.removeprefix("cuda").lstrip(":") or "0"
+    name = "" if device is None else str(processes.own_device(device)).lower()
+    index = name.removeprefix("cuda").lstrip(":") or str(processes.LOCAL_RANK)
     if name != "cpu" and not index.isdecimal():
         raise InputError(f"device={device}: an ONNX model runs on cpu or on one GPU, such as device=0")
     gpu = [] if name == "cpu" else [(p, {"device_id": int(index)}) for p in _GPU_PROVIDERS if p in available]

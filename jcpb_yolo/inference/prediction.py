@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePath
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +26,14 @@ class Prediction:
     names: dict[int, str]
     speed: dict[str, float]
     ids: np.ndarray | None = None  # when tracking
+
+    @classmethod
+    def without_pixels(
+        cls, source: Source, rows: np.ndarray, names: dict[int, str], frame: int = 0, ids: Any = None, size: Any = None
+    ) -> "Prediction":
+        """Enough for the outputs that are text."""
+        scene: Any = SimpleNamespace(size=size)
+        return cls(source, Frame(np.empty(0), frame, 0, 0) if frame else None, scene, rows, names, {}, ids)
 
     @property
     def classes(self) -> list[int]:

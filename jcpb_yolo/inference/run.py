@@ -8,18 +8,22 @@ from collections import Counter
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import cv2
 
+from jcpb_yolo import processes
 from jcpb_yolo.arguments import Arguments
 from jcpb_yolo.data.scenes import ArrayScene, Scene, open_scene
 from jcpb_yolo.errors import InputError, SourcesFailed
 from jcpb_yolo.inference.detector import Detector, Job, Network, warn_capped
-from jcpb_yolo.inference.outputs import OUTPUTS, open_outputs
+from jcpb_yolo.inference.outputs import OUTPUTS, RUN_WIDE_OUTPUTS
 from jcpb_yolo.inference.outputs.pictures import drawn
 from jcpb_yolo.inference.prediction import Prediction
+from jcpb_yolo.inference.progress import describe_job, find_folder
+from jcpb_yolo.inference.recorder import Recorder, ResumableRecorder
 from jcpb_yolo.inference.sources import Source, find_sources
 from jcpb_yolo.inference.tracking import Tracker, TrackerSettings
 from jcpb_yolo.inference.video import read_frames
@@ -29,7 +33,6 @@ T = TypeVar("T")
 
 MODE_DEFAULTS = {mode: {"batch": 1, "save": False, "rect": True} for mode in ("predict", "track")}
 _NO_WINDOW = "show=True needs a screen and the opencv-python build with windows; use save=True"
-_RUN_WIDE_OUTPUTS = {"save_json", "save_csv", "save_dota"}
 
 
 @dataclass
@@ -51,12 +54,33 @@ class PredictRun:
             raise InputError(_NO_WINDOW)  # OpenCV would abort the process
         self.detector, self.names = Detector.for_run(network, arguments), network.names
         self.scaling = arguments.settings.scaling(network.profile.scaling)
-        self.memory, self.failures = memory, list[str]()
+        self.memory, self.failures = memory, dict[int, str]()
         self.tracking = TrackerSettings.named(options.tracker) if options.mode == "track" else None
         self.persist, self.tracked_source = persist, ""
-        self.sources = find_sources(options.source if source is None else source, arguments.planned_save_dir())
+        source = options.source if source is None else source
+        self.sources = find_sources(source, arguments.planned_save_dir())
         self.output_keys = [key for key in OUTPUTS if getattr(options, key)]
-        self.save_dir = self._save_dir(arguments) if self.output_keys else None
+        # Tracked still images are one clip, so they can't be taken apart.
+        are_files = all(
+            isinstance(s.location, Path) and not (self.tracking and s.kind == "image") for s in self.sources
+        )
+        if options.resume and not (are_files and self.output_keys):
+            raise InputError("resume needs results that are saved, and files as sources: when tracking, videos")
+        is_job = are_files and (len(self.sources) > 1 or options.resume)
+        self.is_shared = is_job and processes.COUNT > 1
+        self.job = describe_job(options, source) if is_job and self.output_keys else None
+        choose = partial(self._choose_folder, arguments)
+        self.save_dir, self.is_resumed = processes.from_first(choose) if self.is_shared else choose()
+
+    def _choose_folder(self, arguments: Arguments) -> tuple[Path | None, bool]:
+        """Where outputs go, and whether an earlier attempt's are there."""
+        if self.job and self.options.resume:
+            folder, reason = find_folder(arguments.planned_save_dir().resolve(), self.job)
+            if folder:
+                return folder, True
+            LOGGER.warning(f"Starting from the first source: {reason}.")
+            self.memory.planned_dir = None
+        return self._save_dir(arguments) if self.output_keys else None, False
 
     def _save_dir(self, arguments: Arguments) -> Path:
         memory, planned = self.memory, arguments.planned_save_dir().resolve()
@@ -66,7 +90,7 @@ class PredictRun:
         if (self.options.exist_ok or self.options.save_dir) and any(p.is_relative_to(planned) for p in places):
             raise InputError(f"results would go into {planned}, which holds the sources; set another project= or name=")
         outputs = {str(source.output).casefold() for source in self.sources}
-        outputs |= _RUN_WIDE_OUTPUTS.intersection(self.output_keys)
+        outputs |= RUN_WIDE_OUTPUTS.intersection(self.output_keys)
         folder = memory.save_dir if memory.planned_dir == planned and memory.outputs.isdisjoint(outputs) else None
         if folder is None or any(place.is_relative_to(folder) for place in places):
             memory.planned_dir, memory.outputs, folder = planned, set(), arguments.claim_save_dir()
@@ -81,41 +105,71 @@ class PredictRun:
         if "live" in kinds:
             self.detector.batch = self.detector.batch or 1
         with ExitStack() as stack:
-            outputs = open_outputs(self.output_keys, self.save_dir, options, self.names, stack) if self.save_dir else []
-            jobs = stack.enter_context(closing(self._jobs()))
+            recorder, waiting = self._recorder(stack)
+            jobs = stack.enter_context(closing(self._jobs(processes.own_share(waiting) if self.is_shared else waiting)))
+            unended: list[int] = []  # the video in progress
+
+            def end_source() -> None:
+                for index in unended:
+                    recorder.end_source(index, index in self.failures)
+                unended.clear()
+
             for job in stack.enter_context(closing(self.detector.run(jobs, overlap))):
+                index, frame = job.origin
+                if unended != [index]:
+                    end_source()
+                    unended.append(index)
                 with job.scene:
                     try:
                         prediction = self._prediction(job)
-                        for output in outputs:
-                            output.write(prediction)
+                        recorder.write(prediction, index)
                     except InputError as error:
-                        self._fail(error)
+                        self._fail(index, error)
                         continue
+                    if frame is None:
+                        end_source()
                     capped += [job.name] * (job.capped and job.name not in capped[-1:])
                     if options.verbose:
                         LOGGER.info(_log_line(prediction))
                     yield prediction
                     if options.show and not _show(prediction, options):
                         break
-        if capped:
-            warn_capped(capped, options.max_det)
+            else:
+                end_source()
+            recorder.finish()
+        self._report(capped)
+
+    def _recorder(self, stack: ExitStack) -> tuple[Recorder, list[int]]:
+        """And the sources that are still to do."""
+        common = self.output_keys, self.save_dir or Path(), self.options, self.names, stack
+        if self.job is None:
+            return Recorder(*common), list(range(len(self.sources)))
+        recorder = ResumableRecorder(*common, self.sources, None if self.is_resumed else self.job)
+        return recorder, [index for index, is_finished in enumerate(recorder.is_finished) if not is_finished]
+
+    def _report(self, capped: list[str]) -> None:
+        parts = processes.gathered((capped, self.failures)) if self.is_shared else [(capped, self.failures)]
+        if self.is_shared and processes.RANK:
+            return  # torchrun would end the first process before it has listed the failures
+        if capped := [name for own, _ in parts for name in own]:
+            warn_capped(capped, self.options.max_det)
         if self.save_dir:
             LOGGER.info(f"Results saved to {self.save_dir}")
-        if self.failures:
-            raise SourcesFailed(self.failures, len(self.sources))
+        if failures := sorted(item for _, own in parts for item in own.items()):
+            raise SourcesFailed([message for _, message in failures], len(self.sources))
 
-    def _jobs(self) -> Generator[Job, None, None]:
-        for source in self.sources:
+    def _jobs(self, indices: list[int]) -> Generator[Job, None, None]:
+        for index in indices:
+            source = self.sources[index]
             try:
                 if source.kind in {"video", "live"}:
                     with closing(read_frames(source, self.options.vid_stride, self.options.stream_buffer)) as frames:
                         for frame in frames:
-                            yield Job(ArrayScene(frame.pixels, self.scaling, source.name), source.name, (source, frame))
+                            yield Job(ArrayScene(frame.pixels, self.scaling, source.name), source.name, (index, frame))
                 else:
-                    yield Job(self._open(source), source.name, (source, None))
+                    yield Job(self._open(source), source.name, (index, None))
             except InputError as error:
-                self._fail(error)
+                self._fail(index, error)
 
     def _open(self, source: Source) -> Scene:
         if source.kind == "array":
@@ -133,7 +187,7 @@ class PredictRun:
     def _prediction(self, job: Job) -> Prediction:
         if job.failure:
             raise job.failure
-        source, frame = job.origin
+        source, frame = self.sources[job.origin[0]], job.origin[1]
         prediction = Prediction(source, frame, job.scene, job.detections, self.names, job.speed)
         if self.tracking:
             clip = source.name if frame else "images"  # still images in a row count as one clip
@@ -144,9 +198,10 @@ class PredictRun:
             prediction.rows, prediction.ids = self.memory.tracker.update(job.detections, prediction.image)
         return prediction
 
-    def _fail(self, error: InputError) -> None:
-        self.failures.append(str(error))
-        if len(self.sources) > 1:
+    def _fail(self, index: int, error: InputError) -> None:
+        is_new = index not in self.failures
+        self.failures.setdefault(index, str(error))
+        if is_new and len(self.sources) > 1:
             LOGGER.warning(error)
 
 

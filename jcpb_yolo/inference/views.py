@@ -82,15 +82,16 @@ class ViewPlanner:
         tile = choose_tile(size, self.tile, self.profile, max(width, height))
         gain = scale * (max(width, height) / tile if tile else min(width / size[0], height / size[1]))
         fits = round(size[0] * gain) <= width and round(size[1] * gain) <= height
+        if not (self.profile.keep_ratio or tile) and (scale <= 1 or self.any_size):
+            return [self._view((0, 0, *size), scaled_size(self.input_size, scale), turn)]
         if fits or (self.any_size and not tile):
             windows = [(0, 0, *size)]
         else:
             windows = tile_windows(size, round(min(width, height) / gain), self.overlap)
             gain = min(gain, min(width, height) / max(windows[0][2:]))  # rounding must not overfill the input
-        return [self._view(window, gain, turn) for window in windows]
+        return [self._view(w, scaled_size((w[2] - w[0], w[3] - w[1]), gain), turn) for w in windows]
 
-    def _view(self, window: Window, gain: float, turn: Turn) -> View:
-        content = scaled_size((window[2] - window[0], window[3] - window[1]), gain)
+    def _view(self, window: Window, content: Size, turn: Turn) -> View:
         width, height = (math.ceil(side / self.stride) * self.stride for side in content)
         if turn.transpose:
             width, height = height, width

@@ -85,9 +85,9 @@ def test_every_bad_row_is_listed_at_once():
 
 def test_machine_written_dota_reads_as_it_does_row_by_row():
     text = f"imagesource:GoogleEarth\r\ngsd:0.1\r\n{DOTA_ROW}\r\n-3 1 20.5 2 21 9 0 8 ship 0"
-    fast = dota.read_machine_written(file := put("a.txt", text))
+    fast = dota.read_machine_written(file := put("a.txt", text), text)
     assert [(s.points.tolist(), *s[1:]) for s in fast] == [
-        (s.points.tolist(), *s[1:]) for s in map(dota.read_row, read_rows(file))
+        (s.points.tolist(), *s[1:]) for s in map(dota.read_row, read_rows(file, text))
     ]
 
 

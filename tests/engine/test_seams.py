@@ -15,12 +15,12 @@ from tests.helpers import QUICK, python
 
 OVERRIDDEN_IN_TRAINER = """check_resume get_dataset setup_model _build_train_pipeline get_dataloader get_validator
 auto_batch _model_train _handle_nan_recovery save_model resume_training final_eval plot_training_samples
-plot_training_labels"""
+plot_training_labels save_metrics optimizer_step preprocess_batch build_optimizer _setup_scheduler"""
 
 
 @pytest.mark.parametrize("name", OVERRIDDEN_IN_TRAINER.split())
 def test_the_engines_loop_calls_what_we_override(name):
-    assert name in vars(Trainer)
+    assert getattr(Trainer, name).__module__.startswith("jcpb_yolo")
     assert f"self.{name}(" in inspect.getsource(trainer.BaseTrainer)
 
 

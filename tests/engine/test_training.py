@@ -124,7 +124,7 @@ def test_a_diverged_model_never_reaches_a_checkpoint(few_scenes):
         ({"cutmix": 0.5}, "not supported"),
         ({"optimizer": "adamv"}, "Did you mean"),
         ({"data": "nowhere"}, "no such file"),
-        ({"device": "0,1"}, "one device"),
+        ({"device": "0,1"}, "no device 0"),
     ],
 )
 def test_wrong_arguments_are_refused_before_a_folder_is_made(few_scenes, given, message):

@@ -6,7 +6,8 @@ import onnxruntime
 import pytest
 
 from jcpb_yolo.export.graph_nms import GraphNms, append_nms
-from jcpb_yolo.geometry import canonical, rotated_nms
+from jcpb_yolo.geometry import canonical, rotated_iou, rotated_nms
+from jcpb_yolo.inference.selection import Selection
 from tests.helpers import CASES, random_boxes
 
 
@@ -54,6 +55,22 @@ def test_a_batch_equals_the_cpu_nms_and_is_padded_with_zeros(nms):
         assert rows.shape == (3000, 7)
         assert np.allclose(rows[: len(expected)], expected, atol=1e-3)
         assert not rows[len(expected) :].any()
+
+
+@pytest.mark.parametrize(("by_shape", "merge"), [(True, False), (False, True), (True, True)])
+def test_the_shape_rule_and_merging_equal_predicts(by_shape, merge):
+    rng, selection = np.random.default_rng(0), Selection(0.25, 0.3, 3000, by_shape=by_shape, merge=merge)
+    boxes = [
+        np.repeat(random_boxes(60, 200, seed), 8, 0) + rng.normal(0, (1, 1, 1, 1, 0.05), (480, 5)) for seed in range(3)
+    ]
+    outputs = [
+        raw(own, rng.random(480) * top, rng.integers(2, size=480))
+        for own, top in zip(boxes, (1, 0.5, 0.1), strict=True)
+    ]
+    for rows, output in zip(nms_session(by_shape=by_shape, merge=merge)(*outputs), outputs, strict=True):
+        expected, rows = selection.select(output, False), rows[rows[:, 4] > 0]
+        assert rows[:, 4:6] == pytest.approx(expected[:, 5:])
+        assert (rotated_iou(rows[:, [0, 1, 2, 3, 6]], expected[:, :5], aligned=True) > 0.999).all()
 
 
 def test_500_objects_with_ten_candidates_each_all_come_out(nms):

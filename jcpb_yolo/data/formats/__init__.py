@@ -4,15 +4,23 @@ from pathlib import Path
 
 from jcpb_yolo.data.formats import coco, cvat, dota, geojson, hrsc, labelme, ucas, voc, yolo
 from jcpb_yolo.data.formats.documents import read_json, read_xml
-from jcpb_yolo.data.formats.rows import read_rows
+from jcpb_yolo.data.formats.rows import read_label_text, read_rows
 from jcpb_yolo.data.formats.values import collect
 from jcpb_yolo.data.labels import Annotation, Report
+from jcpb_yolo.errors import InputError
 
 LABEL_SUFFIXES = {".txt", ".xml", ".json", ".geojson"}
 
 
 def read_labels(path: Path, report: Report, hrsc_level: int = 1) -> list[Annotation] | None:
     """What the file says, with every object that can't be read added to `report`. None if it is not a label file."""
+    try:
+        return _read_by_content(path, report, hrsc_level)
+    except MemoryError:
+        raise InputError(f"{path} is too large for this machine's memory") from None
+
+
+def _read_by_content(path: Path, report: Report, hrsc_level: int) -> list[Annotation] | None:
     suffix = path.suffix.lower()
     if suffix == ".txt":
         return [_read_text_labels(path, report)]
@@ -29,9 +37,10 @@ def read_labels(path: Path, report: Report, hrsc_level: int = 1) -> list[Annotat
 
 
 def _read_text_labels(path: Path, report: Report) -> Annotation:
-    if shapes := dota.read_machine_written(path):
+    text = read_label_text(path)
+    if shapes := dota.read_machine_written(path, text):
         return Annotation(shapes)
-    rows = read_rows(path)
+    rows = read_rows(path, text)
     if rows and ucas.recognises(rows[0].fields):
         return Annotation(collect(rows, lambda row: ucas.read_row(row, path), report))
     if rows and dota.recognises(rows[0].fields, path):

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 from jcpb_yolo.data.formats.values import number
 from jcpb_yolo.data.scenes import Size
 from jcpb_yolo.errors import InputError
-from jcpb_yolo.files import read_text
+from jcpb_yolo.files import read_bytes, read_text
+
+MOST_XML_MEGABYTES, MOST_JSON_MEGABYTES, MOST_OBJECTS = 256, 1024, 3_000_000
 
 
 class Element(NamedTuple):
@@ -26,6 +28,7 @@ class Element(NamedTuple):
         return f"{self.path}:{self.node.sourceline}"
 
     def children(self, tag: str | None = None) -> list["Element"]:
+        _require_few(len(self.node), self.where)
         elements = (Element(node, self.path) for node in self.node if isinstance(node.tag, str))
         return [element for element in elements if tag in {None, element.tag}]
 
@@ -71,6 +74,7 @@ class Node(NamedTuple):
     def items(self, key: str) -> list["Node"]:
         if not isinstance(values := self.get(key, []), list):
             raise InputError(f"{self.where}: '{key}' must be a list")
+        _require_few(len(values), self.where)
         return [Node(value, f"{self.where}: {key}[{index}]") for index, value in enumerate(values)]
 
 
@@ -79,18 +83,27 @@ def read_xml(path: Path) -> Element:
 
     parser = etree.XMLParser(resolve_entities=False, no_network=True, remove_comments=True)
     try:
-        return Element(etree.fromstring(path.read_bytes().lstrip(b" \t\r\n"), parser), path)
-    except etree.XMLSyntaxError as error:
+        return Element(etree.fromstring(read_bytes(path, MOST_XML_MEGABYTES).lstrip(b" \t\r\n"), parser), path)
+    except etree.XMLSyntaxError as error:  # libxml2 also refuses nesting over 256 deep, and entities that multiply
         raise InputError(f"{path}:{error.lineno}: not valid XML: {error.msg}") from None
 
 
 def read_json(path: Path) -> Node:
     try:
-        return Node(json.loads(read_text(path)), str(path))
+        return Node(json.loads(read_text(path, MOST_JSON_MEGABYTES)), str(path))
     except json.JSONDecodeError as error:
         raise InputError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from None
     except RecursionError:
         raise InputError(f"{path}: its JSON is nested too deeply") from None
+    except InputError:
+        raise
+    except ValueError:
+        raise InputError(f"{path}: not valid JSON: a number has thousands of digits") from None
+
+
+def _require_few(count: int, where: str) -> None:
+    if count > MOST_OBJECTS:
+        raise InputError(f"{where}: it lists {count:,} entries; the limit for one file is {MOST_OBJECTS:,}")
 
 
 def stated_size(width: Any, height: Any) -> Size | None:

@@ -11,7 +11,6 @@ from jcpb_yolo.data.formats.rows import Row
 from jcpb_yolo.data.formats.values import difficulty, is_number, points
 from jcpb_yolo.data.labels import Shape
 from jcpb_yolo.errors import InputError
-from jcpb_yolo.files import read_text
 
 _MACHINE_WRITTEN = re.compile(
     r"((?:(?:imagesource|gsd):.*\n)*+)(?:(?:-?\d{1,8}+(?:\.\d++)?+ ){8}[A-Za-z][\w-]*+ [012](?:\r?\n|\Z))++"
@@ -37,9 +36,8 @@ def read_row(row: Row) -> Shape:
     return Shape(corners, " ".join(words), difficult, row.where)
 
 
-def read_machine_written(path: Path) -> list[Shape] | None:
+def read_machine_written(path: Path, text: str) -> list[Shape] | None:
     """A file exactly as DOTA's tools write it, all rows at once; None for any other, which is read row by row."""
-    text = read_text(path)
     if not (header := _MACHINE_WRITTEN.fullmatch(text)):
         return None
     first_line, fields = header[1].count("\n") + 1, text[header.end(1) :].split()

@@ -8,6 +8,7 @@ from jcpb_yolo.data.formats.values import is_number
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import read_text
 
+MOST_MEGABYTES, MOST_LINES = 64, 500_000
 _FEWEST_FIELDS = 9  # of any format here
 _COMMENT = re.compile(r"(^|\s)#.*")
 _METADATA = re.compile(r"(imagesource|gsd|acquisition dates)\s*:|sep=.$", re.IGNORECASE)  # DOTA's and Excel's
@@ -21,11 +22,18 @@ class Row(NamedTuple):
     where: str
 
 
-def read_rows(path: Path) -> list[Row]:
+def read_label_text(path: Path) -> str:
+    text = read_text(path, MOST_MEGABYTES)
+    if max(text.count("\n"), text.count("\r")) > MOST_LINES:
+        raise InputError(f"{path} has over {MOST_LINES:,} lines, the limit for one image's labels")
+    return text
+
+
+def read_rows(path: Path, text: str) -> list[Row]:
     """The data rows, without comments, blank rows, DOTA's metadata, or a title and column names above the data."""
     rows: list[Row] = []
     title, name = None, str(path)
-    for number, line in enumerate(read_text(path).splitlines(), 1):
+    for number, line in enumerate(text.splitlines(), 1):
         line, where = (_COMMENT.sub("", line) if "#" in line else line).strip("\ufeff\x1a \t"), f"{name}:{number}"
         fields = [] if _METADATA.match(line) else _split(line, where)
         if not fields:

@@ -18,6 +18,7 @@ OUTPUTS: dict[str, type[Output]] = {
     "save_crop": Crops,
     "save_geojson": GeoJson,  # last: it refuses a scene that is on no map, which the others still take
 }
+RUN_WIDE_OUTPUTS = {"save_json", "save_csv", "save_dota"}
 
 
 def open_outputs(keys: list[str], folder: Path, options: Any, names: dict[int, str], stack: ExitStack) -> list[Output]:

@@ -21,6 +21,9 @@ class Output(ABC):
     @abstractmethod
     def write(self, prediction: Prediction) -> None: ...
 
+    def end_source(self) -> None:  # noqa: B027 - only a video spans several writes
+        """Finish what belongs to the last source alone."""
+
     def close(self) -> None:
         self._open.close()
 
@@ -42,6 +45,8 @@ class GrowingFile:
             self._file = self._open.enter_context(temporary.open("w", encoding="utf-8", newline=""))
 
     def add(self, text: str) -> None:
+        if self._failed:
+            return
         try:
             self._file.write(text)
         except OSError:
@@ -50,6 +55,5 @@ class GrowingFile:
                 raise
 
     def close(self) -> None:
-        if not self._failed:
-            self.add(self._footer)
-            self._open.close()
+        self.add(self._footer)
+        self._open.close()

@@ -66,13 +66,15 @@ class Pictures(Output):
             write_image(self.folder / f"{source.output}_frames" / f"{prediction.output.name}.jpg", image)
         stride = self.options.vid_stride
         if source is not self._source:
-            self.close()
             video = _video_file(self.folder / f"{source.output}.mp4", frame.fps / stride, image.shape[1::-1])
             self._add_frame = self._open.enter_context(video)
             self._source, self._last_number = source, frame.number - stride
         for _ in range((frame.number - self._last_number) // stride):  # frames dropped from a camera keep their time
             self._add_frame(image)
         self._last_number = frame.number
+
+    def end_source(self) -> None:
+        self.close()
 
 
 @contextmanager

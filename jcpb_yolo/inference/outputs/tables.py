@@ -9,12 +9,10 @@ from typing import Any
 import numpy as np
 
 from jcpb_yolo.data.formats import dota, yolo
-from jcpb_yolo.files import safe_name, write_file
+from jcpb_yolo.files import safe_name, spreadsheet_text, write_file
 from jcpb_yolo.geometry import box_corners, enclosing_boxes
 from jcpb_yolo.inference.outputs.base import Output
 from jcpb_yolo.inference.prediction import Prediction
-
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def yolo_text(rows: np.ndarray, ids: np.ndarray | None, size: tuple[int, int], with_scores: bool) -> str:
@@ -28,18 +26,14 @@ def csv_header(with_ids: bool) -> str:
 
 def csv_text(file: str, frame: int | None, rows: np.ndarray, ids: np.ndarray | None, names: dict[int, str]) -> str:
     numbers = np.column_stack([rows[:, 5].round(5), rows[:, :4].round(2), np.degrees(rows[:, 4]).round(3)]).tolist()
+    file = spreadsheet_text(file)
     lines: Iterable[list[Any]] = (
-        [_as_text(file), frame, _as_text(names[int(row[6])]), *values, *([] if ids is None else [int(ids[i])])]
+        [file, frame, spreadsheet_text(names[int(row[6])]), *values, *([] if ids is None else [int(ids[i])])]
         for i, (row, values) in enumerate(zip(rows, numbers, strict=True))
     )
     text = io.StringIO()
     csv.writer(text).writerows(lines)
     return text.getvalue()
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run `=1+1`; the apostrophe keeps it text."""
-    return f"'{cell}" if cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell
 
 
 class YoloText(Output):

@@ -1,0 +1,102 @@
+"""A recipe: variants of a model, seeds, and the schedule that they share. docs/ablations.md gives the format."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from jcpb_yolo.arguments import check_keys
+from jcpb_yolo.config import CFG_DIR, from_mapping
+from jcpb_yolo.engine.options import resolve
+from jcpb_yolo.errors import InputError, did_you_mean
+from jcpb_yolo.files import read_yaml
+from jcpb_yolo.nn.definition import check_definition, load_definition
+from jcpb_yolo.nn.model import OrientedModel
+
+SCORES = ("AP50", "AP75", "mAP")
+_TRAIN_DEFAULTS = {"val": False, "plots": False}  # the last epoch is scored, so val chooses nothing
+_SET_BY_ABLATE = {"model", "seed", "resume", "project", "name", "save_dir", "exist_ok"}
+_ALSO_FOR_VAL = ("data", "device", "split")
+
+
+@dataclass
+class Variant:
+    name: str
+    model: str = "jcpb-n.yaml"
+    edit: dict[str, Any] = field(default_factory=dict)  # changes to the model YAML
+    train: dict[str, Any] = field(default_factory=dict)
+    val: dict[str, Any] = field(default_factory=dict)
+    seeds: Any = 0
+    against: str | None = None  # the variant that its gain is measured from
+    paper: dict[str, float] = field(default_factory=dict)  # published scores, in points
+    definition: dict[str, Any] = field(default_factory=dict, repr=False)
+
+
+_KEYS = dict.fromkeys(("model", "edit", "train", "val", "seeds", "against", "paper"))
+
+
+def find_recipe(name: str) -> Path:
+    folder = CFG_DIR / "recipes"
+    file = next((path for path in (Path(name), folder / name, folder / f"{name}.yaml") if path.is_file()), None)
+    if file is None:
+        shipped = sorted(path.stem for path in folder.glob("*.yaml"))
+        raise InputError(f"recipe={name}: no such file.{did_you_mean(name, shipped)} Ours are {', '.join(shipped)}")
+    return file
+
+
+def load_recipe(file: Path, overrides: dict[str, Any], seeds: Any = None) -> list[Variant]:
+    """The variants, each checked in full, so that no mistake waits for its turn in a long night.
+
+    Top-level keys are every variant's defaults, and the command's `overrides` and `seeds` beat both.
+    """
+    shared = dict(check_keys(read_yaml(file), _KEYS | {"variants": None}, f"{file}: "))
+    entries = shared.pop("variants", None)
+    if not isinstance(entries, dict) or not entries:
+        raise InputError(f"{file}: 'variants' must map each name to its changes")
+    variants = []
+    for name, own in entries.items():
+        try:
+            if not isinstance(own or {}, dict):
+                raise InputError(f"expected keys among {', '.join(_KEYS)}")
+            values = _merged(shared, check_keys(own or {}, _KEYS)) | ({} if seeds is None else {"seeds": seeds})
+            variant = from_mapping(Variant, values | {"name": str(name)})
+            _complete(variant, file.parent, overrides, [str(key) for key in entries])
+        except InputError as error:
+            raise InputError(f"{file}: variant '{name}': {error}") from error
+        variants.append(variant)
+    return variants
+
+
+def _complete(variant: Variant, folder: Path, overrides: dict[str, Any], names: list[str]) -> None:
+    for key in ("edit", "train", "val", "paper"):
+        if not isinstance(getattr(variant, key), dict):
+            raise InputError(f"'{key}' must be lines of 'key: value'")
+    variant.seeds = variant.seeds if isinstance(variant.seeds, list) else [variant.seeds]
+    if not variant.seeds or any(type(seed) is not int or variant.seeds.count(seed) > 1 for seed in variant.seeds):
+        raise InputError(f"seeds={variant.seeds}: expected different whole numbers, such as [0, 1, 2]")
+    if variant.against is not None and variant.against not in names:
+        raise InputError(f"against: no variant is called '{variant.against}'.{did_you_mean(variant.against, names)}")
+    if not all(type(value) in {int, float} for value in check_keys(variant.paper, dict.fromkeys(SCORES)).values()):
+        raise InputError("'paper' must give scores as numbers")
+    if taken := _SET_BY_ABLATE & {*variant.train, *variant.val, *overrides}:
+        raise InputError(f"{min(taken)}= is set for each run; a recipe has 'model' and 'seeds' of its own")
+    if isinstance(variant.train.get("data"), str):
+        variant.train = variant.train | {"data": str(folder / variant.train["data"])}
+    variant.train = resolve("train", {}, _TRAIN_DEFAULTS | variant.train | overrides).given
+    if not variant.train.get("data"):
+        raise InputError("data= is missing: give the dataset's folder or YAML")
+    variant.train["data"] = str(Path(variant.train["data"]).expanduser().resolve())
+    for_val = {key: variant.train[key] for key in _ALSO_FOR_VAL if key in variant.train}
+    variant.val = resolve("val", {}, for_val | {"plots": False} | variant.val).given
+
+    try:
+        definition = load_definition(folder / str(variant.model))
+    except InputError:
+        definition = load_definition(str(variant.model))
+    variant.definition = check_definition(_merged(definition, variant.edit), "edit")
+    OrientedModel(variant.definition)
+    del variant.definition["yaml_file"]
+
+
+def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    both = {key for key in base.keys() & changes if isinstance(base[key], dict) and isinstance(changes[key], dict)}
+    return base | changes | {key: _merged(base[key], changes[key]) for key in both}

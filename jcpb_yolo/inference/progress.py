@@ -1,0 +1,125 @@
+"""What a folder job has finished, so that it can be resumed, or shared between processes."""
+
+import json
+import os
+import re
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jcpb_yolo import processes
+from jcpb_yolo.files import read_text, write_file
+from jcpb_yolo.inference.prediction import Prediction
+from jcpb_yolo.inference.sources import Source
+
+FOLDER = ".progress"
+_TABLES = """
+    PRAGMA locking_mode = EXCLUSIVE;  -- so the log needs no shared memory, which network drives lack
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = NORMAL;
+    CREATE TABLE IF NOT EXISTS ended (source TEXT PRIMARY KEY, failed INTEGER);
+    CREATE TABLE IF NOT EXISTS found (source TEXT, frame INTEGER, rows BLOB, ids BLOB, PRIMARY KEY (source, frame));
+"""
+# These don't change what a job writes.
+_IRRELEVANT = {"resume", "source", "model", "device", "batch", "verbose", "show", "plugins", "data", "cfg"}
+_IRRELEVANT |= {"project", "name", "exist_ok", "save_dir"}
+
+
+def describe_job(options: Any, source: Any) -> dict[str, Any]:
+    """What must be the same for one run to go on with another's work."""
+    items = source if isinstance(source, list | tuple) else [source]
+    job = {key: value for key, value in vars(options).items() if key not in _IRRELEVANT}
+    job["source"] = [os.path.abspath(Path(item).expanduser()) for item in items] if len(items) == 1 else "a list"
+    return job | {"model": _stamp(Path(options.model or "."))}
+
+
+def find_folder(planned: Path, job: dict[str, Any]) -> tuple[Path | None, str]:
+    """The latest of `planned` and its numbered siblings that holds this job; if none does, the reason."""
+    pattern, reason = re.compile(re.escape(planned.name) + r"(-\d+)?"), "no earlier run has these sources"
+    files = [file for file in planned.parent.glob(f"*/{FOLDER}/job.json") if pattern.fullmatch(file.parts[-3])]
+    for file in sorted(files, key=lambda file: file.stat().st_mtime_ns, reverse=True):
+        stored = json.loads(read_text(file))
+        if not (different := [key for key in job if stored.get(key) != job[key]]):
+            return file.parents[1], ""
+        if "source" not in different:
+            reason = f"{file.parents[1]} was made with another {different[0]}="
+    return None, reason
+
+
+def start_job(folder: Path, job: dict[str, Any]) -> None:
+    for file in (folder / FOLDER).glob("*.sqlite*"):
+        file.unlink()
+    write_file(folder / FOLDER / "job.json", json.dumps(job))
+
+
+def _stamp(file: Path) -> str:
+    """Changes if the file does."""
+    status = file.stat() if file.is_file() else None
+    return f"{status.st_size} {status.st_mtime_ns}" if status else str(file)
+
+
+def _key(source: Source) -> str:
+    return json.dumps([source.name, str(source.output), _stamp(source.location)])
+
+
+class Progress:
+    """One SQLite file a process and attempt. Only the first process reads them, and none while it is written."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._held_in = folder / FOLDER, dict[str, Path]()
+
+    def survey(self, sources: list[Source], with_failed: bool = False) -> list[bool]:
+        """Which of `sources` are on record."""
+        for file in sorted(self._folder.glob("*.sqlite")):
+            with _named(file), closing(_connect(file)) as database:
+                keys = database.execute("SELECT source FROM ended WHERE failed <= ?", [with_failed])
+                self._held_in |= {key: file for (key,) in keys}
+        return [bool(self._held_in) and _key(source) in self._held_in for source in sources]
+
+    def replay(self, source: Source, names: dict[int, str]) -> Iterator[Prediction]:
+        """A surveyed source's predictions, without their pixels."""
+        if not self._held_in or not (file := self._held_in.get(key := _key(source))):
+            return
+        with _named(file), closing(_connect(file)) as database:
+            query = "SELECT frame, rows, ids FROM found WHERE source = ? ORDER BY frame"
+            for number, rows, ids in database.execute(query, [key]):
+                ids = None if ids is None else np.frombuffer(ids, np.int64)
+                yield Prediction.without_pixels(source, np.frombuffer(rows).reshape(-1, 7), names, number, ids)
+
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        self._file = self._folder / f"{time.time_ns()}-{processes.RANK}.sqlite"
+        with _named(self._file):
+            self._database = _connect(self._file)
+        with closing(self._database):
+            yield
+
+    def add(self, prediction: Prediction) -> None:
+        number = prediction.frame.number if prediction.frame else 0
+        ids = None if prediction.ids is None else prediction.ids.astype(np.int64).tobytes()
+        values = _key(prediction.source), number, prediction.rows.astype(np.float64).tobytes(), ids
+        with _named(self._file):
+            self._database.execute("INSERT INTO found VALUES (?, ?, ?, ?)", values)
+
+    def end(self, source: Source, failed: bool) -> None:
+        with _named(self._file), self._database:
+            self._database.execute("INSERT INTO ended VALUES (?, ?)", [_key(source), failed])
+
+
+def _connect(file: Path) -> sqlite3.Connection:
+    database = sqlite3.connect(file, check_same_thread=False)
+    database.executescript(_TABLES)
+    return database
+
+
+@contextmanager
+def _named(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise OSError(f"could not write {file}: {error}; is the disk full?") from error

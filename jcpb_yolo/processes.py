@@ -1,0 +1,68 @@
+"""This process's place among those that `torchrun` started. Alone, nothing here imports torch."""
+
+import atexit
+import os
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from jcpb_yolo.errors import InputError
+
+T = TypeVar("T")
+
+COUNT = int(os.environ.get("WORLD_SIZE", "1")) if "LOCAL_RANK" in os.environ else 1
+RANK, LOCAL_RANK = (int(os.environ[key]) if COUNT > 1 else 0 for key in ("RANK", "LOCAL_RANK"))
+_PATIENCE = timedelta(days=7)  # one process may get far slower files; torchrun itself ends all if one dies
+
+
+def device_list(device: Any) -> list[str]:
+    """`device=` as one entry per process."""
+    parts = device if isinstance(device, list | tuple) else str("" if device is None else device).split(",")
+    return [text for part in parts if (text := str(part).strip("[]() "))]
+
+
+def own_device(device: Any) -> Any:
+    """This process's entry of `device=`, or by default its own GPU."""
+    devices = device_list(device)
+    if COUNT == 1 or len(devices) == 1:
+        return device
+    if not devices:
+        import torch
+
+        return str(LOCAL_RANK) if torch.cuda.is_available() else "cpu"
+    if len(devices) != int(os.environ.get("LOCAL_WORLD_SIZE", COUNT)):
+        raise InputError(f"device={device}: list one device for each process on this machine, or leave it unset")
+    return devices[LOCAL_RANK]
+
+
+def join() -> Any:
+    """torch.distributed, started. Objects and CPU tensors go over gloo, and CUDA tensors over NCCL."""
+    import torch
+    from torch import distributed
+
+    if not distributed.is_initialized():
+        has_nccl = torch.cuda.is_available() and distributed.is_nccl_available()
+        distributed.init_process_group("cpu:gloo,cuda:nccl" if has_nccl else "gloo", timeout=_PATIENCE)
+        atexit.register(lambda: distributed.destroy_process_group() if distributed.is_initialized() else None)
+    return distributed
+
+
+def gathered(value: T) -> list[T]:
+    """Every process's `value`, by rank. It waits for all of them."""
+    values = [value] * COUNT
+    if COUNT > 1:
+        join().all_gather_object(values, value)
+    return values
+
+
+def from_first(make: Callable[[], T]) -> T:
+    """What the first process makes, in all of them."""
+    values: list[Any] = [make() if RANK == 0 else None]
+    if COUNT > 1:
+        join().broadcast_object_list(values)
+    return values[0]
+
+
+def own_share(items: Sequence[T], together: int = 1) -> list[T]:
+    """This process's part of `items`, dealt out `together` at a time."""
+    return [item for index, item in enumerate(items) if index // together % COUNT == RANK]
