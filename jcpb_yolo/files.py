@@ -7,7 +7,7 @@ import os
 import re
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -146,10 +146,11 @@ def locked(folder: Path, name: str = ".lock") -> Iterator[None]:
     from filelock import FileLock, Timeout
 
     lock = FileLock(folder / name, thread_local=False)
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise FolderInUse(f"{folder} is in use by a run that is still going; set another name=") from None
+    with named_write_errors(folder):
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise FolderInUse(f"{folder} is in use by a run that is still going; set another name=") from None
     try:
         yield
     finally:
@@ -165,12 +166,11 @@ def remove_leftovers(folder: Path) -> None:
 
 def claim_folder(path: Path, exist_ok: bool = False) -> Path:
     """Create `path`, or `path-2`, `path-3`... if it is taken. Creating is the test, so two runs never share one."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    for number in itertools.count(1):
-        folder = path if number == 1 else path.with_name(f"{path.name}-{number}")
-        try:
-            folder.mkdir(exist_ok=exist_ok)
-            break
-        except FileExistsError:
-            continue
+    with named_write_errors(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        for number in itertools.count(1):
+            folder = path if number == 1 else path.with_name(f"{path.name}-{number}")
+            with suppress(FileExistsError):
+                folder.mkdir(exist_ok=exist_ok)
+                break
     return folder.resolve()

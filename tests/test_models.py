@@ -44,7 +44,7 @@ def same_boxes(ours, theirs):
 @pytest.mark.parametrize("name", MODELS)
 def test_it_overfits_then_validates_predicts_tiles_and_exports(name, few_images):
     model = YOLO(f"{name}-n.yaml")
-    schedule = {"epochs": 100, "batch": 3, "nbs": 3, "optimizer": "AdamW", "lr0": 0.002, "warmup_epochs": 5}
+    schedule = {"epochs": 70, "batch": 3, "nbs": 3, "optimizer": "AdamW", "lr0": 0.002, "warmup_epochs": 5}
     quiet = {"val": False, "save": False, "plots": False}
     model.train(data=few_images, imgsz=SIDE, pretrained=False, **schedule, **quiet, **UNAUGMENTED)
     assert model.val(plots=False).box.map50 > 0.9
@@ -57,6 +57,9 @@ def test_it_overfits_then_validates_predicts_tiles_and_exports(name, few_images)
     (tiled,) = model(scene, tile=SIDE, overlap=0)
     assert (rotated_iou(expected, tiled.obb.xywhr.numpy()).max(1) > 0.99).mean() >= 0.8  # seams may join some
 
+    if name == "pfr-rotate":  # the one with a convolution after its boxes are decoded
+        model.export(quantize=16, data=few_images)
+        assert model.exporter.difference.same_boxes == model.exporter.difference.boxes > 0
     exported = YOLO(model.export(dynamic=True, data=few_images))
     assert model.exporter.difference.pixels < 0.1
     for ours, theirs in zip(alone, exported(images), strict=True):

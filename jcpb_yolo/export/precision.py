@@ -64,7 +64,8 @@ def _body(network: onnx.ModelProto) -> list[onnx.NodeProto]:
     needed: set[str] = set()
     body = []
     for node in reversed(network.graph.node):
-        feeds_convolution = not needed.isdisjoint(node.output)
+        # RoIAlign's inputs are boxes, even if a convolution follows it.
+        feeds_convolution = not needed.isdisjoint(node.output) and node.op_type != "GridSample"
         if feeds_convolution:
             body.append(node)
         if feeds_convolution or node.op_type == "Conv":

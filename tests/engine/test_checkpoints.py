@@ -69,7 +69,7 @@ def test_pretrained_carries_every_matching_stock_tensor(stock_weights, few_scene
     model.train(data=few_scenes, pretrained=stock_weights, **QUICK)
     stock = YOLO(stock_weights).model.state_dict()
     fresh = {name for name, tensor in started.items() if name not in stock or not torch.equal(tensor, stock[name])}
-    assert {name.split(".")[2] for name in fresh} == {"box_out", "angle_out"}
+    assert {name.split(".")[2] for name in fresh} == {"box_out", "angle_out", "quality_out"}
     assert "model.23.box_out: 6 tensors, not in the source" in capsys.readouterr().out
 
 

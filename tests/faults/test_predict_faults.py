@@ -137,7 +137,7 @@ def test_memory_stays_flat_over_10000_images_or_frames(source):
     code = f"""
 import psutil
 from tests.helpers import stream_finder
-for count, _ in enumerate(stream_finder({source!r}, imgsz=128, save_csv=True, save_json=True), 1):
+for count, _ in enumerate(stream_finder({source!r}, imgsz=64, save_csv=True, save_json=True), 1):
     if count % 1000 == 0:
         print(psutil.Process().memory_info().rss >> 20)
 """

@@ -4,6 +4,7 @@ import yaml
 from ultralytics.nn.tasks import OBBModel
 
 from jcpb_yolo import YOLO, InputError
+from jcpb_yolo.nn.backbones import rescale_convolutions
 from jcpb_yolo.nn.cpu_fusion import pack_convolutions
 from jcpb_yolo.nn.definition import load_definition
 from jcpb_yolo.nn.model import OrientedModel
@@ -127,6 +128,20 @@ def test_a_wrong_yaml_names_the_row_and_cause(rows, keys, message, tmp_path):
 def test_activation_applies_to_one_model_only():
     assert YOLO(model_file(STEM, activation="nn.LeakyReLU(0.1)")).model.model[0].act.negative_slope == 0.1
     assert isinstance(YOLO(model_file(STEM)).model.model[0].act, torch.nn.SiLU)
+
+
+def test_rescaling_a_resnet_changes_its_weights_size_and_no_output():
+    import timm
+
+    body, image = timm.create_model("resnet10t", features_only=True, zero_init_last=False), torch.rand(4, 3, 64, 64)
+    body.layer2[0].conv1.weight.data *= 10
+    with torch.no_grad():
+        for _ in range(30):  # settles BatchNorm
+            body(image)
+        expected = body.eval()(image)[-1]
+        rescale_convolutions(body)
+        assert body.layer2[0].conv1.weight.flatten(1).norm(dim=1).mean() == pytest.approx(1, abs=0.02)
+        assert torch.allclose(body(image)[-1], expected, atol=1e-3, rtol=1e-3)
 
 
 def test_transfer_moves_class_rows_by_name():

@@ -45,7 +45,8 @@ class OrientedRPN(nn.Module):
         """The best boxes (B, count, 5) after NMS within each level, and which of them are not padding."""
         deltas, anchors, first, kept = raw.deltas.detach(), raw.anchors, 0, []
         centre, size = anchors[:, :2] + deltas[..., :2] * anchors[:, 2:], scaled(deltas[..., 2:4], anchors[:, 2:])
-        table = torch.cat([raw.logits.detach().sigmoid()[..., None], centre, size, deltas[..., 4:] * _OFFSET_UNIT], -1)
+        odds = raw.logits.detach().clamp(-60, 60).exp()  # onnxruntime's sigmoid rounds the weak ones into ties
+        table = torch.cat([odds[..., None], centre, size, deltas[..., 4:] * _OFFSET_UNIT], -1)
         for rows, columns, _ in raw.levels:
             stop = first + rows * columns * len(_SHAPES)
             best, first = best_rows(table[:, first:stop], 0, count), stop

@@ -109,10 +109,12 @@ class RotatedYolo(Head):
             return objectness_loss + gains.cls * class_loss / count
 
         turn, weights = wrapped(true[:, 4] - prior[:, 4]), torch.ones_like(true[:, 0])
-        terms = self.objective(raw.boxes[image, anchor], raw.codes[image, anchor], true, weights, gains, turn)
+        predicted = raw.boxes[image, anchor]
+        terms = self.objective(predicted, raw.codes[image, anchor], true, weights, gains, turn)
+        # A box from a neighbouring cell may start clear of its object, where overlap gives no gradient.
+        distance = ((predicted[:, :2] - true[:, :2]) / prior[:, 2:3]).abs().sum(1)
         terms["cls_loss"] = score_loss(raw.logits)
         if raw.second is not None:
-            distance = (raw.second[image, anchor, :5] - to_axis_ends(true, prior)).abs().mean(1)
-            terms["box_loss"] = terms["box_loss"] + gains.box * distance.sum() / count
+            distance = distance + (raw.second[image, anchor, :5] - to_axis_ends(true, prior)).abs().mean(1)
             terms["cls_loss"] = terms["cls_loss"] + score_loss(raw.second[..., 5:])
-        return terms
+        return terms | {"box_loss": terms["box_loss"] + gains.box * distance.sum() / count}

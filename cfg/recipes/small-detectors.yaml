@@ -1,0 +1,26 @@
+# The small scales, with and without their papers' additions: jcpb ablate recipe=small-detectors data=hrsc
+train:
+  imgsz: 192
+  epochs: 12
+  batch: 8
+  nbs: 8
+  warmup_epochs: 0.5
+  close_mosaic: 2
+  degrees: 0.0 # as in the papers
+  flipud: 0.0
+  scale: 0.3
+  deterministic: false
+
+variants:
+  oriented-rcnn: {model: oriented-rcnn-n.yaml}
+  rotated-yolov3: {model: rotated-yolov3-n.yaml, against: rotated-yolov3-plain}
+  angle-centernet: {model: angle-centernet-n.yaml, against: angle-centernet-plain}
+  pfr-rotate: {model: pfr-rotate-n.yaml, against: oriented-rcnn}
+  relation-rcnn: {model: relation-rcnn-n.yaml, against: oriented-rcnn}
+  rotated-yolov3-plain:
+    model: rotated-yolov3-n.yaml
+    edit: {keep_ratio: true, nms_rule: fixed, options: {angles: 1, second_coding: false}}
+  angle-centernet-plain:
+    model: angle-centernet-n.yaml
+    edit: {options: {excitation: false, fusion: false, angle_attention: false}}
+  jcpb-n: {model: jcpb-n.yaml}
