@@ -59,6 +59,10 @@ class _TextLoader(_UniqueKeys, _Bounded, yaml.BaseLoader):
     pass
 
 
+# PyYAML follows YAML 1.1, where 5e-5 is text.
+_Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), "-+0123456789")
+
+
 def read_bytes(path: Path, most_megabytes: int) -> bytes:
     status = path.stat()
     if not stat.S_ISREG(status.st_mode):  # a link to a device or pipe might never end

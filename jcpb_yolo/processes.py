@@ -2,7 +2,7 @@
 
 import atexit
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -63,6 +63,18 @@ def from_first(make: Callable[[], T]) -> T:
     return values[0]
 
 
-def own_share(items: Sequence[T], together: int = 1) -> list[T]:
-    """This process's part of `items`, dealt out `together` at a time."""
-    return [item for index, item in enumerate(items) if index // together % COUNT == RANK]
+def parcels(weights: Iterable[float]) -> list[int]:
+    """A number for each item, shared by neighbours until their `weights` add up to 1.
+
+    A parcel goes to one process whole, and no batch spans two, so rounding doesn't depend on the number of processes.
+    """
+    numbers, number, load = [], 0, 0.0
+    for weight in weights:
+        numbers.append(number)
+        if (load := load + weight) > 1 - 1e-9:
+            number, load = number + 1, 0.0
+    return numbers
+
+
+def is_own(parcel: int) -> bool:
+    return parcel % COUNT == RANK

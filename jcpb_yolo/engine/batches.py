@@ -47,7 +47,7 @@ class EpochSampler(Sampler):
 
     def __iter__(self) -> Iterator[tuple[int, int, bool]]:
         order = np.random.default_rng([self.seed, self.epoch]).permutation(self.length)
-        for index in processes.own_share(np.resize(order, len(self) * processes.COUNT).tolist()):
+        for index in np.resize(order, (len(self), processes.COUNT))[:, processes.RANK].tolist():
             yield self.epoch, index, self.may_mix
 
 

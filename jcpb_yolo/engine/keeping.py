@@ -41,9 +41,8 @@ class KeepsWork(BaseTrainer):
             return
         write_file(self.save_dir / "args.yaml", yaml.safe_dump(self._stored_arguments(), sort_keys=False))
         if state is None:
-            self.best.unlink(missing_ok=True)  # an earlier run's, under exist_ok
             self.epoch = -1
-            if self.args.save:
+            if self.args.save and not self.last.exists():  # under exist_ok, it may be what this run starts from
                 self._save_resumable(self.last)
         elif self.results:
             write_file(self.csv, self.results)  # drops any row written after the checkpoint

@@ -1,6 +1,5 @@
 """Training: the engine's loop, with our data, model, validator and checkpoints."""
 
-import random
 from contextlib import ExitStack
 from dataclasses import fields, replace
 from pathlib import Path
@@ -23,29 +22,26 @@ from jcpb_yolo.data.subsets import dataset_of, select
 from jcpb_yolo.data.survey import survey
 from jcpb_yolo.engine.batches import TrainingLoader
 from jcpb_yolo.engine.checkpoint import Checkpoint
-from jcpb_yolo.engine.divergence import LossGuard
 from jcpb_yolo.engine.isolation import Isolated, supports_half
 from jcpb_yolo.engine.keeping import KeepsWork
 from jcpb_yolo.engine.optimizers import choose_optimizer
 from jcpb_yolo.engine.options import use_all_threads
 from jcpb_yolo.engine.schedule import Schedule
+from jcpb_yolo.engine.stepping import TakesSteps
 from jcpb_yolo.engine.validator import Validator
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import named_write_errors
-from jcpb_yolo.nn.backbones import Timm, frozen_parameters
+from jcpb_yolo.nn.backbones import frozen_parameters
 from jcpb_yolo.nn.heads.base import Head
 from jcpb_yolo.nn.model import OrientedModel
 from jcpb_yolo.nn.transfer import transfer_weights
 from jcpb_yolo.runtime import CPU_THREADS, LOGGER
 
 _CACHE_BYTES = 1 << 30  # of decoded images, over all workers, unless cache=True
-_MOST_SKIPPED_STEPS = 10
 
 
-class Trainer(Isolated, KeepsWork, OBBTrainer):
+class Trainer(Isolated, KeepsWork, TakesSteps, OBBTrainer):
     model: Any
-    tloss: Any
-    skipped_steps = 0  # in a row
 
     def __init__(
         self,
@@ -70,7 +66,7 @@ class Trainer(Isolated, KeepsWork, OBBTrainer):
         has_fetched_weights = any(getattr(layer, "pretrained", False) for layer in model.model)
         is_pretrained = weights is not None or has_fetched_weights
         choose_optimizer(args, arguments.given, is_pretrained)
-        Schedule(args["epochs"], arguments.settings, args["lrf"], args["cos_lr"])
+        Schedule(args["epochs"], arguments.settings, args["lrf"], args["cos_lr"])  # for its check
         if is_pretrained and not resumed and args["freeze"] is None:  # random layers are never worth keeping
             layers = (name.removeprefix("model.").rpartition(".")[0] for name, _ in frozen_parameters(model))
             args["freeze"] = list(dict.fromkeys(layers)) or None
@@ -154,26 +150,11 @@ class Trainer(Isolated, KeepsWork, OBBTrainer):
             LOGGER.info(f"Training on {self.profile.source_size} px tiles; tile=0 would shrink whole images instead.")
         if processes.COUNT > 1:  # not by the engine, which counts this machine's GPUs only
             self.world_size, devices = processes.COUNT, None if self.device.type == "cpu" else [self.device]
-            self.model = DistributedDataParallel(
-                self.model, devices, broadcast_buffers=False, find_unused_parameters=True
-            )
+            graph: Any = {"static_graph": True} if self.args.compile else {"find_unused_parameters": True}
+            self.model = DistributedDataParallel(self.model, devices, broadcast_buffers=False, **graph)
         BaseTrainer._build_train_pipeline(self)
         if isinstance(head := unwrap_model(self.model).model[-1], Head):
             head.fit_to(torch.from_numpy(self.train_loader.dataset.unposed_boxes()))
-
-    def build_optimizer(self, *args: Any, **kwargs: Any) -> torch.optim.Optimizer:
-        optimizer = super().build_optimizer(*args, **kwargs)
-        for group in optimizer.param_groups:
-            if "betas" in group:
-                group["betas"] = group["betas"][0], self.arguments.settings.beta2
-            if type(optimizer) in {torch.optim.Adam, torch.optim.AdamW} and self.device.type == "cpu":
-                group["fused"] = True
-        return optimizer
-
-    def _setup_scheduler(self) -> None:
-        self.schedule = Schedule(self.epochs, self.arguments.settings, self.args.lrf, self.args.cos_lr)
-        self.lf = self.schedule.rate
-        self.scheduler = torch.optim.lr_scheduler.LambdaLR(self.optimizer, lambda epoch: self.lf(epoch))
 
     def get_dataloader(self, samples: Any, batch_size: int = 16, rank: int = 0, mode: str = "train") -> Any:
         if mode == "val":
@@ -198,58 +179,6 @@ class Trainer(Isolated, KeepsWork, OBBTrainer):
 
     def auto_batch(self) -> int:
         return BaseTrainer.auto_batch(self, dataset_size=len(self.train_samples))
-
-    def _model_train(self) -> None:
-        """Start an epoch from random states that depend on its number alone, so that resuming changes nothing."""
-        super()._model_train()
-        for backbone in (module for module in self.model.modules() if isinstance(module, Timm)):
-            for norm in (module for module in backbone.modules() if isinstance(module, torch.nn.BatchNorm2d)):
-                norm.train(norm.training and not self.arguments.settings.freeze_norm)
-        self.guard = getattr(self, "guard", None) or LossGuard(self.model)
-        self.batches_done, self.ema.enabled = 0, self.epoch < self.schedule.first_averaged
-        sampler = self.train_loader.sampler
-        sampler.epoch, sampler.may_mix = self.epoch, self.epoch < self.epochs - self.args.close_mosaic
-        seed = int(np.random.default_rng([self.args.seed, self.epoch]).integers(1 << 31))
-        random.seed(seed)
-        torch.manual_seed(seed + processes.RANK)
-
-    def preprocess_batch(self, batch: dict[str, Any]) -> dict[str, Any]:
-        if not self.ema.enabled:
-            for group in self.optimizer.param_groups:
-                group["lr"] = group["initial_lr"] * self.lf(self.epoch, self.batches_done / len(self.train_loader))
-        self.unjudged, self.sound_tloss = batch["im_file"], self.tloss
-        return super().preprocess_batch(batch)
-
-    def optimizer_step(self) -> None:
-        self._judge_batch()
-        gradients = [parameter.grad for parameter in self.model.parameters() if parameter.grad is not None]
-        # The gradients are shared, so every process decides alike. Under float16 the scaler does this itself.
-        if self.scaler.is_enabled() or torch.nn.utils.get_total_norm(gradients).isfinite():
-            self.skipped_steps = 0
-            return super().optimizer_step()
-        self.optimizer.zero_grad()
-        self.skipped_steps += 1
-        if self.loss.isfinite() and self.skipped_steps >= _MOST_SKIPPED_STEPS:
-            raise FloatingPointError(f"the gradients keep being non-finite in epoch {self.epoch + 1}; try a lower lr0")
-
-    def _judge_batch(self) -> None:
-        if self.unjudged and not self.guard.accepts(self.loss, self.unjudged, self.epoch):
-            self.tloss = self.sound_tloss or {name: torch.zeros_like(term) for name, term in self.tloss.items()}
-        self.unjudged = []
-
-    def run_callbacks(self, event: str) -> None:
-        if event == "on_train_batch_end":
-            self._judge_batch()
-            self.batches_done += 1
-        elif event == "on_train_epoch_end" and not self.ema.enabled:
-            self.schedule.add_to_average(self.ema.ema, unwrap_model(self.model), self.epoch)
-        super().run_callbacks(event)
-
-    def _handle_nan_recovery(self, epoch: int) -> bool:
-        if not all(tensor.isfinite().all() for tensor in self.model.state_dict().values()):
-            advice = "the last checkpoint is sound. Try a lower lr0, or amp=False"
-            raise FloatingPointError(f"training diverged in epoch {epoch + 1}; {advice}")
-        return False
 
     def plot_training_samples(self, batch: dict[str, Any], ni: int) -> None:
         copy = {key: value.clone() if torch.is_tensor(value) else value for key, value in batch.items()}

@@ -75,9 +75,15 @@ class Validator(Isolated, OBBValidator):
         """Each sample's rows. Under torchrun, every process does a share and gets them all."""
         detector = Detector.for_run(self.network, self.arguments)
         detector.after_batch = self._after_batch
-        # Images of one shape side by side fill the batches; no image's result depends on its batch.
-        order = sorted(range(len(self.samples)), key=lambda i: detector.planner.plan(self.samples[i].size)[0][0].canvas)
-        own = processes.own_share(order, detector.batch or 1)
+        # Images of one shape side by side fill the batches.
+        plans = [
+            (passes[0][0].canvas, sum(map(len, passes)))
+            for s in self.samples
+            if (passes := detector.planner.plan(s.size))
+        ]
+        order = sorted(range(len(plans)), key=lambda i: plans[i][0])
+        parcels = processes.parcels(plans[i][1] / (detector.batch or 1) for i in order)
+        own = {index: parcel for index, parcel in zip(order, parcels, strict=True) if processes.is_own(parcel)}
         found, capped, speed = {}, [], Counter[str]()
         with closing(detector.run(self._jobs(own))) as jobs:
             for job in TQDM(jobs, desc=HEADER, total=len(own)):
@@ -108,10 +114,10 @@ class Validator(Isolated, OBBValidator):
                 for sample, rows in zip(self.samples, found, strict=True):
                     output.write(Prediction.without_pixels(sources[sample.image], rows, self.names, size=sample.size))
 
-    def _jobs(self, order: list[int]) -> Iterator[Job]:
-        for index in order:
+    def _jobs(self, parcels: dict[int, int]) -> Iterator[Job]:
+        for index, parcel in parcels.items():
             image = self.samples[index].image
-            yield Job(open_scene(image, self.scaling), str(image), index)
+            yield Job(open_scene(image, self.scaling), str(image), index, parcel)
 
     def _after_batch(self, inputs: list[Input]) -> None:
         self.run_callbacks("on_val_batch_start")

@@ -51,6 +51,7 @@ class Job:
     scene: Scene
     name: str
     origin: Any = None  # whatever the caller needs back
+    parcel: int = 0  # jobs of different parcels never share a batch
     passes: list[list[View]] = field(default_factory=list)
     found: list[np.ndarray] = field(default_factory=list)  # per view
     capped: bool = False  # a view reached max_det
@@ -145,6 +146,9 @@ class Detector:
         inputs: list[Input] = []
         completed: list[Job] = []
         for job in _with_read_times(jobs):
+            if completed and completed[-1].parcel != job.parcel:
+                yield inputs, completed
+                inputs, completed = [], []
             job.passes = self.planner.plan(job.scene.size)
             for view in (view for views in job.passes for view in views):
                 if self._is_full(inputs, completed):

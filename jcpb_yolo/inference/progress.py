@@ -34,7 +34,7 @@ def describe_job(options: Any, source: Any) -> dict[str, Any]:
     """What must be the same for one run to go on with another's work."""
     items = source if isinstance(source, list | tuple) else [source]
     job = {key: value for key, value in vars(options).items() if key not in _IRRELEVANT}
-    job["source"] = [os.path.abspath(Path(item).expanduser()) for item in items] if len(items) == 1 else "a list"
+    job["source"] = [os.path.abspath(Path(item).expanduser()) for item in items]
     return job | {"model": _stamp(Path(options.model or "."))}
 
 

@@ -32,6 +32,7 @@ from jcpb_yolo.runtime import LOGGER
 T = TypeVar("T")
 
 MODE_DEFAULTS = {mode: {"batch": 1, "save": False, "rect": True} for mode in ("predict", "track")}
+_PARCEL_IMAGES, _PARCEL_BYTES = 16, 16 << 20
 _NO_WINDOW = "show=True needs a screen and the opencv-python build with windows; use save=True"
 
 
@@ -106,7 +107,7 @@ class PredictRun:
             self.detector.batch = self.detector.batch or 1
         with ExitStack() as stack:
             recorder, waiting = self._recorder(stack)
-            jobs = stack.enter_context(closing(self._jobs(processes.own_share(waiting) if self.is_shared else waiting)))
+            jobs = stack.enter_context(closing(self._jobs(waiting)))
             unended: list[int] = []  # the video in progress
 
             def end_source() -> None:
@@ -159,15 +160,19 @@ class PredictRun:
             raise SourcesFailed([message for _, message in failures], len(self.sources))
 
     def _jobs(self, indices: list[int]) -> Generator[Job, None, None]:
+        parcels = processes.parcels(map(_share_of_parcel, self.sources))
         for index in indices:
-            source = self.sources[index]
+            source, parcel = self.sources[index], parcels[index]
+            if self.is_shared and not processes.is_own(parcel):
+                continue
             try:
                 if source.kind in {"video", "live"}:
                     with closing(read_frames(source, self.options.vid_stride, self.options.stream_buffer)) as frames:
                         for frame in frames:
-                            yield Job(ArrayScene(frame.pixels, self.scaling, source.name), source.name, (index, frame))
+                            scene = ArrayScene(frame.pixels, self.scaling, source.name)
+                            yield Job(scene, source.name, (index, frame), parcel)
                 else:
-                    yield Job(self._open(source), source.name, (index, None))
+                    yield Job(self._open(source), source.name, (index, None), parcel)
             except InputError as error:
                 self._fail(index, error)
 
@@ -203,6 +208,12 @@ class PredictRun:
         self.failures.setdefault(index, str(error))
         if is_new and len(self.sources) > 1:
             LOGGER.warning(error)
+
+
+def _share_of_parcel(source: Source) -> float:
+    if source.kind != "image":
+        return float(source.kind == "video")
+    return max(1 / _PARCEL_IMAGES, source.location.stat().st_size / _PARCEL_BYTES if source.location.is_file() else 0)
 
 
 def collected(results: Iterator[T]) -> list[T]:

@@ -18,7 +18,7 @@ OUT = Path("runs/obb/mine")
 RECIPE = """
 model: tiny.yaml
 train: {epochs: 2, imgsz: 64, batch: 4}
-val: {conf: 0.0001}
+val: {conf: 1e-4}
 seeds: [0, 1]
 variants:
   plain: {edit: {angle_coder: direct}, paper: {mAP: 61.18}}

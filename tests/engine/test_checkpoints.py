@@ -81,6 +81,6 @@ def test_stock_weights_fine_tune_into_a_checkpoint_of_ours(stock_weights, few_sc
 
 def test_a_stored_format_1_checkpoint_gives_its_stored_predictions():
     model = YOLO(CASES / "format-1.pt")
-    (result,) = model(CASES / "rasters/11bit-in-uint16.tif", conf=0, max_det=5)
+    (result,) = model(CASES / "rasters/11bit-in-uint16.tif", conf=0, max_det=5, merge=False)
     assert model.names == {0: "no", 1: "010", 2: "1.10", 3: "aéronef", 4: "=1+1"}
     assert result.obb.data.numpy() == pytest.approx(np.loadtxt(CASES / "format-1.txt"), abs=1e-3)

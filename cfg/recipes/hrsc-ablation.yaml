@@ -1,0 +1,31 @@
+# JCPB's parts at a size for one core: jcpb ablate recipe=hrsc-ablation data=hrsc
+# The paper's figures are for ResNet-50 at 800 px and 72 epochs, on the official split.
+train: {imgsz: 192, epochs: 13, close_mosaic: 2, warmup_epochs: 1, deterministic: false}
+val: {merge: false}
+seeds: [0, 1]
+
+variants:
+  fcos-kld:
+    model: fcos-jcpb-n.yaml
+    edit: {angle_coder: direct, loss: {shape_angle: 0, unit_circle: 0, apbs: false}}
+    train: &fcos {epochs: 8, batch: 8, nbs: 8, close_mosaic: 1, warmup_epochs: 0.5}
+    paper: {AP50: 89.16, AP75: 73.51, mAP: 61.18}
+  fcos-kld-avdm:
+    model: fcos-jcpb-n.yaml
+    edit: {loss: {apbs: false}}
+    train: *fcos
+    against: fcos-kld
+    paper: {AP50: 90.0, AP75: 77.9, mAP: 66.95}
+  fcos-kld-avdm-apbs:
+    model: fcos-jcpb-n.yaml
+    train: *fcos
+    against: fcos-kld
+    paper: {AP50: 90.0, AP75: 78.6, mAP: 67.49}
+  yolo-plain:
+    edit: {angle_coder: direct, loss: {shape_angle: 0, unit_circle: 0, apbs: false}}
+  yolo-avdm:
+    edit: {angle_coder: avdm, loss: {apbs: false}}
+    against: yolo-plain
+  yolo-avdm-apbs:
+    edit: {angle_coder: avdm}
+    against: yolo-plain

@@ -1,0 +1,15 @@
+# jcpb-n against stock yolo26n-obb, at a size for one core: jcpb ablate recipe=versus-stock-vhr10 data=vhr10
+train: {imgsz: 256, epochs: 18, close_mosaic: 3, warmup_epochs: 2, deterministic: false}
+seeds: [0, 1]
+
+variants:
+  stock: {model: yolo26n-obb.yaml, val: {merge: false}}
+  stock-merged: {model: yolo26n-obb.yaml, against: stock} # the same weights, with our merging
+  stock-own-augmentation:
+    model: yolo26n-obb.yaml
+    train: {degrees: 0.0, flipud: 0.0}
+    val: {merge: false}
+    seeds: 0
+    against: stock
+  jcpb-n-unmerged: {val: {merge: false}, against: stock}
+  jcpb-n: {against: stock}

@@ -1,0 +1,89 @@
+"""The trainer's part that decides each step: its random state, its rate, and whether it is taken at all."""
+
+import random
+from typing import Any
+
+import numpy as np
+import torch
+from ultralytics.engine.trainer import BaseTrainer
+from ultralytics.utils.torch_utils import unwrap_model
+
+from jcpb_yolo import processes
+from jcpb_yolo.arguments import Arguments
+from jcpb_yolo.engine.divergence import LossGuard
+from jcpb_yolo.engine.schedule import Schedule
+from jcpb_yolo.nn.backbones import Timm
+
+_MOST_SKIPPED_STEPS = 10
+
+
+class TakesSteps(BaseTrainer):
+    arguments: Arguments
+    tloss: Any  # the engine's running means of the epoch's losses
+    skipped_steps = 0  # in a row
+
+    def build_optimizer(self, *args: Any, **kwargs: Any) -> torch.optim.Optimizer:
+        optimizer = super().build_optimizer(*args, **kwargs)
+        for group in optimizer.param_groups:
+            if "betas" in group:
+                group["betas"] = group["betas"][0], self.arguments.settings.beta2
+            if type(optimizer) in {torch.optim.Adam, torch.optim.AdamW} and self.device.type == "cpu":
+                group["fused"] = True
+        return optimizer
+
+    def _setup_scheduler(self) -> None:
+        self.schedule = Schedule(self.epochs, self.arguments.settings, self.args.lrf, self.args.cos_lr)
+        self.lf = self.schedule.rate
+        self.scheduler = torch.optim.lr_scheduler.LambdaLR(self.optimizer, lambda epoch: self.lf(epoch))
+
+    def _model_train(self) -> None:
+        """Start an epoch from random states that depend on its number alone, so that resuming changes nothing."""
+        super()._model_train()
+        for backbone in (module for module in self.model.modules() if isinstance(module, Timm)):
+            for norm in (module for module in backbone.modules() if isinstance(module, torch.nn.BatchNorm2d)):
+                norm.train(norm.training and not self.arguments.settings.freeze_norm)
+        self.guard = getattr(self, "guard", None) or LossGuard(self.model)
+        self.batches_done, self.ema.enabled = 0, self.epoch < self.schedule.first_averaged
+        sampler = self.train_loader.sampler
+        sampler.epoch, sampler.may_mix = self.epoch, self.epoch < self.epochs - self.args.close_mosaic
+        seed = int(np.random.default_rng([self.args.seed, self.epoch]).integers(1 << 31))
+        random.seed(seed)
+        torch.manual_seed(seed + processes.RANK)
+
+    def preprocess_batch(self, batch: dict[str, Any]) -> dict[str, Any]:
+        if not self.ema.enabled:
+            for group in self.optimizer.param_groups:
+                group["lr"] = group["initial_lr"] * self.lf(self.epoch, self.batches_done / len(self.train_loader))
+        self.unjudged, self.sound_tloss = batch["im_file"], self.tloss
+        return super().preprocess_batch(batch)
+
+    def optimizer_step(self) -> None:
+        self._judge_batch()
+        gradients = [parameter.grad for parameter in self.model.parameters() if parameter.grad is not None]
+        # The gradients are shared, so every process decides alike. Under float16 the scaler does this itself.
+        if self.scaler.is_enabled() or torch.nn.utils.get_total_norm(gradients).isfinite():
+            self.skipped_steps = 0
+            return super().optimizer_step()
+        self.optimizer.zero_grad()
+        self.skipped_steps += 1
+        if self.loss.isfinite() and self.skipped_steps >= _MOST_SKIPPED_STEPS:
+            raise FloatingPointError(f"the gradients keep being non-finite in epoch {self.epoch + 1}; try a lower lr0")
+
+    def _judge_batch(self) -> None:
+        if self.unjudged and not self.guard.accepts(self.loss, self.unjudged, self.epoch):
+            self.tloss = self.sound_tloss or {name: torch.zeros_like(term) for name, term in self.tloss.items()}
+        self.unjudged = []
+
+    def run_callbacks(self, event: str) -> None:
+        if event == "on_train_batch_end":
+            self._judge_batch()
+            self.batches_done += 1
+        elif event == "on_train_epoch_end" and not self.ema.enabled:
+            self.schedule.add_to_average(self.ema.ema, unwrap_model(self.model), self.epoch)
+        super().run_callbacks(event)
+
+    def _handle_nan_recovery(self, epoch: int) -> bool:
+        if not all(tensor.isfinite().all() for tensor in self.model.state_dict().values()):
+            advice = "the last checkpoint is sound. Try a lower lr0, or amp=False"
+            raise FloatingPointError(f"training diverged in epoch {epoch + 1}; {advice}")
+        return False
