@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 .PHONY: demo test test-faults lint install
 
@@ -8,10 +9,10 @@ demo: install
 	$(BIN)/jcpb demo
 
 test: install
-	$(BIN)/pytest
+	$(PYTEST)
 
 test-faults: install
-	$(BIN)/pytest -m slow
+	$(PYTEST) -m slow
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,6 +1,8 @@
 import os
+import shutil
 
 import pytest
+from filelock import FileLock
 
 from jcpb_yolo.data.synthetic import write_dataset
 from tests.helpers import QUICK, SHARED
@@ -33,13 +35,16 @@ def few_scenes(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def trained(scenes, tmp_path_factory):
-    """The weights of a model that really finds the generated objects."""
+    """The weights of a model that really finds the generated objects. One worker trains it, and each gets a copy."""
     from jcpb_yolo import YOLO
 
-    model = YOLO("jcpb-n.yaml")
+    own = tmp_path_factory.getbasetemp()
+    common = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "trained-once"
     schedule = {"epochs": 14, "warmup_epochs": 2, "close_mosaic": 4, "scale": 0.2, "val": False}
-    model.train(data=scenes, imgsz=128, project=tmp_path_factory.mktemp("trained"), **schedule)
-    return model.trainer.best
+    with FileLock(f"{common}.lock"):
+        if not common.exists():
+            YOLO("jcpb-n.yaml").train(data=scenes, imgsz=128, save_dir=common, **schedule)
+    return shutil.copytree(common, own / "trained") / "weights/best.pt"
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+import yaml
 
 from jcpb_yolo import YOLO, InputError
 from jcpb_yolo.data.synthetic import write_dataset
@@ -50,11 +51,11 @@ def test_it_overfits_then_validates_predicts_tiles_and_exports(name, few_images)
     assert model.val(plots=False).box.map50 > 0.9
 
     images = sorted((few_images.parent / "images/train").iterdir())
-    alone, scene = model(images), np.hstack([read_image(image) for image in images])
+    alone, scene = model(images, conf=0.1), np.hstack([read_image(image) for image in images])
     expected = np.concatenate(
         [np.add(result.obb.xywhr.numpy(), (i * SIDE, 0, 0, 0, 0)) for i, result in enumerate(alone)]
     )
-    (tiled,) = model(scene, tile=SIDE, overlap=0)
+    (tiled,) = model(scene, tile=SIDE, overlap=0, conf=0.1)
     assert (rotated_iou(expected, tiled.obb.xywhr.numpy()).max(1) > 0.99).mean() >= 0.8  # seams may join some
 
     if name == "pfr-rotate":  # the one with a convolution after its boxes are decoded
@@ -62,7 +63,7 @@ def test_it_overfits_then_validates_predicts_tiles_and_exports(name, few_images)
         assert model.exporter.difference.same_boxes == model.exporter.difference.boxes > 0
     exported = YOLO(model.export(dynamic=True, data=few_images))
     assert model.exporter.difference.pixels < 0.1
-    for ours, theirs in zip(alone, exported(images), strict=True):
+    for ours, theirs in zip(alone, exported(images, conf=0.1), strict=True):
         same_boxes(ours, theirs)
     same_boxes(*(runner(scene[:, : 2 * SIDE], imgsz=[SIDE, 2 * SIDE], conf=0.1)[0] for runner in (model, exported)))
 
@@ -171,14 +172,15 @@ def test_a_pretrained_backbone_keeps_its_frozen_layers_and_statistics(few_scenes
     assert not any("running" in key for key in changed)
 
 
-@pytest.mark.parametrize("name", ["pfr-rotate", "relation-rcnn"])
-def test_two_stage_inference_fits_in_4_gb_at_1024_px(name):
-    definition = load_definition(f"{name}.yaml")
+def test_two_stage_inference_with_every_addition_fits_in_4_gb_at_1024_px():
+    definition = load_definition("pfr-rotate.yaml") | {"scale": "l"}
     assert definition["options"]["proposals"]["l"] == 2000
-    code = f"""
+    definition["options"]["relations"] = True
+    put("everything.yaml", yaml.safe_dump(definition))
+    code = """
 import numpy
 from jcpb_yolo import YOLO
-YOLO("{name}.yaml")(numpy.zeros((1024, 1024, 3), "uint8"), imgsz=1024)
+YOLO("everything.yaml")(numpy.zeros((1024, 1024, 3), "uint8"), imgsz=1024)
 print(next(line for line in open("/proc/self/status") if line.startswith("VmHWM")).split()[1])
 """
     assert 500_000 < int(python("-c", code, check=True).stdout.split()[-1]) < 4_000_000

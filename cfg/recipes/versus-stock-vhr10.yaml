@@ -1,5 +1,5 @@
 # jcpb-n against stock yolo26n-obb, at a size for one core: jcpb ablate recipe=versus-stock-vhr10 data=vhr10
-train: {imgsz: 256, epochs: 18, close_mosaic: 3, warmup_epochs: 2, deterministic: false}
+train: {imgsz: 320, epochs: 30}
 seeds: [0, 1]
 
 variants:
@@ -9,7 +9,6 @@ variants:
     model: yolo26n-obb.yaml
     train: {degrees: 0.0, flipud: 0.0}
     val: {merge: false}
-    seeds: 0
     against: stock
   jcpb-n-unmerged: {val: {merge: false}, against: stock}
   jcpb-n: {against: stock}

@@ -13,6 +13,7 @@ from jcpb_yolo.arguments import Arguments
 from jcpb_yolo.engine.divergence import LossGuard
 from jcpb_yolo.engine.schedule import Schedule
 from jcpb_yolo.nn.backbones import Timm
+from jcpb_yolo.runtime import LOGGER
 
 _MOST_SKIPPED_STEPS = 10
 
@@ -66,7 +67,10 @@ class TakesSteps(BaseTrainer):
             return super().optimizer_step()
         self.optimizer.zero_grad()
         self.skipped_steps += 1
-        if self.loss.isfinite() and self.skipped_steps >= _MOST_SKIPPED_STEPS:
+        if not self.loss.isfinite():
+            return  # the guard has counted it
+        LOGGER.warning(f"A step of epoch {self.epoch + 1} had non-finite gradients and was passed over.")
+        if self.skipped_steps >= _MOST_SKIPPED_STEPS:
             raise FloatingPointError(f"the gradients keep being non-finite in epoch {self.epoch + 1}; try a lower lr0")
 
     def _judge_batch(self) -> None:

@@ -126,7 +126,9 @@ class Trainer(Isolated, KeepsWork, TakesSteps, OBBTrainer):
         if self.device.type == "cpu":
             if self.args.channels_last is not False:
                 self.model.to(memory_format=torch.channels_last)
-            self.model.cpu_autocast = self.args.amp in {True, "bf16"} and _has_native_bfloat16()
+            # In bfloat16, oneDNN leaves garbage in the gradient of a kernel's taps that see only padding.
+            has_one_cell = self.args.imgsz * (1 - self.args.multi_scale) <= self.model.model[-1].stride.max()
+            self.model.cpu_autocast = self.args.amp in {True, "bf16"} and _has_native_bfloat16() and not has_one_cell
             self.args.amp, self.args.channels_last = False, None  # the engine has neither on a CPU
         elif processes.COUNT > 1 and self.args.amp is True:  # the engine would ask only the first process's device
             self.args.amp = all(processes.gathered(supports_half(self.device)))

@@ -50,7 +50,8 @@ def test_degenerate_and_far_off_boxes_match_shapely(a, b, offset):
         assert PATHS[path](far_a, far_b)[0, 0] == pytest.approx(true_iou(a, b), abs=1e-4)
 
 
-def test_aligned_is_the_diagonal_also_on_several_threads():
+def test_aligned_is_the_diagonal_also_on_several_threads(monkeypatch):
+    monkeypatch.setattr("jcpb_yolo.geometry.jit.CPU_THREADS", 2)
     a, b = random_boxes(900, 60, 1), random_boxes(900, 60, 2)
     matrix = rotated_iou(a, b)
     assert np.allclose(rotated_iou(a, b, aligned=True), matrix.diagonal())
