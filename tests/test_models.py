@@ -53,7 +53,7 @@ def test_it_overfits_then_validates_predicts_tiles_and_exports(name, few_images)
     images = sorted((few_images.parent / "images/train").iterdir())
     alone, scene = model(images, conf=0.1), np.hstack([read_image(image) for image in images])
     expected = np.concatenate(
-        [np.add(result.obb.xywhr.numpy(), (i * SIDE, 0, 0, 0, 0)) for i, result in enumerate(alone)]
+        [np.add(result.obb.xywhr[:2].numpy(), (i * SIDE, 0, 0, 0, 0)) for i, result in enumerate(alone)]
     )
     (tiled,) = model(scene, tile=SIDE, overlap=0, conf=0.1)
     assert (rotated_iou(expected, tiled.obb.xywhr.numpy()).max(1) > 0.99).mean() >= 0.8  # seams may join some
@@ -139,6 +139,12 @@ def test_each_addition_is_trained_and_can_be_switched_off(name, switch):
 def test_a_wrong_option_is_named(options, message):
     with pytest.raises(InputError, match=message):
         OrientedModel(small("pfr-rotate", options=options))
+
+
+def test_regions_outside_the_image_find_nothing():
+    model = OrientedModel(small("oriented-rcnn")).eval()
+    model.model[-1].rpn.out.bias.data[1::7] = 100  # every proposal, far to the right
+    assert not model(torch.rand(1, 3, 64, 64))[0][0, 4:-1].any()
 
 
 def test_centernet_also_gives_the_upright_boxes_around_its_turned_ones():

@@ -20,8 +20,13 @@ _MOST_SKIPPED_STEPS = 10
 
 class TakesSteps(BaseTrainer):
     arguments: Arguments
+    accumulate: int
     tloss: Any  # the engine's running means of the epoch's losses
     skipped_steps = 0  # in a row
+
+    def _build_train_pipeline(self) -> None:
+        BaseTrainer._build_train_pipeline(self)
+        self.batches_per_step, self.accumulate = self.accumulate, 1  # so the engine offers a step after every batch
 
     def build_optimizer(self, *args: Any, **kwargs: Any) -> torch.optim.Optimizer:
         optimizer = super().build_optimizer(*args, **kwargs)
@@ -44,7 +49,7 @@ class TakesSteps(BaseTrainer):
             for norm in (module for module in backbone.modules() if isinstance(module, torch.nn.BatchNorm2d)):
                 norm.train(norm.training and not self.arguments.settings.freeze_norm)
         self.guard = getattr(self, "guard", None) or LossGuard(self.model)
-        self.batches_done, self.ema.enabled = 0, self.epoch < self.schedule.first_averaged
+        self.batches_done, self.batches_waiting, self.ema.enabled = 0, 0, self.epoch < self.schedule.first_averaged
         sampler = self.train_loader.sampler
         sampler.epoch, sampler.may_mix = self.epoch, self.epoch < self.epochs - self.args.close_mosaic
         seed = int(np.random.default_rng([self.args.seed, self.epoch]).integers(1 << 31))
@@ -60,6 +65,10 @@ class TakesSteps(BaseTrainer):
 
     def optimizer_step(self) -> None:
         self._judge_batch()
+        self.batches_waiting += 1
+        if not self._is_step_due():
+            return
+        self.batches_waiting = 0
         gradients = [parameter.grad for parameter in self.model.parameters() if parameter.grad is not None]
         # The gradients are shared, so every process decides alike. Under float16 the scaler does this itself.
         if self.scaler.is_enabled() or torch.nn.utils.get_total_norm(gradients).isfinite():
@@ -72,6 +81,13 @@ class TakesSteps(BaseTrainer):
         LOGGER.warning(f"A step of epoch {self.epoch + 1} had non-finite gradients and was passed over.")
         if self.skipped_steps >= _MOST_SKIPPED_STEPS:
             raise FloatingPointError(f"the gradients keep being non-finite in epoch {self.epoch + 1}; try a lower lr0")
+
+    def _is_step_due(self) -> bool:
+        """As the engine accumulates, except that an epoch always ends on a step: a checkpoint holds no gradients."""
+        batches = len(self.train_loader)
+        warm_up, done = self._get_warmup_iterations(batches), self.epoch * batches + self.batches_done
+        wanted = round(np.interp(done, [0, warm_up], [1, self.batches_per_step])) if warm_up else self.batches_per_step
+        return self.batches_waiting >= wanted or self.batches_done + 1 == batches
 
     def _judge_batch(self) -> None:
         if self.unjudged and not self.guard.accepts(self.loss, self.unjudged, self.epoch):

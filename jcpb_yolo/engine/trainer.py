@@ -154,7 +154,7 @@ class Trainer(Isolated, KeepsWork, TakesSteps, OBBTrainer):
             self.world_size, devices = processes.COUNT, None if self.device.type == "cpu" else [self.device]
             graph: Any = {"static_graph": True} if self.args.compile else {"find_unused_parameters": True}
             self.model = DistributedDataParallel(self.model, devices, broadcast_buffers=False, **graph)
-        BaseTrainer._build_train_pipeline(self)
+        super()._build_train_pipeline()
         if isinstance(head := unwrap_model(self.model).model[-1], Head):
             head.fit_to(torch.from_numpy(self.train_loader.dataset.unposed_boxes()))
 

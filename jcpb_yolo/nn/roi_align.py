@@ -18,7 +18,7 @@ def rotated_roi_align(
     """
     # One tall picture of all the levels, so that no shape depends on which level a region takes.
     atlas = torch.cat([functional.pad(x, [0, maps[0].shape[3] - x.shape[3]]) for x in maps], 2).float()
-    extents = torch.stack([_extent(x) for x in maps])
+    extents = torch.stack([extent_of(x) for x in maps])
     tops = extents[:, 1].cumsum(0) - extents[:, 1]
     side = (boxes[..., 2] * boxes[..., 3]).clamp(min=1).sqrt()
     level = (side / (_CELLS_ACROSS * strides[0])).log2().floor().clamp(0, len(maps) - 1).long()
@@ -32,12 +32,12 @@ def rotated_roi_align(
         across = ((bins // size + down) / size - 0.5) * scaled[..., 3]
         points = scaled[..., :2] + torch.stack([along * cos - across * sin, along * sin + across * cos], -1) - 0.5
         is_inside = ((points >= -1) & (points <= extent)).float().amin(-1, keepdim=True)
-        grid = (torch.minimum(points.clamp(min=0), extent - 1) + origin + 0.5) / _extent(atlas) * 2 - 1
+        grid = (torch.minimum(points.clamp(min=0), extent - 1) + origin + 0.5) / extent_of(atlas) * 2 - 1
         total = total + functional.grid_sample(atlas, torch.where(is_inside > 0, grid, -9.0), align_corners=False)
     pooled = (total / samples**2).transpose(1, 2)
     return pooled.reshape(boxes.shape[0], boxes.shape[1], int(atlas.shape[1]), size, size)
 
 
-def _extent(x: Tensor) -> Tensor:
+def extent_of(x: Tensor) -> Tensor:
     """Width and height as a tensor, which follows the input's size in an export."""
     return torch.stack([torch.ones_like(line, dtype=torch.float32).sum() for line in (x[0, 0, 0], x[0, 0, :, 0])])

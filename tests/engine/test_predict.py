@@ -80,6 +80,6 @@ def test_val_from_onnx(model, exported, scenes):
 
 
 def test_stock_ultralytics_runs_our_export(model, exported, image):
-    best, stock = model(image)[0].obb, ultralytics.YOLO(exported)(image)[0].obb
+    best, stock = model(image, merge=False)[0].obb, ultralytics.YOLO(exported)(image)[0].obb
     assert true_iou(best.xywhr[0], stock.xywhr[0]) > 0.999
     assert best.cls[0] == stock.cls[0]

@@ -21,6 +21,13 @@ def test_steps_and_beta2(few_scenes):
     assert model.trainer.optimizer.param_groups[0]["betas"] == (0.9, 0.99)
 
 
+def test_gradients_accumulate_to_nbs_but_never_across_epochs(few_scenes):
+    model, steps = YOLO(put("tiny.yaml", TINY_MODEL)), []
+    model.add_callback("on_train_batch_end", lambda trainer: steps.append(trainer.ema.updates))
+    model.train(data=few_scenes, **QUICK | {"epochs": 2, "batch": 2, "nbs": 6, "warmup_epochs": 0})
+    assert steps == [0, 0, 1, 2, 2, 2, 3, 4]
+
+
 def test_swa_from_the_model_yaml_cycles_the_rate_and_saves_the_mean(few_scenes):
     model, rates, weights = watched(few_scenes, epochs=6, yaml="swa: 0.5")
     assert rates[6:] == pytest.approx([0.0025, 0.0012625] * 3)

@@ -33,7 +33,15 @@ def twenty_moments():
     ids=["3 kills", "20 kills"],
 )
 def test_a_run_killed_again_and_again_ends_as_one_that_never_was(few_scenes, moments, epochs):
-    settings = QUICK | {"data": few_scenes, "epochs": epochs, "close_mosaic": 2, "seed": 3, "nbs": 4, "swa": 2}
+    settings = QUICK | {
+        "data": few_scenes,
+        "epochs": epochs,
+        "close_mosaic": 2,
+        "seed": 3,
+        "batch": 2,
+        "nbs": 6,
+        "swa": 2,
+    }
     YOLO(put("tiny.yaml", TINY_MODEL)).train(name="whole", **settings)
     command = ["-m", "jcpb_yolo", "train", "model=tiny.yaml", *(f"{key}={value}" for key, value in settings.items())]
     threads = os.environ | {"OMP_NUM_THREADS": str(torch.get_num_threads())}

@@ -15,7 +15,7 @@ from jcpb_yolo.nn.heads import dense
 from jcpb_yolo.nn.heads.base import Gains, Head, Targets, candidates
 from jcpb_yolo.nn.heads.rpn import OrientedRPN, RpnOutputs
 from jcpb_yolo.nn.relations import RelationMining
-from jcpb_yolo.nn.roi_align import rotated_roi_align
+from jcpb_yolo.nn.roi_align import extent_of, rotated_roi_align
 
 _POOLED = 7
 _COARSEST_POOLED = 32
@@ -102,7 +102,10 @@ class OrientedRCNN(Head):
     def decode(self, raw: RcnnOutputs) -> Tensor:
         logits, deltas, _ = self._judge(raw.maps, raw.proposals, raw.is_real)
         boxes = from_deltas(deltas * deltas.new_tensor(_DELTA_UNITS), raw.proposals)
-        return candidates(boxes, logits.softmax(-1)[..., :-1] * raw.is_real[..., None])
+        # A region outside the image holds no evidence, so its scores would be only the classes' priors.
+        centres, size = raw.proposals[..., :2], extent_of(raw.maps[0]) * self.pooled_strides[0]
+        is_inside = ((centres >= 0) & (centres <= size)).float().amin(-1)
+        return candidates(boxes, logits.softmax(-1)[..., :-1] * (raw.is_real * is_inside)[..., None])
 
     def losses(self, raw: RcnnOutputs, targets: Targets, gains: Gains) -> dict[str, Tensor]:
         gains = gains.relative()
