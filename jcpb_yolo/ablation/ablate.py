@@ -9,6 +9,8 @@ from jcpb_yolo.ablation.cost import measure_costs
 from jcpb_yolo.ablation.recipe import find_recipe, load_recipe
 from jcpb_yolo.ablation.runs import Run
 from jcpb_yolo.ablation.table import Row, write_results
+from jcpb_yolo.arguments import plain
+from jcpb_yolo.config import Settings
 from jcpb_yolo.errors import FolderInUse, InputError, did_you_mean
 from jcpb_yolo.files import locked
 from jcpb_yolo.nn.registry import load_plugin
@@ -27,7 +29,7 @@ def ablate(
 
     `variants` limits what is trained. Several processes may share the work by running the same command.
     """
-    for plugin in np.atleast_1d(overrides.get("plugins") or []).tolist():
+    for plugin in Settings(plugins=plain(overrides.get("plugins"))).plugins:
         load_plugin(plugin)
     file = find_recipe(str(recipe))
     everything, folder = load_recipe(file, overrides, seeds), Path(project, name or file.stem).expanduser().resolve()

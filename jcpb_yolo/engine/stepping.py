@@ -40,7 +40,7 @@ class TakesSteps(BaseTrainer):
     def _setup_scheduler(self) -> None:
         self.schedule = Schedule(self.epochs, self.arguments.settings, self.args.lrf, self.args.cos_lr)
         self.lf = self.schedule.rate
-        self.scheduler = torch.optim.lr_scheduler.LambdaLR(self.optimizer, lambda epoch: self.lf(epoch))
+        self.scheduler = torch.optim.lr_scheduler.LambdaLR(self.optimizer, self.lf)
 
     def _model_train(self) -> None:
         """Start an epoch from random states that depend on its number alone, so that resuming changes nothing."""
@@ -60,11 +60,12 @@ class TakesSteps(BaseTrainer):
         if not self.ema.enabled:
             for group in self.optimizer.param_groups:
                 group["lr"] = group["initial_lr"] * self.lf(self.epoch, self.batches_done / len(self.train_loader))
-        self.unjudged, self.sound_tloss = batch["im_file"], self.tloss
+        self.batch_images, self.sound_tloss = batch["im_file"], self.tloss
         return super().preprocess_batch(batch)
 
     def optimizer_step(self) -> None:
-        self._judge_batch()
+        if not self.guard.accepts(self.loss, self.batch_images, self.epoch):
+            self.tloss = self.sound_tloss or {name: torch.zeros_like(term) for name, term in self.tloss.items()}
         self.batches_waiting += 1
         if not self._is_step_due():
             return
@@ -89,14 +90,8 @@ class TakesSteps(BaseTrainer):
         wanted = round(np.interp(done, [0, warm_up], [1, self.batches_per_step])) if warm_up else self.batches_per_step
         return self.batches_waiting >= wanted or self.batches_done + 1 == batches
 
-    def _judge_batch(self) -> None:
-        if self.unjudged and not self.guard.accepts(self.loss, self.unjudged, self.epoch):
-            self.tloss = self.sound_tloss or {name: torch.zeros_like(term) for name, term in self.tloss.items()}
-        self.unjudged = []
-
     def run_callbacks(self, event: str) -> None:
         if event == "on_train_batch_end":
-            self._judge_batch()
             self.batches_done += 1
         elif event == "on_train_epoch_end" and not self.ema.enabled:
             self.schedule.add_to_average(self.ema.ema, unwrap_model(self.model), self.epoch)
