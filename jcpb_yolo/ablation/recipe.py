@@ -91,10 +91,7 @@ def _complete(variant: Variant, folder: Path, overrides: dict[str, Any], names: 
     for_val = {key: variant.train[key] for key in _ALSO_FOR_VAL if key in variant.train}
     variant.val = resolve("val", {}, for_val | {"plots": False} | variant.val).given
 
-    try:
-        definition = load_definition(folder / str(variant.model))
-    except InputError:
-        definition = load_definition(str(variant.model))
+    definition = load_definition(str(variant.model), folder)
     variant.definition = check_definition(_merged(definition, variant.edit), "edit")
     OrientedModel(variant.definition)
     del variant.definition["yaml_file"]

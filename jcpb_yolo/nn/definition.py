@@ -24,8 +24,8 @@ def check_definition(definition: dict[str, Any], source: Any) -> dict[str, Any]:
     return check_keys(definition, dict.fromkeys(_KEYS), f"{source}: ")
 
 
-def load_definition(name: str | Path) -> dict[str, Any]:
-    """The model YAML `name`: the user's file, one of ours or one of the engine's.
+def load_definition(name: str | Path, beside: Path | None = None) -> dict[str, Any]:
+    """The model YAML `name`: the user's file, first in the folder `beside`, or one of ours or one of the engine's.
 
     `jcpb-s.yaml` is that file if it exists, and otherwise `jcpb.yaml` at scale `s`.
     """
@@ -33,10 +33,11 @@ def load_definition(name: str | Path) -> dict[str, Any]:
     match = _SCALE_IN_NAME.search(path.stem)
     letter = match and (match[1] or match[2])
     candidates = [path, path.with_stem(_SCALE_IN_NAME.sub("", path.stem, 1))] if match else [path]
+    nearby = [beside / candidate for candidate in candidates] if beside else []
     if path.parent == Path():
         folders = [CFG_DIR / "models", *sorted((ENGINE_ROOT / "cfg/models").iterdir())]
         candidates += [folder / candidate for folder in folders for candidate in candidates]
-    file = next((candidate for candidate in candidates if candidate.is_file()), None)
+    file = next((candidate for candidate in nearby + candidates if candidate.is_file()), None)
     if file is None:
         shipped = [p.name for p in (CFG_DIR / "models").glob("*.yaml")] + [f"jcpb-{s}.yaml" for s in "nsmlx"]
         raise InputError(f"{name}: no such model file.{did_you_mean(path.name, shipped)}")

@@ -102,6 +102,12 @@ def test_mistakes_are_found_before_anything_trains(recipe, few_scenes, old, new,
     assert not Path("runs").exists()
 
 
+def test_a_broken_model_beside_the_recipe_is_not_replaced_by_ours(recipe, few_scenes):
+    put("recipes/jcpb.yaml", TINY_MODEL + "angle_codr: avdm")
+    with pytest.raises(InputError, match=r"recipes/jcpb\.yaml: unknown key 'angle_codr'"):
+        load_recipe(put(recipe, RECIPE.replace("tiny.yaml", "jcpb-n.yaml")), {"data": few_scenes})
+
+
 @pytest.mark.parametrize("file", sorted((CFG_DIR / "recipes").glob("*.yaml")), ids=lambda file: file.stem)
 def test_shipped_recipes_are_valid_and_their_variants_differ(file, monkeypatch):
     monkeypatch.setattr("jcpb_yolo.ablation.recipe.OrientedModel", lambda definition: None)  # tests/test_models.py

@@ -1,4 +1,4 @@
-# Rotated YOLOv3: jcpb ablate recipe=rotated-yolov3 data=datasets/ucas-aod.yaml
+# Rotated YOLOv3: jcpb ablate recipe=rotated-yolov3-ucas-aod data=datasets/ucas-aod.yaml
 # The paper's AP50 is 92.1 on UCAS-AOD and 38.2 on DOTA (add tile=1024). It gives the input size but no schedule;
 # this is YOLOv3's, with lr0 divided and weight_decay multiplied by the batch, as the engine sums a batch's losses.
 model: rotated-yolov3.yaml

@@ -1,4 +1,4 @@
-# The angle-attention CenterNet on DOTA: jcpb ablate recipe=angle-centernet data=datasets/dota-1.0.yaml
+# The angle-attention CenterNet on DOTA: jcpb ablate recipe=angle-centernet-dota data=datasets/dota-1.0.yaml
 # The paper gives 600 px tiles and RandAugment, but no schedule; this is CenterNet's own.
 model: angle-centernet.yaml
 train:

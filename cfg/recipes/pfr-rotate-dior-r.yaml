@@ -1,4 +1,4 @@
-# PFR-Rotate on DIOR-R: jcpb ablate recipe=pfr-rotate data=datasets/dior-r.yaml
+# PFR-Rotate on DIOR-R: jcpb ablate recipe=pfr-rotate-dior-r data=datasets/dior-r.yaml
 # For its HRSC2016 schedule (90.83 AP50), add variants=pfr-rotate epochs=52 lr0=0.0025 lr_steps=[27,37].
 # The engine sums a batch's losses where the paper takes their mean, so lr0 is halved and weight_decay doubled.
 train:

@@ -1,4 +1,4 @@
-# Relation mining on DOTA, where the paper gains 1.53 AP50: jcpb ablate recipe=relation-rcnn data=datasets/dota-1.0.yaml
+# Relation mining on DOTA, where the paper gains 1.53 AP50: jcpb ablate recipe=relation-rcnn-dota data=datasets/dota-1.0.yaml
 # It gives no schedule, so this is Oriented R-CNN's, with lr0 halved and weight_decay doubled for a summed batch loss.
 train:
   imgsz: 1024
