@@ -4,14 +4,18 @@ Plain PyTorch repacks the weights on every call, and makes a second pass over th
 """
 
 import platform
-from functools import partial
+from collections.abc import Sequence
+from functools import partial, reduce
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from ultralytics.nn.modules import C2f, Conv, DWConv
 
+from jcpb_yolo.nn.heads.jcpb import JCPB
 
+
+@torch.no_grad()
 def pack_convolutions(model: nn.Module) -> None:
     """Change a fused float32 CPU model in place. It can then only run: not train, move or be saved."""
     if platform.machine().lower() not in {"x86_64", "amd64"} or not torch.backends.mkldnn.is_available():
@@ -19,10 +23,35 @@ def pack_convolutions(model: nn.Module) -> None:
     blocks: list[Any] = [block for block in model.modules() if type(block) in {Conv, DWConv}]
     for block in blocks:
         if not hasattr(block, "bn") and type(block.act) in {nn.SiLU, nn.Identity}:
-            block.forward = _PackedConvolution(block.conv, "swish" if type(block.act) is nn.SiLU else "none")
+            block.forward = _PackedConvolution.of(block.conv, "swish" if type(block.act) is nn.SiLU else "none")
     for block in model.modules():
         if type(block).forward is C2f.forward:
             block.forward = partial(_split_block_forward, block)
+        elif type(block) is JCPB:
+            _join_towers(block)
+
+
+def _join_towers(head: Any) -> None:
+    """Run a level's narrow box and angle towers side by side: three calls in place of seven."""
+    towers = []
+    for level, (box, angle) in enumerate(zip(head.cv2, head.cv4, strict=True)):
+        if any(hasattr(block, "bn") or type(block.act) is not nn.SiLU for block in (*box, *angle)):
+            return
+        first, second = (_stacked([ours.conv, theirs.conv]) for ours, theirs in zip(box, angle, strict=True))
+        outputs = _stacked(head.box_layers(level)), _stacked([head.angle_out[level]])
+        weight = torch.block_diag(*(weight.flatten(1) for weight, _ in outputs))[..., None, None]
+        towers.append(
+            (
+                _PackedConvolution(*first, "swish", padding=(1, 1)),
+                _PackedConvolution(*second, "swish", padding=(1, 1), groups=2),
+                _PackedConvolution(weight, torch.cat([bias for _, bias in outputs]), "none"),
+            )
+        )
+    head.locate = lambda level, x: reduce(lambda x, layer: layer(x), towers[level], x)
+
+
+def _stacked(convolutions: list[Any]) -> tuple[Tensor, Tensor]:
+    return torch.cat([conv.weight for conv in convolutions]), torch.cat([conv.bias for conv in convolutions])
 
 
 def _split_block_forward(block: Any, x: Tensor) -> Tensor:
@@ -35,11 +64,24 @@ def _split_block_forward(block: Any, x: Tensor) -> Tensor:
 
 
 class _PackedConvolution:
-    def __init__(self, conv: nn.Conv2d, activation: str) -> None:
-        self.layout = list(conv.padding), list(conv.stride), list(conv.dilation), conv.groups
-        typical_input = [1, conv.in_channels, 32, 32]
-        self.weight = torch.ops.mkldnn._reorder_convolution_weight(conv.weight, *self.layout, typical_input)
-        self.bias, self.activation = conv.bias, activation
+    def __init__(
+        self,
+        weight: Tensor,
+        bias: Tensor | None,
+        activation: str,
+        padding: Sequence[Any] = (0, 0),
+        stride: Sequence[int] = (1, 1),
+        dilation: Sequence[int] = (1, 1),
+        groups: int = 1,
+    ) -> None:
+        self.layout = list(padding), list(stride), list(dilation), groups
+        typical_input = [1, weight.shape[1] * groups, 32, 32]
+        self.weight = torch.ops.mkldnn._reorder_convolution_weight(weight, *self.layout, typical_input)
+        self.bias, self.activation = bias, activation
+
+    @classmethod
+    def of(cls, conv: nn.Conv2d, activation: str) -> "_PackedConvolution":
+        return cls(conv.weight, conv.bias, activation, conv.padding, conv.stride, conv.dilation, conv.groups)
 
     def __call__(self, x: Tensor) -> Tensor:
         return torch.ops.mkldnn._convolution_pointwise(x, self.weight, self.bias, *self.layout, self.activation, [], "")

@@ -89,3 +89,11 @@ def test_gradients_are_finite_in_half_precision(box, dtype):
     objects = targets([31, 33, 50, 12, -math.pi / 2], [10, 10, 20, 0, 0.2], [50, 50, 20, 20, 0])
     sum(head.losses(raw, objects, GAINS).values()).backward()
     assert all(parameter.grad.isfinite().all() for parameter in head.parameters())
+
+
+def test_a_size_first_seen_in_inference_can_be_trained_on():
+    head, features = head_and_outputs()[0], [torch.randn(1, 16, 7, 13)]
+    with torch.inference_mode():
+        head.eval()(features)
+    head.decode(head.train()(features)).sum().backward()
+    assert head.box_out[0].weight.grad.abs().sum() > 0

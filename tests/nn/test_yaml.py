@@ -154,9 +154,12 @@ def test_transfer_moves_class_rows_by_name():
     assert torch.equal(target.model[-1].cv3[0][2].weight, torch.stack([given[2], own[1], given[1]]))
 
 
-@pytest.mark.parametrize("name", ["jcpb-n.yaml", "yolov8n-obb.yaml"])
-def test_packed_cpu_inference_changes_no_output(name):
-    model, image = OrientedModel(load_definition(name)), torch.rand(2, 3, 64, 96)
+@pytest.mark.parametrize(
+    ("name", "edit"),
+    [("jcpb-n.yaml", {}), ("jcpb-n.yaml", {"angle_coder": "avdm", "options": {}}), ("yolov8n-obb.yaml", {})],
+)
+def test_packed_cpu_inference_changes_no_output(name, edit):
+    model, image = OrientedModel(load_definition(name) | edit), torch.rand(2, 3, 64, 96)
     with torch.no_grad():
         for _ in range(100):  # settles BatchNorm, so that the input reaches the output
             model(image)

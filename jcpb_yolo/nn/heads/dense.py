@@ -1,6 +1,7 @@
 """What heads that predict at every cell share."""
 
 import math
+from functools import lru_cache
 
 import torch
 from torch import Tensor, nn
@@ -17,7 +18,14 @@ def levels_of(features: list[Tensor], strides: Tensor) -> list[Level]:
 
 
 def cell_table(levels: list[Level], device: torch.device) -> Tensor:
-    """(cells, 3): each cell's centre x, centre y and stride."""
+    """(cells, 3): each cell's centre x, centre y and stride. Calls share it, so never change it in place."""
+    is_traced = torch.jit.is_tracing() or torch.compiler.is_compiling()  # then the sizes may be symbols
+    return (_cell_table.__wrapped__ if is_traced else _cell_table)(tuple(levels), device)
+
+
+@lru_cache(maxsize=8)
+@torch.inference_mode(False)  # so that training can use a table that val made
+def _cell_table(levels: tuple[Level, ...], device: torch.device) -> Tensor:
     tables = []
     for level in levels:
         rows, columns = ((torch.arange(count, device=device).float() + 0.5) * level.stride for count in level[:2])
@@ -34,6 +42,8 @@ def as_rows(maps: list[Tensor], anchors: int = 1) -> Tensor:
 
 def unrounded(layer: nn.Module, x: Tensor) -> Tensor:
     """`layer(x)` outside mixed precision, which would round boxes to a pixel or more on large objects."""
+    if not torch.is_autocast_enabled(x.device.type):
+        return layer(x)
     with torch.autocast(x.device.type, enabled=False):
         return layer(x.to(next(layer.parameters()).dtype))
 

@@ -85,14 +85,21 @@ class JCPB(Head):
         return self.one2one.run(features) if self.one2one and self.end2end else self._towers(features)
 
     def _towers(self, features: list[Tensor]) -> DenseOutputs:
-        geometry, logits, levels = [], [], dense.levels_of(features, self.stride)
-        for i, x in enumerate(features):
-            box, angle, scores = self.cv2[i](x), self.cv4[i](x), self.cv3[i](x)
-            outputs = dense.unrounded(self.box_out[i], box), dense.unrounded(self.angle_out[i], angle)
-            geometry.append(torch.cat(outputs, 1))
-            logits.append(scores + dense.unrounded(self.quality_out[i], box) if self.quality_out else scores)
-        cells = dense.cell_table(levels, features[0].device)
-        return DenseOutputs(dense.as_rows(geometry), dense.as_rows(logits), cells, levels)
+        levels = dense.levels_of(features, self.stride)
+        geometry = dense.as_rows([self.locate(level, x) for level, x in enumerate(features)])
+        logits = dense.as_rows([tower(x) for tower, x in zip(self.cv3, features, strict=True)])
+        if self.quality_out:
+            geometry, logits = geometry[..., 1:], logits + geometry[..., :1]
+        return DenseOutputs(geometry, logits, dense.cell_table(levels, logits.device), levels)
+
+    def locate(self, level: int, x: Tensor) -> Tensor:
+        """One level's maps of the quality logit if there is one, the box and the angle code."""
+        box, angle = self.cv2[level](x), self.cv4[level](x)
+        from_box = [dense.unrounded(layer, box) for layer in self.box_layers(level)]
+        return torch.cat([*from_box, dense.unrounded(self.angle_out[level], angle)], 1)
+
+    def box_layers(self, level: int) -> list[nn.Module]:
+        return [layers[level] for layers in (self.quality_out, self.box_out) if layers]
 
     def boxes(self, geometry: Tensor, cells: Tensor) -> Tensor:
         """Boxes (..., 5) in input pixels."""
