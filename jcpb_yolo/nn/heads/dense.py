@@ -42,10 +42,11 @@ def as_rows(maps: list[Tensor], anchors: int = 1) -> Tensor:
 
 def unrounded(layer: nn.Module, x: Tensor) -> Tensor:
     """`layer(x)` outside mixed precision, which would round boxes to a pixel or more on large objects."""
-    if not torch.is_autocast_enabled(x.device.type):
+    x = x.to(next(layer.parameters()).dtype)
+    if not torch.is_autocast_enabled(x.device.type):  # entering the context costs more than a small layer
         return layer(x)
     with torch.autocast(x.device.type, enabled=False):
-        return layer(x.to(next(layer.parameters()).dtype))
+        return layer(x)
 
 
 def output_layer(c1: int, c2: int, kernel: int = 3, bias: float = 0.0) -> nn.Conv2d:
