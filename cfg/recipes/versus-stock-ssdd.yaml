@@ -1,5 +1,5 @@
 # jcpb-n against stock yolo26n-obb, at a size for one core: jcpb ablate recipe=versus-stock-ssdd data=ssdd
-train: {imgsz: 256, epochs: 30}
+train: {imgsz: 256, epochs: 20}
 seeds: [0, 1]
 
 variants:
@@ -9,6 +9,7 @@ variants:
     model: yolo26n-obb.yaml
     train: {degrees: 0.0, flipud: 0.0}
     val: {merge: false}
+    seeds: 0
     against: stock
   jcpb-n-unmerged: {val: {merge: false}, against: stock}
   jcpb-n: {against: stock}

@@ -9,6 +9,7 @@ variants:
     model: yolo26n-obb.yaml
     train: {degrees: 0.0, flipud: 0.0}
     val: {merge: false}
+    seeds: 0
     against: stock
   jcpb-n-unmerged: {val: {merge: false}, against: stock}
   jcpb-n: {against: stock}
