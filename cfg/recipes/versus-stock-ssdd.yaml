@@ -13,3 +13,4 @@ variants:
     against: stock
   jcpb-n-unmerged: {val: {merge: false}, against: stock}
   jcpb-n: {against: stock}
+  jcpb-n-stock-augmentation: {train: {degrees: 0.0, flipud: 0.0}, seeds: 0, against: stock-own-augmentation}
