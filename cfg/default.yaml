@@ -33,3 +33,9 @@ nms_depth: 32 # export nms=True: the longest chain of suppressions that is follo
 save_csv: False # predictions.csv, one row a box
 save_dota: False # DOTA Task1 and Task2 files
 save_geojson: False # a map layer for each georeferenced scene
+
+# Our training keys that the recipe (docs/training.md) sets unless you do; these values turn each off
+upright: 0.0 # the share of views that are neither turned nor flipped vertically
+as_is: 0.0 # once mosaic has ended, the share of views that are not turned or flipped at all, and zoomed less
+antialias: False # shrink images by averaging areas, not bilinearly; the model then predicts that way
+fresh_rate: 1.0 # how many times as fast as the rest the second look learns

@@ -52,6 +52,12 @@ class Arguments:
         return claim_folder(self.planned_save_dir(), bool(self.engine["exist_ok"] or self.engine["save_dir"]))
 
 
+def model_in_cfg(given: dict[str, Any]) -> str:
+    """The model that a `cfg=` file names, if any."""
+    file = Path(given.get("cfg") or "")
+    return str(read_yaml(file).get("model") or "") if file.is_file() else ""
+
+
 def check_keys(values: dict[str, Any], known: dict[str, Any], where: str = "") -> dict[str, Any]:
     for key in values:
         if key not in known:

@@ -15,7 +15,7 @@ from jcpb_yolo.errors import InputError, did_you_mean
 USAGE = """\
 usage: jcpb MODE key=value ...
 
-  jcpb train   data=my_dataset model=jcpb-n.yaml epochs=100 imgsz=640
+  jcpb train   data=my_dataset epochs=100 imgsz=640
   jcpb val     model=best.pt data=my_dataset
   jcpb val     predictions=Task1 data=my_dataset
   jcpb predict model=best.pt source=scene.tif save_geojson=True
@@ -133,7 +133,7 @@ def _model(values: dict[str, Any], default: str | None = None) -> Any:
 
 def _train(values: dict[str, Any]) -> None:
     resume = values.get("resume")
-    _model(values, resume if isinstance(resume, str) else "jcpb-n.yaml").train(**values)
+    _model(values, resume if isinstance(resume, str) else "").train(**values)
 
 
 def _val(values: dict[str, Any]) -> None:

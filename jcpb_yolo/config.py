@@ -82,6 +82,7 @@ class Scaling:
     bands: tuple[int, ...] | None = None  # counted from 1: red, green, blue, or one band as grey
     stretch: tuple[float, float] | None = None  # the values that become 0 and 255; None measures them per scene
     dtype: str | None = None  # the pixel type that `stretch` was measured on; None applies it to any
+    antialias: bool = False  # shrink by averaging areas; stock weights know only bilinear shrinking
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,10 @@ class Settings:
 
     plugins: Any = None
     augmentations: Any = None
+    upright: float = 0.0
+    as_is: float = 0.0
+    antialias: bool = False
+    fresh_rate: float = 1.0
     keep_ratio: bool = True
     lr_steps: Any = None
     beta2: float = 0.999
@@ -143,11 +148,15 @@ class Settings:
         _require(all(type(step) is int for step in self.lr_steps), "lr_steps", self.lr_steps, "epochs, like [8, 11]")
         _require(_is_number(self.beta2) and 0 < self.beta2 < 1, "beta2", self.beta2, "a number between 0 and 1")
         _require(_is_number(self.swa) and self.swa >= 0, "swa", self.swa, "epochs, or a share of them below 1")
+        for key in ("upright", "as_is"):
+            value = getattr(self, key)
+            _require(_is_number(value) and 0 <= value <= 1, key, value, "a share from 0 to 1")
+        _require(_is_number(self.fresh_rate) and self.fresh_rate > 0, "fresh_rate", self.fresh_rate, "a number above 0")
         self.protocol = choose("protocol", self.protocol, PROTOCOLS)
         for key in ("nms_candidates", "nms_depth"):
             value = getattr(self, key)
             _require(type(value) is int and value > 0, key, value, "a whole number from 1")
-        for key in ("keep_ratio", "freeze_norm", "merge", "save_csv", "save_dota", "save_geojson"):
+        for key in ("keep_ratio", "antialias", "freeze_norm", "merge", "save_csv", "save_dota", "save_geojson"):
             _require(isinstance(getattr(self, key), bool), key, getattr(self, key), "True or False")
         bands = _as_list(self.bands)
         bands_are_valid = len(bands) in {0, 1, 3} and all(type(band) is int and band >= 1 for band in bands)
@@ -164,7 +173,8 @@ class Settings:
         bands = tuple(self.bands) if self.bands else stored.bands
         if self.stretch is None and bands == stored.bands:
             return stored
-        return Scaling(bands, tuple(self.stretch) if isinstance(self.stretch, list) else None)
+        stretch = tuple(self.stretch) if isinstance(self.stretch, list) else None
+        return Scaling(bands, stretch, antialias=stored.antialias)
 
 
 def _as_list(value: Any) -> list[Any]:

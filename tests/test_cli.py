@@ -65,7 +65,8 @@ def test_the_demo_runs_through():
 
 
 def test_real_data_one_command_each(shared):
-    assert main(["train", f"data={shared}/data/ssdd", "epochs=1", "imgsz=64", "fraction=32", "plots=False"]) == 0
+    start = f"pretrained={shared}/weights/yolo26n-obb.pt"
+    assert main(["train", f"data={shared}/data/ssdd", "epochs=1", "imgsz=64", "fraction=32", "plots=False", start]) == 0
     assert json.loads(Path("runs/obb/train/metrics.json").read_text())["objects"] == 546
     model = "model=runs/obb/train/weights/best.pt"
     for source, flag in (("geotiff", "save_geojson"), ("dota/images/P0706.png", "save_dota")):
@@ -90,5 +91,15 @@ def test_the_wheel_holds_everything_and_trains_outside_the_checkout(few_scenes, 
     # -S leaves out the editable install's hook, so only the wheel's copy can be found.
     libraries = [path for path in sys.path if path.endswith("site-packages")]
     monkeypatch.setenv("PYTHONPATH", ":".join([str(tmp_path / "site"), *libraries]))
-    result = python("-S", "-m", "jcpb_yolo", "train", f"data={few_scenes}", "epochs=1", "imgsz=64", "plots=False")
+    result = python(
+        "-S",
+        "-m",
+        "jcpb_yolo",
+        "train",
+        f"data={few_scenes}",
+        "epochs=1",
+        "imgsz=64",
+        "plots=False",
+        "pretrained=False",
+    )
     assert result.returncode == 0, result.stderr

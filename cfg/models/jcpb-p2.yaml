@@ -25,6 +25,7 @@ loss:
 
 options:
   quality: true # the box tower has a say in the scores
+  second_look: true # the best boxes are corrected and rescored from features at their edges
 
 # [from, repeats, module, args]
 backbone:

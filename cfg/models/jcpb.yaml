@@ -1,4 +1,4 @@
-# JCPB on the YOLO26 body, whose row numbers it keeps so that stock weights load. jcpb-s.yaml is this at scale s.
+# JCPB on the YOLO26 body, for yolo26*-obb.pt. jcpb-s.yaml is this at scale s.
 nc: 15 # training takes the number from the dataset
 
 scales: # [depth, width, max_channels]
@@ -25,6 +25,7 @@ loss:
 
 options:
   quality: true # the box tower has a say in the scores
+  second_look: true # the best boxes are corrected and rescored from features at their edges
 
 # [from, repeats, module, args]
 backbone:

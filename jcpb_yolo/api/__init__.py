@@ -15,7 +15,7 @@ class YOLO:
     """A model from a YAML, one of our checkpoints, stock Ultralytics OBB weights, or an export.
 
     `plugins` names .py files or modules that register the model's own blocks. An ONNX file predicts and tracks
-    without torch; everything else is an Ultralytics `Model`.
+    without torch; everything else is an Ultralytics `Model`. With no model, `train` starts from the published weights.
     """
 
     model: Any
@@ -32,11 +32,11 @@ class YOLO:
         return super().__new__(kind if cls is YOLO else type(cls.__name__, (cls, kind), {}))
 
     def __init__(
-        self, model: str | Path = "jcpb-n.yaml", task: str | None = None, verbose: bool = False, plugins: Any = None
+        self, model: str | Path | None = None, task: str | None = None, verbose: bool = False, plugins: Any = None
     ) -> None:
         if task not in {None, "obb"}:
             raise InputError(f"task={task}: this package detects oriented boxes only (task=obb)")
-        self._open(str(model), verbose, plugins)
+        self._open("" if model is None else str(model), verbose, plugins)
 
     def __call__(self, source: Any = None, stream: bool = False, **kwargs: Any) -> Any:
         return self.predict(source, stream, **kwargs)

@@ -10,7 +10,7 @@ from ultralytics.utils.callbacks import get_default_callbacks
 
 from jcpb_yolo.api import YOLO
 from jcpb_yolo.api.benchmark import benchmark
-from jcpb_yolo.arguments import Arguments, plain
+from jcpb_yolo.arguments import Arguments, model_in_cfg, plain
 from jcpb_yolo.config import MODEL_SETTINGS, InputProfile, Settings
 from jcpb_yolo.engine.checkpoint import Checkpoint, load_checkpoint, require_oriented, save_checkpoint
 from jcpb_yolo.engine.launch import launch, needs_launch
@@ -20,6 +20,7 @@ from jcpb_yolo.engine.options import resolve
 from jcpb_yolo.engine.predictor import Predictor
 from jcpb_yolo.engine.results import Results
 from jcpb_yolo.engine.resuming import resumed_arguments
+from jcpb_yolo.engine.starting import DEFAULT_MODEL, definition_for, published_weights
 from jcpb_yolo.engine.trainer import Trainer
 from jcpb_yolo.engine.validator import Validator
 from jcpb_yolo.errors import InputError
@@ -28,7 +29,7 @@ from jcpb_yolo.nn.definition import load_definition
 from jcpb_yolo.nn.model import OrientedModel
 from jcpb_yolo.nn.registry import load_plugin
 from jcpb_yolo.nn.summary import describe
-from jcpb_yolo.nn.transfer import transfer_weights
+from jcpb_yolo.nn.transfer import shaped_for, transfer_weights
 from jcpb_yolo.processes import device_list
 from jcpb_yolo.runtime import LOGGER
 
@@ -44,7 +45,8 @@ class TorchModel(YOLO, Model):
         self._plugins = Settings(plugins=plain(plugins)).plugins
         for plugin in self._plugins:
             load_plugin(plugin)
-        Model.__init__(self, model, "obb", verbose)
+        self._is_unnamed = not model
+        Model.__init__(self, model or DEFAULT_MODEL, "obb", verbose)
 
     @property
     def task_map(self) -> dict[str, dict[str, type]]:
@@ -57,25 +59,41 @@ class TorchModel(YOLO, Model):
     def train(self, trainer: type[Trainer] | None = None, **kwargs: Any) -> Metrics:
         """Train, then hold the best weights. Returns their metrics."""
         self._require_weights("train")
-        resumed, weights = None, self.model if self.ckpt else None
+        resumed, weights = None, None
         if resume := kwargs.pop("resume", False):
             if not (file := self.ckpt_path if resume is True else resume):
                 raise InputError("resume needs the run's checkpoint: model=runs/obb/train/weights/last.pt")
             resumed = load_checkpoint(file)
             arguments = resumed_arguments(resumed, kwargs)
         else:
-            inherited = {key: value for key, value in self.overrides.items() if key in {"model", "imgsz", "device"}}
-            inherited |= {key: self.model.yaml[key] for key in MODEL_SETTINGS if key in self.model.yaml}
-            arguments = self._arguments("train", kwargs, inherited)
-            pretrained = arguments.engine["pretrained"]
-            weights = load_checkpoint(pretrained).model if isinstance(pretrained, str) else pretrained and weights
+            arguments, weights = self._new_run(kwargs)
         if needs_launch(arguments):
-            return self._train_on_several_devices(trainer, arguments, weights or None, resumed)
-        self.trainer = (trainer or Trainer)(arguments, self.model.yaml, weights or None, resumed, self.callbacks)
+            return self._train_on_several_devices(trainer, arguments, weights, resumed)
+        self.trainer = (trainer or Trainer)(arguments, self.model.yaml, weights, resumed, self.callbacks)
         self.trainer.train()
         self._adopt(load_checkpoint(self.trainer.best if self.trainer.best.exists() else self.trainer.last))
         self.metrics = self.trainer.validator.metrics
         return self.metrics
+
+    def _new_run(self, given: dict[str, Any]) -> tuple[Arguments, Any]:
+        """Its arguments, and the model whose weights it starts from, if any."""
+        is_unnamed = self._is_unnamed and not self.ckpt
+        if is_unnamed and (named := model_in_cfg(given)):
+            (self._load if Path(named).suffix.lower() == ".pt" else self._new)(named)
+            is_unnamed = False
+        pretrained = self._arguments("train", given, {}).engine["pretrained"]
+        weights = self.model if self.ckpt and pretrained else None
+        if isinstance(pretrained, str):
+            weights = load_checkpoint(pretrained).model
+        elif is_unnamed and pretrained:
+            published = published_weights()
+            weights, given = published.model, given | {"pretrained": str(published.path)}
+        inherited = {key: value for key, value in self.overrides.items() if key in {"model", "imgsz", "device"}}
+        if is_unnamed and weights is not None:
+            self.model = OrientedModel(definition_for(weights))
+            inherited["model"] = ""
+        inherited |= {key: self.model.yaml[key] for key in MODEL_SETTINGS if key in self.model.yaml}
+        return self._arguments("train", given, inherited), weights
 
     def _train_on_several_devices(
         self, trainer: Any, arguments: Arguments, weights: Any, resumed: Checkpoint | None
@@ -97,12 +115,19 @@ class TorchModel(YOLO, Model):
         return self.exporter(self.model)
 
     def load(self, weights: str | Path) -> "TorchModel":
-        """Copy every matching tensor of `weights` into this model."""
+        """Carry over all of `weights` that this model has a place for."""
         self._require_weights("load")
-        source = load_checkpoint(weights).model
+        source, own = load_checkpoint(weights).model, self.model
+        if self._is_unnamed and not self.ckpt:
+            own = OrientedModel(definition_for(source))
+        definition = shaped_for(source, own)
         if not self.ckpt:  # a fresh model takes the source's classes, so that training can carry their rows on
-            self.model = OrientedModel(self.model.yaml, dict(source.names))
+            self.model = OrientedModel(definition, dict(source.names))
             self.model.profile = getattr(source, "profile", InputProfile())
+        elif definition != own.yaml:
+            self.model = OrientedModel(definition, own.names)
+            self.model.profile = own.profile
+            transfer_weights(own, self.model)
         LOGGER.info(transfer_weights(source, self.model))
         self.ckpt, self.predictor = {"train_args": {}}, None
         return self

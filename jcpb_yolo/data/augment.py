@@ -2,7 +2,7 @@
 
 import math
 from collections import OrderedDict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import cv2
@@ -18,12 +18,13 @@ from jcpb_yolo.geometry import box_corners, crop_boxes, fit_boxes, transform_box
 PADDING = 114  # the engine's grey
 LEAST_VISIBLE = 0.3  # a smaller part of an object is a sliver
 _THINNEST = 1.0  # px
+_AS_IS_ZOOM = 0.4  # the share of `scale` that a view shown as it is still gets
 _MOST_CACHED_PIXELS = 1 << 26  # a larger scene is read a window at a time
 
 
 @dataclass
 class Augmentation:
-    """The engine's keys of the same names."""
+    """The run's keys of the same names."""
 
     degrees: float = 0.0
     translate: float = 0.0
@@ -38,6 +39,22 @@ class Augmentation:
     hsv_v: float = 0.0
     bgr: float = 0.0
     augmentations: list[Any] = field(default_factory=list)
+    upright: float = 0.0
+    as_is: float = 0.0
+
+    @property
+    def zooms(self) -> tuple[float, float]:
+        least, most = self.scale if isinstance(self.scale, list | tuple) else (1 - self.scale, 1 + self.scale)
+        return least, most
+
+    def for_view(self, has_mosaic_ended: bool, rng: np.random.Generator) -> "Augmentation":
+        """The limits of one view's pose. Views that keep their up teach what is tied to the image's axes."""
+        if has_mosaic_ended and self.as_is and rng.random() < self.as_is:
+            zooms = tuple(1 + _AS_IS_ZOOM * (zoom - 1) for zoom in self.zooms)
+            return replace(self, degrees=0.0, flipud=0.0, fliplr=0.0, scale=zooms)
+        if self.upright and rng.random() < self.upright:
+            return replace(self, degrees=0.0, flipud=0.0)
+        return self
 
 
 class Objects(NamedTuple):
@@ -97,9 +114,10 @@ class TrainingViews:
     def __getitem__(self, key: tuple[int, int, bool]) -> Example:
         epoch, index, may_mix = key
         settings, rng = self.settings, np.random.default_rng([self.seed, epoch, index])
-        image, objects = self._compose(index, may_mix and rng.random() < settings.mosaic, rng)
+        pose = settings.for_view(not may_mix, rng)
+        image, objects = self._compose(index, may_mix and rng.random() < settings.mosaic, pose, rng)
         if may_mix and rng.random() < settings.mixup:
-            other, more = self._compose(int(rng.integers(len(self))), rng.random() < settings.mosaic, rng)
+            other, more = self._compose(int(rng.integers(len(self))), rng.random() < settings.mosaic, pose, rng)
             share = rng.beta(32, 32)
             image, objects = cv2.addWeighted(image, share, other, 1 - share, 0), _joined([objects, more])
         if self._transforms:
@@ -111,11 +129,13 @@ class TrainingViews:
             image = image[..., ::-1]
         return Example(image, objects, str(self.samples[self._spots[index][0]].image))
 
-    def _compose(self, index: int, mosaic: bool, rng: np.random.Generator) -> tuple[np.ndarray, Objects]:
+    def _compose(
+        self, index: int, mosaic: bool, pose: Augmentation, rng: np.random.Generator
+    ) -> tuple[np.ndarray, Objects]:
         side, spot = self.imgsz, self._spots[index]
         canvas = np.empty((side, side, 3), np.uint8)
         if not mosaic:
-            return canvas, self._paint(canvas, (0, 0, side, side), *spot, rng)
+            return canvas, self._paint(canvas, (0, 0, side, side), *spot, pose, rng)
         x, y = rng.integers(side // 4, side - side // 4, 2).tolist()
         cells = [(0, 0, x, y), (x, 0, side, y), (0, y, x, side), (x, y, side, side)]
         own = self._windows[spot[0]]
@@ -125,16 +145,21 @@ class TrainingViews:
             partners = [self._spots[i] for i in rng.integers(len(self), size=3)]
         spots = [spot, *partners]
         return canvas, _joined(
-            [self._paint(canvas, cells[c], *spots[i], rng) for i, c in enumerate(rng.permutation(4))]
+            [self._paint(canvas, cells[c], *spots[i], pose, rng) for i, c in enumerate(rng.permutation(4))]
         )
 
-    def _paint(self, canvas: np.ndarray, cell: Window, index: int, window: Window, rng: np.random.Generator) -> Objects:
+    def _paint(
+        self,
+        canvas: np.ndarray,
+        cell: Window,
+        index: int,
+        window: Window,
+        settings: Augmentation,
+        rng: np.random.Generator,
+    ) -> Objects:
         """Fill `cell` with a randomly posed part of `window`. Each cell of a mosaic gets its own pose."""
-        sample, settings = self.samples[index], self.settings
-        least, most = (
-            settings.scale if isinstance(settings.scale, list | tuple) else (1 - settings.scale, 1 + settings.scale)
-        )
-        gain = self._base_gain(sample) * max(rng.uniform(least, most), 0.05)
+        sample = self.samples[index]
+        gain = self._base_gain(sample) * max(rng.uniform(*settings.zooms), 0.05)
         angle = math.radians(rng.uniform(-settings.degrees, settings.degrees))
         shear_x, shear_y = np.tan(np.radians(rng.uniform(-settings.shear, settings.shear, 2)))
         flips = np.where(rng.random(2) < (settings.fliplr, settings.flipud), -1, 1)

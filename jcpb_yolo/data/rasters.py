@@ -107,6 +107,7 @@ class RasterScene(Scene):
         if kinds[0] == ColorInterp.palette:
             self._palette = np.array([entry[:3] for _, entry in sorted(raster.colormap(1).items())], np.uint8)
             self.dtype = "uint8"
+        self._antialias = scaling.antialias
         self._stretch = value_range(scaling, self.dtype, self.sample_values)
 
     def read(self, window: Window | None = None, size: Size | None = None) -> np.ndarray:
@@ -115,7 +116,7 @@ class RasterScene(Scene):
         pixels = to_bgr(values.data if self._palette is None else self._palette[values.data[..., 0]], self._stretch)
         if self.dtype != "uint8":  # in 8 bits, nodata is 0 or 255, which real shadows and glints also reach
             pixels[np.ma.getmaskarray(values).all(-1)] = 0
-        return resized(pixels, size)
+        return resized(pixels, size, self._antialias)
 
     def sample_values(self) -> np.ndarray:
         def spans(length: int) -> list[tuple[int, int]]:

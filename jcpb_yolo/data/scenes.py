@@ -59,7 +59,7 @@ class ArrayScene(Scene):
     def __init__(self, pixels: np.ndarray, scaling: Scaling, name: object = "the array") -> None:
         if pixels.ndim not in {2, 3} or not pixels.size or pixels.dtype.kind not in "uif":
             raise InputError(f"{name} must be numbers of shape (H, W) or (H, W, bands); got {pixels.shape}")
-        pixels = np.atleast_3d(pixels)
+        pixels, self._antialias = np.atleast_3d(pixels), scaling.antialias
         self.size, self.dtype = (pixels.shape[1], pixels.shape[0]), pixels.dtype.name
         if pixels.shape[2] == 3 and self.dtype == "uint8" and not (scaling.bands or scaling.stretch):
             self._raw = self._pixels = pixels
@@ -71,7 +71,7 @@ class ArrayScene(Scene):
 
     def read(self, window: Window | None = None, size: Size | None = None) -> np.ndarray:
         x0, y0, x1, y1 = window or (0, 0, *self.size)
-        return resized(self._pixels[y0:y1, x0:x1], size)
+        return resized(self._pixels[y0:y1, x0:x1], size, self._antialias)
 
     def sample_values(self) -> np.ndarray:
         step = max(max(self.size) // 1024, 1)
@@ -90,10 +90,14 @@ def clipped_window(start: np.ndarray, stop: np.ndarray, size: Size) -> Window:
     return x0, y0, x1, y1
 
 
-def resized(pixels: np.ndarray, size: Size | None) -> np.ndarray:
+def resized(pixels: np.ndarray, size: Size | None, antialias: bool) -> np.ndarray:
     if size is None or size == (pixels.shape[1], pixels.shape[0]):
         return pixels
-    return cv2.resize(pixels, size, interpolation=cv2.INTER_LINEAR)  # as the engine does, for its weights' sake
+    if not antialias or size[0] > pixels.shape[1] or size[1] > pixels.shape[0]:
+        return cv2.resize(pixels, size, interpolation=cv2.INTER_LINEAR)
+    if pixels.shape[1] > 2 * size[0]:  # averaging every pixel of a 4K photo would take seven times as long
+        pixels = cv2.resize(pixels, scaled_size(size, 2), interpolation=cv2.INTER_LINEAR)
+    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
 
 
 def open_scene(path: Path, scaling: Scaling) -> Scene:

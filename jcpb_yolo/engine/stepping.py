@@ -11,8 +11,10 @@ from ultralytics.utils.torch_utils import unwrap_model
 from jcpb_yolo import processes
 from jcpb_yolo.arguments import Arguments
 from jcpb_yolo.engine.divergence import LossGuard
+from jcpb_yolo.engine.recipe import speed_up
 from jcpb_yolo.engine.schedule import Schedule
 from jcpb_yolo.nn.backbones import Timm
+from jcpb_yolo.nn.heads.base import Head
 from jcpb_yolo.runtime import LOGGER
 
 _MOST_SKIPPED_STEPS = 10
@@ -30,6 +32,9 @@ class TakesSteps(BaseTrainer):
 
     def build_optimizer(self, *args: Any, **kwargs: Any) -> torch.optim.Optimizer:
         optimizer = super().build_optimizer(*args, **kwargs)
+        head, fresh_rate = unwrap_model(self.model).model[-1], self.arguments.settings.fresh_rate
+        if isinstance(head, Head) and fresh_rate != 1:
+            speed_up(optimizer, head.fresh_parameters(), fresh_rate)
         for group in optimizer.param_groups:
             if "betas" in group:
                 group["betas"] = group["betas"][0], self.arguments.settings.beta2

@@ -10,6 +10,7 @@ import torch
 from torch.nn.parallel import DistributedDataParallel
 from ultralytics.engine.trainer import BaseTrainer
 from ultralytics.models.yolo.obb import OBBTrainer
+from ultralytics.nn.modules import OBB
 from ultralytics.utils.plotting import plot_images, plot_labels
 from ultralytics.utils.torch_utils import unwrap_model
 
@@ -24,8 +25,8 @@ from jcpb_yolo.engine.batches import TrainingLoader
 from jcpb_yolo.engine.checkpoint import Checkpoint
 from jcpb_yolo.engine.isolation import Isolated, supports_half
 from jcpb_yolo.engine.keeping import KeepsWork
-from jcpb_yolo.engine.optimizers import choose_optimizer
 from jcpb_yolo.engine.options import use_all_threads
+from jcpb_yolo.engine.recipe import apply_recipe
 from jcpb_yolo.engine.schedule import Schedule
 from jcpb_yolo.engine.stepping import TakesSteps
 from jcpb_yolo.engine.validator import Validator
@@ -33,8 +34,9 @@ from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import named_write_errors
 from jcpb_yolo.nn.backbones import frozen_parameters
 from jcpb_yolo.nn.heads.base import Head
+from jcpb_yolo.nn.heads.jcpb import JCPB
 from jcpb_yolo.nn.model import OrientedModel
-from jcpb_yolo.nn.transfer import transfer_weights
+from jcpb_yolo.nn.transfer import shaped_for, transfer_weights
 from jcpb_yolo.runtime import CPU_THREADS, LOGGER
 
 _CACHE_BYTES = 1 << 30  # of decoded images, over all workers, unless cache=True
@@ -65,7 +67,9 @@ class Trainer(Isolated, KeepsWork, TakesSteps, OBBTrainer):
         model = self._build_model()
         has_fetched_weights = any(getattr(layer, "pretrained", False) for layer in model.model)
         is_pretrained = weights is not None or has_fetched_weights
-        choose_optimizer(args, arguments.given, is_pretrained)
+        if not resumed:
+            is_yolo = weights is not None and isinstance(model.model[-1], JCPB | OBB)
+            apply_recipe(arguments, len(self.train_samples), is_pretrained, is_yolo)
         Schedule(args["epochs"], arguments.settings, args["lrf"], args["cos_lr"])  # for its check
         if is_pretrained and not resumed and args["freeze"] is None:  # random layers are never worth keeping
             layers = (name.removeprefix("model.").rpartition(".")[0] for name, _ in frozen_parameters(model))
@@ -115,6 +119,8 @@ class Trainer(Isolated, KeepsWork, TakesSteps, OBBTrainer):
         download = self.arguments.engine["pretrained"] is not False and not has_backbone
         model = OrientedModel(self.definition, self.names, download)
         if self.weights is not None:
+            if (definition := shaped_for(self.weights, model)) != model.yaml:
+                model = OrientedModel(definition, self.names, download)
             LOGGER.info(transfer_weights(self.weights, model, self.arguments.engine["cls_remap"]))
         return model
 
@@ -138,7 +144,8 @@ class Trainer(Isolated, KeepsWork, TakesSteps, OBBTrainer):
         settings = self.arguments.settings
         if not self.resumed:
             bands = getattr(self.weights, "profile", InputProfile()).scaling.bands  # the ones its weights learned
-            scaling, per_scene = settings.scaling(Scaling(bands)), settings.stretch == "scene"
+            scaling = settings.scaling(Scaling(bands, antialias=settings.antialias))
+            per_scene = settings.stretch == "scene"
             profile = survey(self.train_samples, self.args.imgsz, settings.tile, scaling, per_scene)
             unwrap_model(self.model).profile = replace(
                 profile,
@@ -163,7 +170,7 @@ class Trainer(Isolated, KeepsWork, TakesSteps, OBBTrainer):
             return torch.utils.data.DataLoader(samples)  # only counted; the validator reads for itself
         args, settings = self.args, self.arguments.settings
         workers = min(args.workers, CPU_THREADS)
-        values = vars(args) | {"augmentations": settings.augmentations}
+        values = vars(args) | vars(settings)
         augmentation = Augmentation(**{item.name: values[item.name] for item in fields(Augmentation)})
         cache_bytes = float("inf") if args.cache else _CACHE_BYTES / max(workers, 1)
         views = TrainingViews(

@@ -60,6 +60,10 @@ def cells_inside(boxes: Tensor, levels: Sequence[Level]) -> tuple[Tensor, Tensor
     return torch.cat(box_indices), torch.cat(cell_indices)
 
 
+def _cells_near(boxes: Tensor, levels: Sequence[Level]) -> tuple[Tensor, Tensor]:
+    return cells_inside(covering(boxes, 2 * min(level.stride for level in levels)), levels)
+
+
 def best_in_group(values: Tensor, groups: Tensor, count: int) -> Tensor:
     """Indices of the `count` largest values of each group."""
     order = values.argsort(descending=True, stable=True)
@@ -90,7 +94,7 @@ def assign(
     With `keep`, an object then holds on to only that many of its cells.
     `logits` is (B, A, classes) and `predicted` (B, A, 5). `boxes` (N, 5), `classes` and `images` (N,) are the objects.
     """
-    target, cell = cells_inside(covering(boxes, 2 * min(level.stride for level in levels)), levels)
+    target, cell = _cells_near(boxes, levels)
     image = images[target]
     iou = rotated_iou(predicted[image, cell], boxes[target], aligned=True)
     alignment = logits[image, cell, classes[target]].float().sigmoid() ** _SCORE_POWER * iou**_IOU_POWER
@@ -102,6 +106,26 @@ def assign(
     image, cell, target, iou, alignment = (values[chosen] for values in (image, cell, target, iou, alignment))
     best_alignment, best_iou = (maximum_in_group(values, target, len(boxes)) for values in (alignment, iou))
     return Assignment(image, cell, target, alignment / best_alignment.clamp(min=1e-30) * best_iou)
+
+
+@torch.no_grad()
+def assign_by_overlap(
+    cells: Tensor, predicted: Tensor, levels: Sequence[Level], boxes: Tensor, images: Tensor
+) -> Assignment:
+    """Give each of `cells` (B, K) the object around it that its box in `predicted` (B, K, 5) fits best.
+
+    The result's `cell` counts along K, and its `score` is the IoU.
+    """
+    batch, count = cells.shape
+    places = cells.new_full((batch, sum(level.rows * level.columns for level in levels)), -1)
+    places.scatter_(1, cells, torch.arange(count, device=cells.device).expand(batch, -1))
+    target, cell = _cells_near(boxes, levels)
+    place = places[images[target], cell]
+    target, place = target[place >= 0], place[place >= 0]
+    image = images[target]
+    iou = rotated_iou(predicted[image, place], boxes[target], aligned=True)
+    chosen = best_in_group(iou, image * count + place, 1)
+    return Assignment(image[chosen], place[chosen], target[chosen], iou[chosen])
 
 
 @torch.no_grad()

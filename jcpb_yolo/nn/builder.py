@@ -23,6 +23,7 @@ from jcpb_yolo.nn.registry import MODULES
 
 MOST_CLASSES, MOST_ROWS, MOST_REPEATS, MOST_PARAMETERS = 10_000, 1000, 256, 1_000_000_000
 _PROBE_SIZE = 256
+_FINE_STRIDE = 4
 _MODERN_BLOCKS = {"C3k2", "A2C2f", "C2fCIB"}  # the engine gives models that use one the lighter class tower
 
 
@@ -79,6 +80,9 @@ class _Builder:
             raise ValueError("the last row, and only the last, must be an oriented head, such as JCPB")
         if is_last and not (isinstance(inputs, list) and all(map(torch.is_tensor, inputs))):
             raise ValueError("a head's 'from' is a list of rows, such as [16, 19, 22], or one row that gives a list")
+        if is_last and self.options.get("second_look") is True:
+            source = self._with_fine_row(source)
+            inputs = [self._output(s) for s in source]
 
         if issubclass(module, OBB):
             layer = self._stock_head(module, args, inputs)
@@ -104,6 +108,14 @@ class _Builder:
         layer.i, layer.f, layer.type = len(self.layers), source, name
         layer.np = sum(p.numel() for p in layer.parameters())
         self.layers.append(layer)
+
+    def _with_fine_row(self, levels: Any) -> list[int]:
+        """A head's `from`, after the row that its second look reads: the backbone's last at stride 4, if it has one."""
+        if not isinstance(levels, list):
+            raise ValueError("options.second_look needs the head's 'from' as a list of rows, such as [16, 19, 22]")
+        backbone = enumerate(self.outputs[: len(self.definition["backbone"])])
+        fine = [row for row, x in backbone if torch.is_tensor(x) and x.shape[-1] == _PROBE_SIZE // _FINE_STRIDE]
+        return [fine[-1] if fine else levels[0], *levels]
 
     def _size_multiple(self) -> float:
         """What an input's sides must be multiples of: the coarsest map that a later row could upsample and join."""

@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from jcpb_yolo.geometry.boxes import half_angle
 from jcpb_yolo.losses.angle import code_loss, unit_circle_loss
+from jcpb_yolo.nn.box_codings import wrapped
 
 
 class AngleCoder(ABC):
@@ -22,6 +23,10 @@ class AngleCoder(ABC):
     @abstractmethod
     def decode(self, code: Tensor) -> Tensor:
         """The angles (...) of any codes (..., channels)."""
+
+    def encode_box(self, w: Tensor, h: Tensor, angle: Tensor) -> Tensor:
+        """The code of boxes whose edge `w`, which need not be the long one, lies at any `angle`."""
+        return self.encode(wrapped(torch.where(w < h, angle + math.pi / 2, angle)))
 
     def loss(self, code: Tensor, angle: Tensor, ratio: Tensor) -> Tensor:
         """How far each code is from that of a box with this `angle` and w/h `ratio`."""
@@ -69,6 +74,10 @@ class HarmonicAVDM(AngleCoder):
 
     def encode(self, angle: Tensor) -> Tensor:
         return torch.cat([_unit_vector(2 * angle), _unit_vector(4 * angle)], -1)
+
+    def encode_box(self, w: Tensor, h: Tensor, angle: Tensor) -> Tensor:
+        elongation = (2 * (w - h) / torch.minimum(w, h)).clamp(-1, 1)
+        return torch.cat([_unit_vector(2 * angle) * elongation[..., None], _unit_vector(4 * angle)], -1)
 
     def decode(self, code: Tensor) -> Tensor:
         cos, sin = code[..., 0], code[..., 1]

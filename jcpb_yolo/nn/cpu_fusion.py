@@ -27,7 +27,7 @@ def pack_convolutions(model: nn.Module) -> None:
     for block in model.modules():
         if type(block).forward is C2f.forward:
             block.forward = partial(_split_block_forward, block)
-        elif type(block) is JCPB:
+        elif type(block) is JCPB and block.layout.box_width == block.layout.angle_width:
             _join_towers(block)
 
 
@@ -38,7 +38,7 @@ def _join_towers(head: Any) -> None:
         if any(hasattr(block, "bn") or type(block.act) is not nn.SiLU for block in (*box, *angle)):
             return
         first, second = (_stacked([ours.conv, theirs.conv]) for ours, theirs in zip(box, angle, strict=True))
-        outputs = _stacked(head.box_layers(level)), _stacked([head.angle_out[level]])
+        outputs = _stacked(head.box_layers(level)), _stacked(head.angle_layers(level))
         weight = torch.block_diag(*(weight.flatten(1) for weight, _ in outputs))[..., None, None]
         towers.append(
             (

@@ -1,36 +1,45 @@
 """The table that `jcpb info` prints."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from ultralytics.utils.torch_utils import get_flops
 
 from jcpb_yolo.nn.backbones import frozen_parameters
 from jcpb_yolo.nn.builder import feature_maps
+from jcpb_yolo.nn.model import OrientedModel
 
 
-def describe(model: Any, imgsz: int | list[int] = 640) -> str:
-    """Each row's sources, parameters, output channels and stride, then the totals."""
-    height, width = (imgsz, imgsz) if isinstance(imgsz, int) else imgsz
+class RowShape(NamedTuple):
+    """Of each map that a row gives. A head has only the strides of its levels."""
+
+    channels: list[int]
+    strides: list[int]
+
+
+def row_shapes(model: Any) -> list[RowShape]:
     side = 2 * max(int(model.stride.max()), 128)
+    channels = 3 if isinstance(model, OrientedModel) else model.yaml.get("channels", 3)
     outputs: list[Any] = []
     hooks = [layer.register_forward_hook(lambda _, __, output: outputs.append(output)) for layer in model.model]
     was_training = model.training
     try:
         with torch.no_grad():
-            model.eval()(next(model.parameters()).new_zeros(1, 3, side, side))
+            model.eval()(next(model.parameters()).new_zeros(1, channels, side, side))
     finally:
         model.train(was_training)
         for hook in hooks:
             hook.remove()
+    rows = [feature_maps(output) for output in outputs[:-1]]
+    shapes = [RowShape([x.shape[1] for x in maps], [side // x.shape[-1] for x in maps]) for maps in rows]
+    return [*shapes, RowShape([], [int(stride) for stride in getattr(model.model[-1], "stride", [])])]
 
+
+def describe(model: Any, imgsz: int | list[int] = 640) -> str:
+    """Each row's sources, parameters, output channels and stride, then the totals."""
+    height, width = (imgsz, imgsz) if isinstance(imgsz, int) else imgsz
     lines = [f"{'row':>3}  {'from':<18}{'module':<16}{'parameters':>12}  {'channels':<22}stride"]
-    for layer, output in zip(model.model, outputs, strict=True):
-        if layer is model.model[-1]:
-            channels, strides = [], [int(stride) for stride in layer.stride]
-        else:
-            maps = feature_maps(output)
-            channels, strides = [x.shape[1] for x in maps], [side // x.shape[-1] for x in maps]
+    for layer, (channels, strides) in zip(model.model, row_shapes(model), strict=True):
         count = sum(p.numel() for p in layer.parameters())
         name = layer.type.rpartition(".")[2]
         lines.append(f"{layer.i:>3}  {layer.f!s:<18}{name:<16}{count:>12,}  {_joined(channels):<22}{_joined(strides)}")

@@ -74,3 +74,13 @@ def test_albumentations_only_when_named_and_only_on_pixels():
     for entry, message in (("Rotate", "not a pixel-level"), ({"Blur": {"limit": 3}}, "Blur: .*limit")):
         with pytest.raises(InputError, match=message):
             build_transforms(plain_transforms([entry]))
+
+
+def test_upright_views_keep_their_up_and_the_rest_turn():
+    source = views(boxes=[[100, 50, 60, 20, 0]], degrees=180, fliplr=0.5, flipud=0.5, upright=0.5, as_is=0.75)
+    for may_mix, upright_share, mirrored_share in ((True, 0.5, 0.5), (False, 0.875, 0.07)):
+        boxes = np.concatenate([source[epoch, 0, may_mix].objects.boxes for epoch in range(300)])
+        upright = boxes[boxes[:, 4] == 0]
+        assert len(upright) / len(boxes) == pytest.approx(upright_share, abs=0.07)
+        assert (upright[:, 1] < 96).all()
+        assert (upright[:, 0] > 96).mean() == pytest.approx(mirrored_share, abs=0.08)

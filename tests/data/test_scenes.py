@@ -93,3 +93,16 @@ def test_tiling_starts_where_shrinking_would_lose_objects():
     assert choose_tile((12000, 500), 0, trained_on_640, 320) == 0
     small, large = ([sample_of([[99, 99, w, w / 2, 0]], size=(6000, 4000), image="a.jpg")] for w in (30, 900))
     assert [survey(samples, 640, None, Scaling()).tiled for samples in (small, large)] == [True, False]
+
+
+@pytest.mark.parametrize("name", ["stripes.png", "stripes.tif"])
+@pytest.mark.parametrize("period", [2, 3])
+def test_antialiasing_turns_stripes_finer_than_a_pixel_into_grey(name, period):
+    stripes = np.zeros((120, 120, 3), np.uint8)
+    stripes[:, ::period] = 240
+
+    def error(antialias):
+        with open_scene(put(name, stripes), Scaling(antialias=antialias)) as scene:
+            return np.abs(scene.read(size=(40, 40)) - stripes.mean()).mean()
+
+    assert error(True) < 0.55 * error(False)

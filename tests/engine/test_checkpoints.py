@@ -69,8 +69,10 @@ def test_pretrained_carries_every_matching_stock_tensor(stock_weights, few_scene
     model.train(data=few_scenes, pretrained=stock_weights, **QUICK)
     stock = YOLO(stock_weights).model.state_dict()
     fresh = {name for name, tensor in started.items() if name not in stock or not torch.equal(tensor, stock[name])}
-    assert {name.split(".")[2] for name in fresh} == {"box_out", "angle_out", "quality_out"}
-    assert "model.23.box_out: 6 tensors, not in the source" in capsys.readouterr().out
+    own = {"box_out", "angle_out", "quality_out", "second_look"}
+    assert {name.split(".")[2] for name in fresh} == own | {"edges_out", "turn_out"}
+    assert torch.equal(started["model.23.edges_out.1.weight"], stock["model.23.cv2.1.2.weight"])
+    assert "row 23, JCPB: second_look, box_out, angle_out, quality_out" in capsys.readouterr().out
 
 
 def test_stock_weights_fine_tune_into_a_checkpoint_of_ours(stock_weights, few_scenes):

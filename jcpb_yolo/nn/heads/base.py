@@ -84,6 +84,10 @@ class Head(nn.Module, ABC):
         """Names of the parameters that hold one row per class, so that pretrained rows can follow their class."""
         return []
 
+    def fresh_parameters(self) -> list[nn.Parameter]:
+        """The parameters that published weights lack, which therefore learn at a higher rate."""
+        return []
+
     def forward(self, features: list[Tensor]) -> Any:
         raw = self.run(features)
         if self.training:

@@ -1,0 +1,34 @@
+"""Where a run starts when no model is named: published weights, under a JCPB head."""
+
+from typing import Any
+
+from ultralytics.nn.modules import Detect
+
+from jcpb_yolo.engine.checkpoint import Checkpoint, load_checkpoint
+from jcpb_yolo.errors import InputError
+from jcpb_yolo.nn.definition import load_definition
+from jcpb_yolo.nn.model import OrientedModel
+
+DEFAULT_MODEL, DEFAULT_WEIGHTS = "jcpb-n.yaml", "yolo26n-obb.pt"
+_SIZE_KEYS = ("scale", "scales", "depth_multiple", "width_multiple")
+
+
+def published_weights() -> Checkpoint:
+    try:
+        return load_checkpoint(DEFAULT_WEIGHTS)
+    except InputError as error:
+        raise InputError(
+            f"training starts from Ultralytics' DOTA weights, but {error}\n"
+            f"Give a local copy as pretrained=path/to/{DEFAULT_WEIGHTS}, or train from scratch with pretrained=False"
+        ) from error
+
+
+def definition_for(weights: Any) -> dict[str, Any]:
+    """The model that keeps all of `weights`: their own body, of whatever family and scale, with our head."""
+    default, given = load_definition(DEFAULT_MODEL), weights.yaml
+    if not isinstance(weights.model[-1], Detect):
+        return given if isinstance(weights, OrientedModel) else default
+    *neck, (levels, *_) = given["head"]
+    body = {key: given[key] for key in (*_SIZE_KEYS, "activation", "backbone") if key in given}
+    settings = {key: value for key, value in default.items() if key not in (*_SIZE_KEYS, "yaml_file")}
+    return settings | body | {"head": [*neck, [levels, *default["head"][-1][1:]]]}
