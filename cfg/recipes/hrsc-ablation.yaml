@@ -1,6 +1,6 @@
 # JCPB's parts at a size for one core: jcpb ablate recipe=hrsc-ablation data=hrsc
 # The paper's figures are for ResNet-50 at 800 px and 72 epochs, on the official split.
-train: {imgsz: 192, epochs: 13, close_mosaic: 2, warmup_epochs: 1, deterministic: false}
+train: {imgsz: 192, epochs: 13, close_mosaic: 2, warmup_epochs: 1, deterministic: false, upright: 0, as_is: 0}
 val: {merge: false}
 seeds: [0, 1]
 
@@ -22,10 +22,10 @@ variants:
     against: fcos-kld
     paper: {AP50: 90.0, AP75: 78.6, mAP: 67.49}
   yolo-plain:
-    edit: {angle_coder: direct, loss: {shape_angle: 0, unit_circle: 0, apbs: false}}
+    edit: {angle_coder: direct, loss: {shape_angle: 0, unit_circle: 0, apbs: false}, options: &one {second_look: false}}
   yolo-avdm:
-    edit: {angle_coder: avdm, loss: {apbs: false}}
+    edit: {angle_coder: avdm, loss: {apbs: false}, options: *one}
     against: yolo-plain
   yolo-avdm-apbs:
-    edit: {angle_coder: avdm}
+    edit: {angle_coder: avdm, options: *one}
     against: yolo-plain

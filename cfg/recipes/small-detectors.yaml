@@ -6,6 +6,8 @@ train:
   nbs: 8
   warmup_epochs: 0.5
   close_mosaic: 2
+  upright: 0
+  as_is: 0
   degrees: 0.0 # as in the papers
   flipud: 0.0
   scale: 0.3
@@ -23,4 +25,4 @@ variants:
   angle-centernet-plain:
     model: angle-centernet-n.yaml
     edit: {options: {excitation: false, fusion: false, angle_attention: false}}
-  jcpb-n: {model: jcpb-n.yaml}
+  jcpb-n: {model: jcpb-n.yaml, edit: {options: {second_look: false}}}

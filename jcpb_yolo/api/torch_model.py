@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from ultralytics.engine.model import Model
+from ultralytics.nn.modules import OBB
 from ultralytics.utils.callbacks import get_default_callbacks
 
 from jcpb_yolo.api import YOLO
@@ -92,6 +93,8 @@ class TorchModel(YOLO, Model):
         if is_unnamed and weights is not None:
             self.model = OrientedModel(definition_for(weights))
             inherited["model"] = ""
+        elif weights is self.model and isinstance(weights.model[-1], OBB):
+            LOGGER.info(f"This trains the stock head. For ours, give pretrained={self.ckpt_path} in place of model=.")
         inherited |= {key: self.model.yaml[key] for key in MODEL_SETTINGS if key in self.model.yaml}
         return self._arguments("train", given, inherited), weights
 

@@ -80,7 +80,7 @@ class _Builder:
             raise ValueError("the last row, and only the last, must be an oriented head, such as JCPB")
         if is_last and not (isinstance(inputs, list) and all(map(torch.is_tensor, inputs))):
             raise ValueError("a head's 'from' is a list of rows, such as [16, 19, 22], or one row that gives a list")
-        if is_last and self.options.get("second_look") is True:
+        if self.options.get("second_look") is True and "second_look" in inspect.signature(module).parameters:
             source = self._with_fine_row(source)
             inputs = [self._output(s) for s in source]
 

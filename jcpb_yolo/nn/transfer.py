@@ -29,6 +29,8 @@ class Transfer(NamedTuple):
 
     def __str__(self) -> str:
         text = f"Carried {self.share:.1%} of the model's weights over."
+        if self.share < 0.5:
+            text += " Are they of another family or scale? Without model=, training takes the weights' own."
         if self.new:
             text += "\nNew layers:" + bullet_list(self.new, most=40)
         if self.new_classes:

@@ -5,7 +5,7 @@ is the same however the box is written: it has no angle boundary, and no trouble
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -51,8 +51,7 @@ class SecondLook(nn.Module):
 
     def forward(self, maps: list[Tensor], stride: float, boxes: Tensor, logits: Tensor) -> Revision:
         """Revise the best of `boxes` (B, A, 5), by their `logits` (B, A, nc). `stride` is the first map's."""
-        count = min(_FEWEST_BOXES + boxes.shape[1] // _CELLS_PER_BOX, boxes.shape[1], _MOST_BOXES)
-        best_logits, cells = logits.amax(-1).topk(count, dim=1)
+        best_logits, cells = logits.amax(-1).topk(_box_count(boxes.shape[1]), dim=1)
         boxes = boxes.gather(1, cells[..., None].expand(-1, -1, 5))
         if self.training:  # the first look fits its training images better than it will fit others
             noise = _JITTER * torch.randn(*cells.shape, 4, 2, device=boxes.device)
@@ -83,6 +82,13 @@ class SecondLook(nn.Module):
         samples = samples.reshape(boxes.shape[0], -1, 4, int(samples.shape[2]))
         score = logits.sigmoid()[..., None, None].expand_as(cos)
         return torch.cat([samples, (extent / 16).log(), (length / 16).log(), cos, sin, 4 * score], -1)
+
+
+def _box_count(cells: Any) -> Any:
+    wanted = _FEWEST_BOXES + cells // _CELLS_PER_BOX
+    if torch.jit.is_tracing():  # sizes are tensors then, and a dynamic export must follow them
+        return torch.minimum(wanted, cells).clamp(max=_MOST_BOXES)
+    return min(wanted, cells, _MOST_BOXES)
 
 
 def _edge_sizes(boxes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
