@@ -18,9 +18,9 @@ import numpy as np
 import rasterio
 
 from jcpb_yolo import YOLO
-from jcpb_yolo.data.dataset import load_dataset
-from jcpb_yolo.data.tiling import tile_windows
 from jcpb_yolo.geometry import enclosing_boxes, rotated_iou
+from jcpb_yolo.imagery.tiling import tile_windows
+from jcpb_yolo.labels.dataset import load_dataset
 
 
 def write_scene(path, side, image):

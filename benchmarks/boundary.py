@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 
 from jcpb_yolo import YOLO
 from jcpb_yolo.data.augment import PADDING
-from jcpb_yolo.data.dataset import load_dataset
 from jcpb_yolo.geometry import angle_error, enclosing_boxes, transform_boxes
+from jcpb_yolo.labels.dataset import load_dataset
 
 TURNS = 18
 NEAR = 5  # degrees from the boundary

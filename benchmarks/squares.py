@@ -11,10 +11,10 @@ import numpy as np
 import yaml
 
 from jcpb_yolo import YOLO
-from jcpb_yolo.data.formats import yolo
-from jcpb_yolo.data.scenes import write_image
 from jcpb_yolo.files import write_file
 from jcpb_yolo.geometry import box_corners
+from jcpb_yolo.imagery.scenes import write_image
+from jcpb_yolo.labels.formats import yolo
 from jcpb_yolo.nn.definition import load_definition
 
 SIDE, FINE = 96, 4

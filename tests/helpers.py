@@ -12,7 +12,7 @@ import shapely
 from shapely import affinity
 
 from jcpb_yolo.config import InputProfile
-from jcpb_yolo.data.labels import Sample
+from jcpb_yolo.labels.annotations import Sample
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"

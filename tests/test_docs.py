@@ -8,8 +8,8 @@ import pytest
 from jcpb_yolo import YOLO
 from jcpb_yolo.ablation.recipe import load_recipe
 from jcpb_yolo.cli import main, parse
-from jcpb_yolo.data.dataset import load_dataset
 from jcpb_yolo.engine.options import DEFAULTS
+from jcpb_yolo.labels.dataset import load_dataset
 from tests.faults.test_training_faults import stopped_after_one_epoch
 from tests.helpers import CASES, ROOT, put, put_video, read_image
 

@@ -8,8 +8,8 @@ import numpy as np
 import yaml
 from filelock import FileLock
 
-from jcpb_yolo.data.dataset import load_dataset
-from jcpb_yolo.data.writing import DatasetWriter
+from jcpb_yolo.labels.dataset import load_dataset
+from jcpb_yolo.labels.writing import DatasetWriter
 
 
 @dataclass

@@ -6,8 +6,8 @@ import numpy as np
 
 from jcpb_yolo.ablation.runs import Run
 from jcpb_yolo.api import YOLO
-from jcpb_yolo.data.subsets import scored_samples
 from jcpb_yolo.engine.options import resolve
+from jcpb_yolo.labels.subsets import scored_samples
 
 _TIMED_IMAGES, _WARM_UP = 60, 3
 _NOT_FOR_PREDICT = {"data", "split", "plots", "protocol", "batch", "conf"}

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from jcpb_yolo.api import YOLO
-from jcpb_yolo.data.subsets import scored_samples
 from jcpb_yolo.errors import InputError, did_you_mean
 from jcpb_yolo.files import claim_folder, write_file
+from jcpb_yolo.labels.subsets import scored_samples
 from jcpb_yolo.runtime import LOGGER
 
 VARIANTS: dict[str, dict[str, Any] | None] = {

@@ -1,1 +1,1 @@
-"""Datasets as people have them, images of any size and depth, and training augmentation."""
+"""What training makes of a dataset: its survey, its augmented views, and generated scenes."""

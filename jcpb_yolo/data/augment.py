@@ -9,11 +9,11 @@ import cv2
 import numpy as np
 
 from jcpb_yolo.config import InputProfile
-from jcpb_yolo.data.labels import SLIVER, Sample
 from jcpb_yolo.data.photometric import build_transforms, jitter_hsv
-from jcpb_yolo.data.scenes import RASTER_SUFFIXES, Window, clipped_window, open_scene, scaled_size
-from jcpb_yolo.data.tiling import tile_windows
 from jcpb_yolo.geometry import box_corners, crop_boxes, fit_boxes, transform_boxes
+from jcpb_yolo.imagery.scenes import RASTER_SUFFIXES, Window, clipped_window, open_scene, scaled_size
+from jcpb_yolo.imagery.tiling import tile_windows
+from jcpb_yolo.labels.annotations import SLIVER, Sample
 
 PADDING = 114  # the engine's grey
 LEAST_VISIBLE = 0.3  # a smaller part of an object is a sliver

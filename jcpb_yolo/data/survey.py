@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from jcpb_yolo.config import InputProfile, Scaling
-from jcpb_yolo.data.labels import Sample
-from jcpb_yolo.data.scenes import open_scene
-from jcpb_yolo.data.stretch import measure_stretch
-from jcpb_yolo.data.tiling import MOST_SHRINK, STANDARD_TILE
+from jcpb_yolo.imagery.scenes import open_scene
+from jcpb_yolo.imagery.stretch import measure_stretch
+from jcpb_yolo.imagery.tiling import MOST_SHRINK, STANDARD_TILE
+from jcpb_yolo.labels.annotations import Sample
 
 _SMALLEST_SIDE = 12  # px; if shrinking takes typical objects below this, a stride-8 network can't size them
 _SURVEYED_IMAGES, _VALUES_PER_IMAGE = 32, 100_000

@@ -6,10 +6,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from jcpb_yolo.data.formats import yolo
-from jcpb_yolo.data.scenes import write_image
 from jcpb_yolo.files import write_file
 from jcpb_yolo.geometry import box_corners, enclosing_boxes, rotated_iou
+from jcpb_yolo.imagery.scenes import write_image
+from jcpb_yolo.labels.formats import yolo
 
 NAMES = ("ship", "truck", "shed")
 _LENGTHS = ((36, 70), (24, 36), (20, 32))  # px

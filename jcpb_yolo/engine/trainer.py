@@ -19,7 +19,6 @@ from jcpb_yolo.arguments import Arguments
 from jcpb_yolo.config import InputProfile, Scaling
 from jcpb_yolo.data.augment import Augmentation, TrainingViews
 from jcpb_yolo.data.photometric import build_transforms
-from jcpb_yolo.data.subsets import dataset_of, select
 from jcpb_yolo.data.survey import survey
 from jcpb_yolo.engine.batches import TrainingLoader
 from jcpb_yolo.engine.checkpoint import Checkpoint
@@ -32,6 +31,7 @@ from jcpb_yolo.engine.stepping import TakesSteps
 from jcpb_yolo.engine.validator import Validator
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import named_write_errors
+from jcpb_yolo.labels.subsets import dataset_of, select
 from jcpb_yolo.nn.backbones import frozen_parameters
 from jcpb_yolo.nn.heads.base import Head
 from jcpb_yolo.nn.heads.jcpb import JCPB

@@ -15,9 +15,6 @@ from ultralytics.utils.plotting import plot_images
 from jcpb_yolo import processes
 from jcpb_yolo.arguments import Arguments
 from jcpb_yolo.data.augment import Example, objects_in
-from jcpb_yolo.data.labels import Sample
-from jcpb_yolo.data.scenes import open_scene
-from jcpb_yolo.data.subsets import scored_samples
 from jcpb_yolo.engine.batches import collate
 from jcpb_yolo.engine.isolation import Isolated
 from jcpb_yolo.engine.metrics import Metrics
@@ -28,10 +25,13 @@ from jcpb_yolo.evaluation.matching import Detections
 from jcpb_yolo.evaluation.report import write_report
 from jcpb_yolo.evaluation.scorecard import HEADER, Scorecard
 from jcpb_yolo.geometry import transform_boxes
+from jcpb_yolo.imagery.scenes import open_scene
 from jcpb_yolo.inference.detector import Detector, Input, Job, warn_capped
 from jcpb_yolo.inference.outputs import open_outputs
 from jcpb_yolo.inference.prediction import Prediction
 from jcpb_yolo.inference.sources import find_sources
+from jcpb_yolo.labels.annotations import Sample
+from jcpb_yolo.labels.subsets import scored_samples
 from jcpb_yolo.runtime import LOGGER
 
 _PLOTTED_BATCHES = 3

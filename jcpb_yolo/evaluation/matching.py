@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jcpb_yolo.data.labels import Sample
 from jcpb_yolo.geometry import box_corners, polygon_area, polygon_overlaps
 from jcpb_yolo.geometry.jit import kernel
+from jcpb_yolo.labels.annotations import Sample
 
 THRESHOLDS = np.arange(50, 100, 5) / 100
 UNMATCHED, IGNORED = -1, -2  # a detection's match is one of these, or its object's index

@@ -9,15 +9,15 @@ from urllib.parse import unquote
 import numpy as np
 
 from jcpb_yolo.config import name_key
-from jcpb_yolo.data.formats import yolo
-from jcpb_yolo.data.formats.rows import Row, read_label_text, read_rows
-from jcpb_yolo.data.formats.values import collect, number
-from jcpb_yolo.data.labels import Report, Sample
-from jcpb_yolo.data.layout import ImageIndex, walk
 from jcpb_yolo.errors import InputError, bullet_list
 from jcpb_yolo.evaluation.matching import Detections
 from jcpb_yolo.files import read_text
 from jcpb_yolo.geometry import fit_boxes, rotated_nms
+from jcpb_yolo.labels.annotations import Report, Sample
+from jcpb_yolo.labels.formats import yolo
+from jcpb_yolo.labels.formats.rows import Row, read_label_text, read_rows
+from jcpb_yolo.labels.formats.values import collect, number
+from jcpb_yolo.labels.layout import ImageIndex, walk
 from jcpb_yolo.runtime import LOGGER
 
 # scene__1024__x___y, or with the scene's zoom in place of the side, as DOTA's own splitter writes it

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from jcpb_yolo.data.labels import Sample
 from jcpb_yolo.evaluation.matching import Detections, ImageMatches
 from jcpb_yolo.evaluation.scores import CURVE_POINTS, figures, score_classes
 from jcpb_yolo.files import write_file
+from jcpb_yolo.labels.annotations import Sample
 from jcpb_yolo.runtime import LOGGER
 
 _COLUMNS = {

@@ -7,10 +7,10 @@ import numpy as np
 
 from jcpb_yolo.arguments import Arguments
 from jcpb_yolo.config import InputProfile
-from jcpb_yolo.data.scenes import open_scene
-from jcpb_yolo.data.subsets import dataset_of, select
 from jcpb_yolo.data.synthetic import generate_scene
+from jcpb_yolo.imagery.scenes import open_scene
 from jcpb_yolo.inference.views import ViewPlanner
+from jcpb_yolo.labels.subsets import dataset_of, select
 
 
 def probe_batches(arguments: Arguments, size: list[int], profile: InputProfile, count: int) -> Iterator[np.ndarray]:

@@ -15,9 +15,9 @@ from tqdm import tqdm
 
 from jcpb_yolo.arguments import Arguments
 from jcpb_yolo.config import InputProfile
-from jcpb_yolo.data.scenes import Scene
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.geometry import transform_boxes
+from jcpb_yolo.imagery.scenes import Scene
 from jcpb_yolo.inference.seams import join_tiles
 from jcpb_yolo.inference.selection import Selection
 from jcpb_yolo.inference.views import View, ViewPlanner

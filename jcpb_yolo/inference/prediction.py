@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from jcpb_yolo.data.scenes import Scene, scaled_size
 from jcpb_yolo.geometry import box_corners, canonical
+from jcpb_yolo.imagery.scenes import Scene, scaled_size
 from jcpb_yolo.inference.sources import Source
 from jcpb_yolo.inference.video import Frame
 

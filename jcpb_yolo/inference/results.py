@@ -9,11 +9,11 @@ from typing import Any, Self
 import numpy as np
 
 from jcpb_yolo.config import Scaling
-from jcpb_yolo.data.scenes import ArrayScene, write_image
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import write_file
 from jcpb_yolo.geometry import box_corners, enclosing_boxes
 from jcpb_yolo.geometry.arrays import as_float64
+from jcpb_yolo.imagery.scenes import ArrayScene, write_image
 from jcpb_yolo.inference.outputs.pictures import draw_rows, write_crops
 from jcpb_yolo.inference.outputs.tables import csv_header, csv_text, yolo_text
 from jcpb_yolo.inference.prediction import Prediction

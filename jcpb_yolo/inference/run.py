@@ -16,8 +16,8 @@ import cv2
 
 from jcpb_yolo import processes
 from jcpb_yolo.arguments import Arguments
-from jcpb_yolo.data.scenes import ArrayScene, Scene, open_scene
 from jcpb_yolo.errors import InputError, SourcesFailed
+from jcpb_yolo.imagery.scenes import ArrayScene, Scene, open_scene
 from jcpb_yolo.inference.detector import Detector, Job, Network, warn_capped
 from jcpb_yolo.inference.outputs import OUTPUTS, RUN_WIDE_OUTPUTS
 from jcpb_yolo.inference.outputs.pictures import drawn

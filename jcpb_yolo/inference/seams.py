@@ -5,7 +5,6 @@ from collections import defaultdict
 import cv2
 import numpy as np
 
-from jcpb_yolo.data.scenes import Size
 from jcpb_yolo.geometry import (
     box_corners,
     canonical,
@@ -14,6 +13,7 @@ from jcpb_yolo.geometry import (
     polygon_overlaps,
     rotated_iou,
 )
+from jcpb_yolo.imagery.scenes import Size
 from jcpb_yolo.inference.views import View
 
 _MARGIN = 6  # input px; a box that ends this close to a seam may be the visible part of something larger

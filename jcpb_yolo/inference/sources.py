@@ -12,11 +12,11 @@ from urllib.parse import urlsplit
 import numpy as np
 from PIL import Image, ImageOps
 
-from jcpb_yolo.data.layout import walk
-from jcpb_yolo.data.scenes import IMAGE_SUFFIXES
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import read_text
 from jcpb_yolo.geometry.arrays import is_tensor
+from jcpb_yolo.imagery.scenes import IMAGE_SUFFIXES
+from jcpb_yolo.labels.layout import walk
 from jcpb_yolo.runtime import LOGGER
 
 VIDEO_SUFFIXES = {".mp4", ".avi", ".mov", ".mkv", ".m4v", ".mpg", ".mpeg", ".ts", ".webm", ".wmv", ".asf", ".gif"}

@@ -9,8 +9,8 @@ import numpy as np
 
 from jcpb_yolo.config import InputProfile
 from jcpb_yolo.data.augment import PADDING
-from jcpb_yolo.data.scenes import Scene, Size, Window, scaled_size
-from jcpb_yolo.data.tiling import choose_tile, tile_windows
+from jcpb_yolo.imagery.scenes import Scene, Size, Window, scaled_size
+from jcpb_yolo.imagery.tiling import choose_tile, tile_windows
 
 
 class Turn(NamedTuple):

@@ -8,14 +8,14 @@ import numpy as np
 from tqdm import tqdm
 
 from jcpb_yolo.config import Scaling, Settings
-from jcpb_yolo.data.dataset import Dataset, scan_dataset
-from jcpb_yolo.data.drawing import colour, draw_boxes
-from jcpb_yolo.data.duplicates import THUMBNAIL_SIDE, find_duplicates
-from jcpb_yolo.data.labels import Sample
-from jcpb_yolo.data.scenes import open_scene, scaled_size, write_image
 from jcpb_yolo.errors import InputError, bullet_list
 from jcpb_yolo.files import claim_folder, replacing, write_file
 from jcpb_yolo.geometry import polygon_area, polygon_overlaps
+from jcpb_yolo.imagery.drawing import colour, draw_boxes
+from jcpb_yolo.imagery.duplicates import THUMBNAIL_SIDE, find_duplicates
+from jcpb_yolo.imagery.scenes import open_scene, scaled_size, write_image
+from jcpb_yolo.labels.annotations import Sample
+from jcpb_yolo.labels.dataset import Dataset, scan_dataset
 from jcpb_yolo.runtime import LOGGER
 
 _DRAWN_PER_SPLIT, _DRAWN_SIDE = 12, 2048

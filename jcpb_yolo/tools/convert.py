@@ -4,10 +4,10 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from jcpb_yolo.data.dataset import load_dataset, scan_dataset
-from jcpb_yolo.data.writing import DatasetWriter
 from jcpb_yolo.errors import InputError, bullet_list
 from jcpb_yolo.files import replacing
+from jcpb_yolo.labels.dataset import load_dataset, scan_dataset
+from jcpb_yolo.labels.writing import DatasetWriter
 from jcpb_yolo.runtime import LOGGER
 
 

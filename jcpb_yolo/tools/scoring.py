@@ -5,9 +5,9 @@ from typing import Any
 
 from jcpb_yolo.arguments import OUR_DEFAULTS, Arguments
 from jcpb_yolo.config import Scaling
-from jcpb_yolo.data.subsets import scored_samples
 from jcpb_yolo.evaluation.prediction_files import read_predictions
 from jcpb_yolo.evaluation.scorecard import HEADER, Scorecard
+from jcpb_yolo.labels.subsets import scored_samples
 from jcpb_yolo.runtime import LOGGER
 
 _DEFAULTS = {"data": None, "split": "val", "classes": None, "single_cls": False, "fraction": 1.0}

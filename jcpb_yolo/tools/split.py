@@ -8,12 +8,12 @@ from tqdm import tqdm
 
 from jcpb_yolo.config import Settings
 from jcpb_yolo.data.augment import LEAST_VISIBLE
-from jcpb_yolo.data.dataset import load_dataset
-from jcpb_yolo.data.labels import SLIVER, Sample
-from jcpb_yolo.data.scenes import RASTER_SUFFIXES, Window, decode_image, write_image
-from jcpb_yolo.data.tiling import STANDARD_TILE, overlap_pixels, tile_windows
-from jcpb_yolo.data.writing import DatasetWriter
 from jcpb_yolo.geometry import box_corners, crop_boxes
+from jcpb_yolo.imagery.scenes import RASTER_SUFFIXES, Window, decode_image, write_image
+from jcpb_yolo.imagery.tiling import STANDARD_TILE, overlap_pixels, tile_windows
+from jcpb_yolo.labels.annotations import SLIVER, Sample
+from jcpb_yolo.labels.dataset import load_dataset
+from jcpb_yolo.labels.writing import DatasetWriter
 from jcpb_yolo.runtime import LOGGER
 
 
@@ -44,7 +44,7 @@ def _cut(sample: Sample, path: Path, tile: int, overlap: float) -> Iterator[Samp
         x0, y0, x1, y1 = window
         file = path.with_name(f"{path.stem}__{tile}__{x0}___{y0}{'.tif' if is_raster else '.png'}")
         if pixels is None:
-            from jcpb_yolo.data.rasters import copy_window
+            from jcpb_yolo.imagery.rasters import copy_window
 
             copy_window(sample.image, window, file)
         else:

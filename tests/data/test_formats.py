@@ -6,7 +6,7 @@ import pytest
 from pyproj import Transformer
 
 from jcpb_yolo import InputError
-from jcpb_yolo.data.dataset import load_dataset
+from jcpb_yolo.labels.dataset import load_dataset
 from tests.helpers import CASES, corners_of, put, true_iou
 
 BOX = [50, 30, 40, 12, 0.5]

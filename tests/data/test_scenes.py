@@ -5,9 +5,9 @@ from PIL import Image
 
 from jcpb_yolo import InputError
 from jcpb_yolo.config import InputProfile, Scaling
-from jcpb_yolo.data.scenes import ArrayScene, image_size, open_scene
 from jcpb_yolo.data.survey import survey
-from jcpb_yolo.data.tiling import choose_tile, tile_windows
+from jcpb_yolo.imagery.scenes import ArrayScene, image_size, open_scene
+from jcpb_yolo.imagery.tiling import choose_tile, tile_windows
 from tests.helpers import CASES, put, sample_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")

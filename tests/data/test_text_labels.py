@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from jcpb_yolo import InputError
-from jcpb_yolo.data.dataset import load_dataset
-from jcpb_yolo.data.formats import dota
-from jcpb_yolo.data.formats.rows import read_rows
+from jcpb_yolo.labels.dataset import load_dataset
+from jcpb_yolo.labels.formats import dota
+from jcpb_yolo.labels.formats.rows import read_rows
 from tests.helpers import CASES, put, snapshot
 
 YOLO_ROW = "1 0.1 0.25 0.5 0.25 0.5 0.5 0.1 0.5"

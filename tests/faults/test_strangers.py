@@ -17,8 +17,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from jcpb_yolo import YOLO, InputError
-from jcpb_yolo.data.dataset import load_dataset
 from jcpb_yolo.files import read_yaml
+from jcpb_yolo.labels.dataset import load_dataset
 from tests.helpers import CASES, TINY_MODEL, put, python
 
 ROW = "10 10 50 10 50 30 10 30 ship 0\n"
@@ -46,7 +46,7 @@ def under_2_gb(code):
     """What each `attempt(...)` in `code` is refused with."""
     prelude = """
 from jcpb_yolo import YOLO, InputError
-from jcpb_yolo.data.dataset import load_dataset
+from jcpb_yolo.labels.dataset import load_dataset
 def attempt(function, name):
     try:
         function(name)

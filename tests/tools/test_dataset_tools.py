@@ -8,8 +8,8 @@ import rasterio
 
 from jcpb_yolo import InputError
 from jcpb_yolo.cli import main
-from jcpb_yolo.data.dataset import load_dataset
 from jcpb_yolo.data.synthetic import generate_scene
+from jcpb_yolo.labels.dataset import load_dataset
 from jcpb_yolo.tools.convert import convert
 from jcpb_yolo.tools.scoring import score_predictions
 from jcpb_yolo.tools.split import split

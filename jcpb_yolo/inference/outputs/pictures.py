@@ -11,10 +11,10 @@ from typing import Any
 import cv2
 import numpy as np
 
-from jcpb_yolo.data.drawing import colour, draw_boxes, upright_crop
-from jcpb_yolo.data.scenes import Scene, write_image
 from jcpb_yolo.files import replacing, safe_name
 from jcpb_yolo.geometry import box_corners
+from jcpb_yolo.imagery.drawing import colour, draw_boxes, upright_crop
+from jcpb_yolo.imagery.scenes import Scene, write_image
 from jcpb_yolo.inference.outputs.base import Output
 from jcpb_yolo.inference.prediction import Prediction
 from jcpb_yolo.inference.sources import Source

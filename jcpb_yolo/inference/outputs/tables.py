@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from jcpb_yolo.data.formats import dota, yolo
 from jcpb_yolo.files import safe_name, spreadsheet_text, write_file
 from jcpb_yolo.geometry import box_corners, enclosing_boxes
 from jcpb_yolo.inference.outputs.base import Output
 from jcpb_yolo.inference.prediction import Prediction
+from jcpb_yolo.labels.formats import dota, yolo
 
 
 def yolo_text(rows: np.ndarray, ids: np.ndarray | None, size: tuple[int, int], with_scores: bool) -> str:

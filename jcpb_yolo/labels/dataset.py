@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from jcpb_yolo.config import name_key
-from jcpb_yolo.data.binding import bind, discover_names
-from jcpb_yolo.data.description import SPLITS, Description, describe_data, read_class_list
-from jcpb_yolo.data.formats import read_labels
-from jcpb_yolo.data.labels import Annotation, Report, Sample
-from jcpb_yolo.data.layout import ImageIndex, Layout, find_layout, is_among_labels
 from jcpb_yolo.errors import InputError, bullet_list
+from jcpb_yolo.labels.annotations import Annotation, Report, Sample
+from jcpb_yolo.labels.binding import bind, discover_names
+from jcpb_yolo.labels.description import SPLITS, Description, describe_data, read_class_list
+from jcpb_yolo.labels.formats import read_labels
+from jcpb_yolo.labels.layout import ImageIndex, Layout, find_layout, is_among_labels
 from jcpb_yolo.runtime import LOGGER
 
 _HELD_OUT_SHARE = 0.2

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jcpb_yolo.data.scenes import Size
 from jcpb_yolo.geometry import fit_boxes
+from jcpb_yolo.imagery.scenes import Size
 
 SLIVER = 2  # `difficult` as DOTA's tile splitters write it for a small part of an object
 

@@ -1,8 +1,8 @@
 """Where the tiles of a scene lie, and when a scene needs them."""
 
 from jcpb_yolo.config import InputProfile
-from jcpb_yolo.data.scenes import Size, Window
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.imagery.scenes import Size, Window
 
 STANDARD_TILE = 1024  # DOTA's, which published weights were trained on
 MOST_SHRINK = 2  # scale augmentation covers objects down to half their usual size

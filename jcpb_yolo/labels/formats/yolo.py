@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from jcpb_yolo.data.formats.rows import Row
-from jcpb_yolo.data.formats.values import number, points
-from jcpb_yolo.data.labels import Shape
-from jcpb_yolo.data.scenes import Size
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.imagery.scenes import Size
+from jcpb_yolo.labels.annotations import Shape
+from jcpb_yolo.labels.formats.rows import Row
+from jcpb_yolo.labels.formats.values import number, points
 
 _FARTHEST_SHARE = 3  # a box may run past the border, but not by images
 _LOOKS_LIKE = {

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from jcpb_yolo.config import InputProfile
-from jcpb_yolo.data.dataset import Dataset, load_dataset, renumber_classes
-from jcpb_yolo.data.description import SPLITS
-from jcpb_yolo.data.labels import Sample
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.labels.annotations import Sample
+from jcpb_yolo.labels.dataset import Dataset, load_dataset, renumber_classes
+from jcpb_yolo.labels.description import SPLITS
 from jcpb_yolo.runtime import LOGGER
 
 

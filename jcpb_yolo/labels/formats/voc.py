@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from jcpb_yolo.data.formats.documents import Element, stated_size
-from jcpb_yolo.data.formats.values import collect, difficulty, rectangle
-from jcpb_yolo.data.labels import Annotation, Report, Shape
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.geometry import box_corners
+from jcpb_yolo.labels.annotations import Annotation, Report, Shape
+from jcpb_yolo.labels.formats.documents import Element, stated_size
+from jcpb_yolo.labels.formats.values import collect, difficulty, rectangle
 
 _CORNER_TAGS = (
     # SSDD also gives w, h and theta, which don't always agree with these.

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from jcpb_yolo.data.formats.documents import Element, stated_size
-from jcpb_yolo.data.formats.values import collect, difficulty
-from jcpb_yolo.data.labels import Annotation, Report, Shape
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.geometry import box_corners
+from jcpb_yolo.labels.annotations import Annotation, Report, Shape
+from jcpb_yolo.labels.formats.documents import Element, stated_size
+from jcpb_yolo.labels.formats.values import collect, difficulty
 
 _FIRST_ID = 100_000_000
 # The dataset's sysdata.xml, by the last digits of Class_ID. A ship of unknown type keeps its coarser class.

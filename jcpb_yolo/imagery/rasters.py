@@ -13,10 +13,10 @@ from rasterio.enums import ColorInterp, Interleaving, Resampling
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from jcpb_yolo.config import Scaling
-from jcpb_yolo.data.scenes import MOST_DECODED_PIXELS, RASTER_SUFFIXES, Scene, Size, Window, resized
-from jcpb_yolo.data.stretch import choose_bands, to_bgr, value_range
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import write_file
+from jcpb_yolo.imagery.scenes import MOST_DECODED_PIXELS, RASTER_SUFFIXES, Scene, Size, Window, resized
+from jcpb_yolo.imagery.stretch import choose_bands, to_bgr, value_range
 
 MOST_RASTER_PIXELS = 1 << 38
 _CACHE_BYTES = 256 << 20  # GDAL's default is 5% of the machine's memory

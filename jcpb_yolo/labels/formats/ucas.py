@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from jcpb_yolo.data.formats.rows import Row
-from jcpb_yolo.data.formats.values import is_number, points
-from jcpb_yolo.data.labels import Shape
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.labels.annotations import Shape
+from jcpb_yolo.labels.formats.rows import Row
+from jcpb_yolo.labels.formats.values import is_number, points
 
 _COLUMNS = 13
 _SLACK = 10  # px

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from jcpb_yolo.data.formats.documents import Node
-from jcpb_yolo.data.formats.values import collect, difficulty, point_pairs, polygon
-from jcpb_yolo.data.labels import Annotation, Report, Shape
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.labels.annotations import Annotation, Report, Shape
+from jcpb_yolo.labels.formats.documents import Node
+from jcpb_yolo.labels.formats.values import collect, difficulty, point_pairs, polygon
 
 KEYS = {"type", "features"}
 _CLASS_KEYS = ("class", "label", "category", "class_name", "classname", "type", "name")  # in order of preference

@@ -11,9 +11,9 @@ import numpy as np
 from PIL import BmpImagePlugin, Image, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
 
 from jcpb_yolo.config import Scaling
-from jcpb_yolo.data.stretch import choose_bands, to_bgr, value_range
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import write_file
+from jcpb_yolo.imagery.stretch import choose_bands, to_bgr, value_range
 
 RASTER_SUFFIXES = {".tif", ".tiff", ".jp2"}  # read a window at a time
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".webp"} | RASTER_SUFFIXES
@@ -103,7 +103,7 @@ def resized(pixels: np.ndarray, size: Size | None, antialias: bool) -> np.ndarra
 def open_scene(path: Path, scaling: Scaling) -> Scene:
     """The image file at `path`, turned upright if its EXIF says so."""
     if path.suffix.lower() in RASTER_SUFFIXES:
-        from jcpb_yolo.data.rasters import RasterScene
+        from jcpb_yolo.imagery.rasters import RasterScene
 
         with _reading(path):
             return RasterScene(path, scaling)
@@ -128,7 +128,7 @@ def image_size(path: Path) -> Size:
     """The size that `open_scene` will give, from the file's header alone."""
     with _reading(path):
         if path.suffix.lower() in RASTER_SUFFIXES:
-            from jcpb_yolo.data.rasters import open_raster
+            from jcpb_yolo.imagery.rasters import open_raster
 
             with open_raster(path) as raster:
                 return raster.width, raster.height

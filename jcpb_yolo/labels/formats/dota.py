@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from jcpb_yolo.data.formats.rows import Row
-from jcpb_yolo.data.formats.values import difficulty, is_number, points
-from jcpb_yolo.data.labels import Shape
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.labels.annotations import Shape
+from jcpb_yolo.labels.formats.rows import Row
+from jcpb_yolo.labels.formats.values import difficulty, is_number, points
 
 _MACHINE_WRITTEN = re.compile(
     r"((?:(?:imagesource|gsd):.*\n)*+)(?:(?:-?\d{1,8}+(?:\.\d++)?+ ){8}[A-Za-z][\w-]*+ [012](?:\r?\n|\Z))++"

@@ -6,9 +6,9 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from jcpb_yolo.data.labels import Report
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.geometry import box_corners
+from jcpb_yolo.labels.annotations import Report
 
 _DIFFICULTY = {"": 0, "none": 0, "unspecified": 0, "false": 0, "true": 1}
 _DIFFICULTY |= {text: level for level in (0, 1, 2) for text in (f"{level}", f"{level}.0")}

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from jcpb_yolo.data.formats import coco, cvat, dota, geojson, hrsc, labelme, ucas, voc, yolo
-from jcpb_yolo.data.formats.documents import read_json, read_xml
-from jcpb_yolo.data.formats.rows import read_label_text, read_rows
-from jcpb_yolo.data.formats.values import collect
-from jcpb_yolo.data.labels import Annotation, Report
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.labels.annotations import Annotation, Report
+from jcpb_yolo.labels.formats import coco, cvat, dota, geojson, hrsc, labelme, ucas, voc, yolo
+from jcpb_yolo.labels.formats.documents import read_json, read_xml
+from jcpb_yolo.labels.formats.rows import read_label_text, read_rows
+from jcpb_yolo.labels.formats.values import collect
 
 LABEL_SUFFIXES = {".txt", ".xml", ".json", ".geojson"}
 

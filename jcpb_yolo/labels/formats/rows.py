@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from jcpb_yolo.data.formats.values import is_number
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import read_text
+from jcpb_yolo.labels.formats.values import is_number
 
 MOST_MEGABYTES, MOST_LINES = 64, 500_000
 _FEWEST_FIELDS = 9  # of any format here

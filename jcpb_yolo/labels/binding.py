@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 
 from jcpb_yolo.config import name_key
-from jcpb_yolo.data.labels import Annotation, Report, Sample
-from jcpb_yolo.data.scenes import Size, image_size
 from jcpb_yolo.errors import did_you_mean
 from jcpb_yolo.geometry.polygons import corner_turns, polygon_area
+from jcpb_yolo.imagery.scenes import Size, image_size
+from jcpb_yolo.labels.annotations import Annotation, Report, Sample
 
 _MOST_UNNAMED_CLASSES = 1000
 
@@ -69,7 +69,7 @@ def _in_pixels(annotation: Annotation, image: Path, size: Size) -> list[np.ndarr
     outlines = [shape.points for shape in annotation.shapes]
     if not annotation.is_map_layer or not outlines:
         return [outline * size for outline in outlines] if annotation.units == "shares" else outlines
-    from jcpb_yolo.data.rasters import map_to_pixels
+    from jcpb_yolo.imagery.rasters import map_to_pixels
 
     pixels = map_to_pixels(np.concatenate(outlines), annotation.units, image)
     return np.split(pixels, np.cumsum([len(outline) for outline in outlines])[:-1])

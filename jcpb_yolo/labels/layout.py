@@ -8,12 +8,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from jcpb_yolo.data.description import Description
-from jcpb_yolo.data.formats import LABEL_SUFFIXES
-from jcpb_yolo.data.labels import Report
-from jcpb_yolo.data.scenes import IMAGE_SUFFIXES, RASTER_SUFFIXES
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import read_text
+from jcpb_yolo.imagery.scenes import IMAGE_SUFFIXES, RASTER_SUFFIXES
+from jcpb_yolo.labels.annotations import Report
+from jcpb_yolo.labels.description import Description
+from jcpb_yolo.labels.formats import LABEL_SUFFIXES
 
 _IMAGE_FOLDER = re.compile(r"(all|jpe?g|png)?_?(images?|imgs?)([-_ ].*)?", re.IGNORECASE)
 _LABEL_FOLDER = re.compile(r"(labels?|labeltxt|annotations?|annfiles|xmls?|oriented bounding boxes)([-_ .].*)?", re.I)

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jcpb_yolo.data.formats.values import number
-from jcpb_yolo.data.scenes import Size
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import read_bytes, read_text
+from jcpb_yolo.imagery.scenes import Size
+from jcpb_yolo.labels.formats.values import number
 
 MOST_XML_MEGABYTES, MOST_JSON_MEGABYTES, MOST_OBJECTS = 256, 1024, 3_000_000
 

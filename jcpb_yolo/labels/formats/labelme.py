@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from jcpb_yolo.data.formats.documents import Node, stated_size
-from jcpb_yolo.data.formats.values import collect, difficulty, point_pairs, polygon, rectangle
-from jcpb_yolo.data.labels import Annotation, Report, Shape
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.labels.annotations import Annotation, Report, Shape
+from jcpb_yolo.labels.formats.documents import Node, stated_size
+from jcpb_yolo.labels.formats.values import collect, difficulty, point_pairs, polygon, rectangle
 
 KEYS = {"shapes"}
 

@@ -8,11 +8,11 @@ from pathlib import Path
 import yaml
 
 from jcpb_yolo.config import choose
-from jcpb_yolo.data.dataset import Dataset
-from jcpb_yolo.data.formats import coco, dota, yolo
-from jcpb_yolo.data.labels import Sample
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import write_file
+from jcpb_yolo.labels.annotations import Sample
+from jcpb_yolo.labels.dataset import Dataset
+from jcpb_yolo.labels.formats import coco, dota, yolo
 from jcpb_yolo.runtime import LOGGER
 
 # Where each format keeps a split's images and labels.

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from jcpb_yolo.data.formats.documents import Node, stated_size
-from jcpb_yolo.data.formats.values import collect, difficulty, number, points, polygon, rectangle
-from jcpb_yolo.data.labels import Annotation, Report, Sample, Shape
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.geometry import polygon_area
+from jcpb_yolo.labels.annotations import Annotation, Report, Sample, Shape
+from jcpb_yolo.labels.formats.documents import Node, stated_size
+from jcpb_yolo.labels.formats.values import collect, difficulty, number, points, polygon, rectangle
 
 KEYS = {"images", "annotations", "categories"}
 

@@ -1,0 +1,1 @@
+"""Datasets: label formats, folder layouts and splits."""
