@@ -27,6 +27,7 @@ bands: # red, green and blue as band numbers from 1, or one band for grey; unset
 stretch: # [low, high] values that become black and white, or 'scene' to measure each scene; unset uses the model's
 scales: [1.0] # test-time zooms, such as [0.7, 1, 1.4]; augment=True adds flips and quarter turns
 protocol: coco # how val matches and averages: coco, voc07 (also called dota) or voc12
+class_map: # val: pairs the dataset's class names with the model's where they differ, as {airplane: plane}
 predictions: # val: a folder of any detector's Task1 or YOLO txt files, scored without a model
 nms_candidates: 10000 # export nms=True: the most boxes over conf, per image, that enter NMS
 nms_depth: 32 # export nms=True: the longest chain of suppressions that is followed

@@ -107,14 +107,14 @@ def _value(key: str, text: str) -> Any:
     try:
         return ast.literal_eval(text)
     except (ValueError, SyntaxError):
-        if not re.fullmatch(r"\[.*\]", text):
+        if not re.fullmatch(r"\[.*\]|\{.*\}", text):
             return text
     import yaml
 
     try:
-        return yaml.safe_load(text)  # a list of bare words: [Blur, CLAHE]
+        return yaml.safe_load(text)  # bare words: [Blur, CLAHE] or {airplane: plane}
     except yaml.YAMLError:
-        raise InputError(f"{key}={text} is not a valid list") from None
+        raise InputError(f"{key}={text} is not a valid list or mapping") from None
 
 
 def _is_named(error: Exception) -> bool:

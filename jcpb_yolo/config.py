@@ -93,7 +93,8 @@ class InputProfile:
     tiled: bool = False  # it was trained on tiles of exactly that size
     scaling: Scaling = field(default_factory=Scaling)
     input_size: int = 0  # the `imgsz` that they were scaled to
-    dataset: str = ""  # its fingerprint, and the seed that chose any images held out for val
+    held_out: tuple[str, ...] = ()  # ids of the images that it was validated on, if its dataset had no val split
+    dataset: str = ""  # in place of those, version 0.1.0 stored the dataset's fingerprint and the seed that drew them
     seed: int = 0
     keep_ratio: bool = True  # otherwise whole images were resized to a square
     nms_rule: str = "fixed"
@@ -101,7 +102,7 @@ class InputProfile:
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "InputProfile":
         scaling: dict[str, Any] = {key: tuple(v) if isinstance(v, list) else v for key, v in stored["scaling"].items()}
-        return cls(**{**stored, "scaling": Scaling(**scaling)})
+        return cls(**{**stored, "scaling": Scaling(**scaling), "held_out": tuple(stored.get("held_out", ()))})
 
 
 @dataclass
@@ -127,6 +128,7 @@ class Settings:
     stretch: Any = None
     scales: Any = 1.0
     protocol: str = "coco"
+    class_map: Any = None
     predictions: str | None = None
     nms_candidates: int = 10000
     nms_depth: int = 32
@@ -152,6 +154,8 @@ class Settings:
             value = getattr(self, key)
             _require(_is_number(value) and 0 <= value <= 1, key, value, "a share from 0 to 1")
         _require(_is_number(self.fresh_rate) and self.fresh_rate > 0, "fresh_rate", self.fresh_rate, "a number above 0")
+        _require(isinstance(self.class_map, dict | None), "class_map", self.class_map, "{dataset's name: model's name}")
+        self.class_map = self.class_map and {str(own): str(name) for own, name in self.class_map.items()}
         self.protocol = choose("protocol", self.protocol, PROTOCOLS)
         for key in ("nms_candidates", "nms_depth"):
             value = getattr(self, key)

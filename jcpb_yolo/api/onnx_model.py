@@ -38,9 +38,9 @@ class OnnxModel(YOLO):
         return (next(iter(self._networks.values()), None) or self._network(None)).names
 
     def _network(self, device: Any) -> OnnxNetwork:
-        if str(device) not in self._networks:
-            self._networks = {str(device): OnnxNetwork(self.model, device)}
-        return self._networks[str(device)]
+        network = self._networks.get(str(device)) or OnnxNetwork(self.model, device)
+        self._networks = {str(device): network}
+        return network
 
     def _results(self, mode: str, source: Any, persist: bool, given: dict[str, Any]) -> Iterator[ArrayResults]:
         defaults = ENGINE_DEFAULTS | OUR_DEFAULTS | dict.fromkeys(("task", "mode", "save_dir", *_FIXED_AT_EXPORT))

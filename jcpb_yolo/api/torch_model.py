@@ -189,9 +189,10 @@ class TorchModel(YOLO, Model):
         return resolve(mode, inherited, given)
 
     def _predictor(self, arguments: Arguments) -> Predictor:
-        if not self.predictor or any(getattr(self.predictor.args, k) != arguments.engine[k] for k in SETUP_KEYS):
-            self.predictor = Predictor(arguments, self.model, self.callbacks)
-        return self.predictor
+        predictor = self.predictor  # another thread may replace it
+        if not predictor or any(getattr(predictor.args, key) != arguments.engine[key] for key in SETUP_KEYS):
+            self.predictor = predictor = Predictor(arguments, self.model, self.callbacks)
+        return predictor
 
     def _results(self, mode: str, source: Any, persist: bool, given: dict[str, Any]) -> Iterator[Results]:
         arguments = self._arguments(mode, given)

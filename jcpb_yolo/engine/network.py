@@ -1,6 +1,7 @@
 """A model of any format behind the detector's interface."""
 
 import json
+import threading
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -34,7 +35,8 @@ class Network:
         self.input_size: list[int] | None = module.imgsz if is_export else None
         self.any_size = not is_export or bool(module.dynamic)
         self.runs_on_any_thread = device.type != "cpu"
-        self.last_output: Any = None
+        self.last_output: Any = None  # for val's losses
+        self._lock = threading.Lock()  # stock heads and OpenVINO keep state between calls
 
     @classmethod
     def load(cls, model: Any, args: Any) -> "Network":
@@ -74,9 +76,10 @@ class Network:
 
     @torch.inference_mode()
     def __call__(self, images: np.ndarray) -> np.ndarray:
-        self.last_output = self.module(to_input(images, self.device))
-        output = self.last_output if isinstance(self.last_output, torch.Tensor) else self.last_output[0]
-        return output.float().cpu().numpy()
+        with self._lock:
+            self.last_output = outputs = self.module(to_input(images, self.device))
+            output = outputs if isinstance(outputs, torch.Tensor) else outputs[0]
+            return output.float().cpu().numpy()
 
 
 def load_network(model: Any, args: Any) -> Network | OnnxNetwork:

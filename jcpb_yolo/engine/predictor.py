@@ -1,5 +1,6 @@
 """Prediction and tracking, with the engine's results objects and callbacks."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
@@ -21,6 +22,7 @@ class Predictor(Isolated, OBBPredictor):
         super().__init__(overrides=arguments.engine | {"show": False}, _callbacks=callbacks)
         self.model = Network.load(model, self.args)
         self.device, self.memory = self.model.device, RunMemory()
+        self._callback_lock = threading.RLock()  # callbacks find their result on the predictor, which threads share
 
     def __call__(self, arguments: Arguments, source: Any, persist: bool = False) -> Iterator[Results]:
         self.args = get_cfg(overrides=arguments.engine)
@@ -33,8 +35,12 @@ class Predictor(Isolated, OBBPredictor):
         with closing(run.predictions()) as predictions:
             for prediction in predictions:
                 result = Results.of(prediction, run.save_dir, self.device)
-                self.batch, self.results = ([result.path], [result.orig_img], [""]), [result]
-                for event in ("on_predict_batch_start", "on_predict_postprocess_end", "on_predict_batch_end"):
-                    self.run_callbacks(event)
-                yield from self.results
+                yield from self._after_callbacks(result)
         self.run_callbacks("on_predict_end")
+
+    def _after_callbacks(self, result: Results) -> list[Results]:
+        with self._callback_lock:
+            self.batch, self.results = ([result.path], [result.orig_img], [""]), [result]
+            for event in ("on_predict_batch_start", "on_predict_postprocess_end", "on_predict_batch_end"):
+                self.run_callbacks(event)
+            return self.results

@@ -31,6 +31,7 @@ from jcpb_yolo.engine.stepping import TakesSteps
 from jcpb_yolo.engine.validator import Validator
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import named_write_errors
+from jcpb_yolo.labels.splits import image_id
 from jcpb_yolo.labels.subsets import dataset_of, select
 from jcpb_yolo.nn.backbones import frozen_parameters
 from jcpb_yolo.nn.heads.base import Head
@@ -99,13 +100,15 @@ class Trainer(Isolated, KeepsWork, TakesSteps, OBBTrainer):
 
     def _read_data(self, args: dict[str, Any]) -> None:
         dataset = dataset_of(args)
-        train, val = dataset.train_and_val(args["seed"])
+        earlier = getattr(self.resumed.model if self.resumed else self.weights, "profile", InputProfile())
+        train, val = dataset.train_and_val(args["seed"], dataset.held_out_by(earlier))
+        self.held_out = tuple(map(image_id, val)) if dataset.needs_holding_out else ()
         val = val if args["split"] == "val" else dataset.split(args["split"])
         self.train_samples, self.val_samples = select(train, "train", args), select(val, args["split"], args)
         if not any(len(sample.classes) for sample in self.train_samples):
             raise InputError(f"{dataset.source}: the train split has no objects")
         self.names = dict(enumerate(["item"] if args["single_cls"] else dataset.names))
-        args["data"], self.fingerprint = str(dataset.source), dataset.fingerprint()
+        args["data"] = str(dataset.source)
 
     def _build_model(self) -> OrientedModel:
         if self.resumed:
@@ -149,8 +152,7 @@ class Trainer(Isolated, KeepsWork, TakesSteps, OBBTrainer):
             profile = survey(self.train_samples, self.args.imgsz, settings.tile, scaling, per_scene)
             unwrap_model(self.model).profile = replace(
                 profile,
-                dataset=self.fingerprint,
-                seed=self.args.seed,
+                held_out=self.held_out,
                 keep_ratio=settings.keep_ratio,
                 nms_rule=settings.nms_rule or "fixed",
             )

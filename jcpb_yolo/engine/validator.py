@@ -170,7 +170,7 @@ def validate(model: Any, inherited: dict[str, Any], given: dict[str, Any], kind:
     if arguments.settings.predictions:
         raise InputError("predictions= takes no model: call jcpb_yolo.tools.scoring.score_predictions")
     network = load_network(model, arguments.namespace())
-    samples, _ = scored_samples(arguments.engine, list(network.names.values()), network.profile)
+    samples, _ = scored_samples(arguments.as_dict(), list(network.names.values()), network.profile)
     validator = (kind or Validator)(arguments, samples, processes.from_first(arguments.claim_save_dir), callbacks)
     validator(network=network)
     return validator.metrics

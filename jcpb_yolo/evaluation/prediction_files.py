@@ -13,15 +13,14 @@ from jcpb_yolo.errors import InputError, bullet_list
 from jcpb_yolo.evaluation.matching import Detections
 from jcpb_yolo.files import read_text
 from jcpb_yolo.geometry import fit_boxes, rotated_nms
+from jcpb_yolo.imagery.tiling import TILE_NAME
 from jcpb_yolo.labels.annotations import Report, Sample
 from jcpb_yolo.labels.formats import yolo
-from jcpb_yolo.labels.formats.rows import Row, read_label_text, read_rows
-from jcpb_yolo.labels.formats.values import collect, number
+from jcpb_yolo.labels.formats.rows import Row, iterate_rows, read_label_text
+from jcpb_yolo.labels.formats.values import are_pixels, collect, number
 from jcpb_yolo.labels.layout import ImageIndex, walk
 from jcpb_yolo.runtime import LOGGER
 
-# scene__1024__x___y, or with the scene's zoom in place of the side, as DOTA's own splitter writes it
-_TILE_NAME = re.compile(r"(.+)__(\d+(?:\.\d+)?)__(\d+)___(\d+)")
 _LARGEST_ZOOM = 8
 
 
@@ -31,7 +30,6 @@ class _Batch(NamedTuple):
     image_name: str
     file: Path
     detections: Detections
-    in_shares: bool = False
 
 
 def read_predictions(folder: Path, samples: list[Sample], names: list[str], merge_iou: float) -> list[Detections]:
@@ -94,7 +92,7 @@ def _task1_table(file: Path, report: Report) -> tuple[list[str], np.ndarray]:
             raise InputError(f"found {len(row.fields)} columns; expected Task1's image score x1 y1 ... x4 y4")
         return " ".join(row.fields[:-9]), [number(field, "value") for field in row.fields[-9:]]
 
-    rows = collect(read_rows(file, text), read_row, report)
+    rows = collect(iterate_rows(file, text), read_row, report)
     return [image for image, _ in rows], np.reshape([values for _, values in rows], (-1, 9))
 
 
@@ -109,18 +107,32 @@ def _yolo_batch(file: Path, root: Path, class_count: int, report: Report) -> _Ba
             report.warnings.append(f"Some rows in {root} have no score, and count as 1; predict with save_conf=True.")
         return [*shape.points.flat, number(row.fields[9], "score") if len(row.fields) > 9 else 1, int(shape.category)]
 
-    table = np.reshape(collect(read_rows(file, read_label_text(file)), read_row, report), (-1, 10))
+    table = np.reshape(collect(iterate_rows(file, read_label_text(file)), read_row, report), (-1, 10))
     detections = Detections(table[:, :8].reshape(-1, 4, 2), table[:, 8], table[:, 9].astype(int))
-    return _Batch(file.relative_to(root).with_suffix("").as_posix(), file, detections, in_shares=True)
+    return _Batch(file.relative_to(root).with_suffix("").as_posix(), file, detections)
+
+
+def _in_scene(corners: np.ndarray, sample: Sample, tile: re.Match[str] | None, file: Path) -> np.ndarray:
+    """Corners on the sample or on one of its tiles, as pixels or as shares, in the sample's pixels."""
+    in_shares = len(corners) and not are_pixels(corners)
+    if not tile:
+        return corners * sample.size if in_shares else corners
+    number_in_name, origin = float(tile[2]), np.array([tile[3], tile[4]], int)
+    is_zoom = number_in_name <= _LARGEST_ZOOM
+    if in_shares and is_zoom:
+        raise InputError(f"{file}: the tile's name doesn't give its side, so its boxes must be in pixels, not shares")
+    if in_shares:
+        corners = corners * np.minimum(number_in_name, sample.size)
+    return (corners + origin) / (number_in_name if is_zoom and number_in_name else 1)
 
 
 def _by_sample(batches: list[_Batch], samples: list[Sample], merge_iou: float) -> list[Detections]:
     index, position = ImageIndex(sample.image for sample in samples), {s.image: i for i, s in enumerate(samples)}
     parts = [[Detections(np.empty((0, 4, 2)), np.empty(0), np.empty(0, int))] for _ in samples]
     tiled, strangers = set(), []
-    for name, file, detections, in_shares in batches:
+    for name, file, detections in batches:
         images, tile = index.find(name, file), None
-        if not images and not in_shares and (tile := _TILE_NAME.fullmatch(name)):
+        if not images and (tile := TILE_NAME.fullmatch(name)):
             images = index.find(tile[1], file)
         if len(images) > 1:
             raise InputError(f"{file}: '{name}' could be {images[0]} or {images[1]}")
@@ -128,10 +140,8 @@ def _by_sample(batches: list[_Batch], samples: list[Sample], merge_iou: float) -
             strangers.append(f"'{name}' in {file}")
             continue
         at = position[images[0]]
-        corners = detections.corners * samples[at].size if in_shares else detections.corners
+        corners = _in_scene(detections.corners, samples[at], tile, file)
         if tile:
-            zoom = float(tile[2]) if 0 < float(tile[2]) <= _LARGEST_ZOOM else 1
-            corners = (corners + np.array([tile[3], tile[4]], int)) / zoom
             tiled.add(at)
         parts[at].append(detections._replace(corners=corners))
     if strangers and len(strangers) == len(batches):

@@ -21,6 +21,7 @@ from jcpb_yolo.engine.isolation import Isolated
 from jcpb_yolo.engine.network import Network, load_network
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.export.graph_nms import GraphNms, append_nms
+from jcpb_yolo.export.naming import free_path
 from jcpb_yolo.export.probes import probe_batches
 from jcpb_yolo.export.verification import Difference, compare
 from jcpb_yolo.files import replacing
@@ -79,6 +80,8 @@ class Exporter(Isolated, exporter.Exporter):
                 ultralytics.utils.LOGGER.removeFilter(_is_warning)
             self._check(model, made)
             target = beside.with_name(made.name)
+            if made.suffix == ".onnx" and not self.args.exist_ok:
+                target = free_path(made, target)
             for file in made.iterdir() if made.is_dir() else [made]:
                 with replacing(target / file.name if made.is_dir() else target) as temporary:
                     shutil.copyfile(file, temporary)

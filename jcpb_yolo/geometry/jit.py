@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numba
 
@@ -11,8 +12,15 @@ from jcpb_yolo.runtime import CPU_THREADS
 _FAST_MATH = {"nnan", "ninf", "nsz", "arcp", "contract"}
 _WORK_PER_THREAD = 200_000  # pairs; below this, starting a thread costs more than it saves
 
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=_FAST_MATH)
 inlined = numba.njit(inline="always", error_model="numpy", fastmath=_FAST_MATH)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    options = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # neither the install nor the home folder can be written, so each process compiles
+        return numba.njit(**options)(function)
 
 
 def over_rows(work: Callable[[slice], None], rows: int, pairs: int) -> None:

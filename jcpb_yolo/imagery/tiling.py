@@ -1,11 +1,15 @@
 """Where the tiles of a scene lie, and when a scene needs them."""
 
+import re
+
 from jcpb_yolo.config import InputProfile
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.imagery.scenes import Size, Window
 
 STANDARD_TILE = 1024  # DOTA's, which published weights were trained on
 MOST_SHRINK = 2  # scale augmentation covers objects down to half their usual size
+# scene__1024__x___y, or with the scene's zoom in place of the side, as DOTA's own splitter writes it
+TILE_NAME = re.compile(r"(.+)__(\d+(?:\.\d+)?)__(\d+)___(\d+)")
 
 
 def overlap_pixels(overlap: float, tile: int) -> int:

@@ -3,6 +3,7 @@
 import os
 import sys
 import tempfile
+import threading
 import urllib.request
 from collections import Counter
 from collections.abc import Generator, Iterator
@@ -44,6 +45,7 @@ class RunMemory:
     planned_dir: Path | None = None
     save_dir: Path | None = None
     outputs: set[str] = field(default_factory=set)
+    lock: threading.Lock = field(default_factory=threading.Lock)
 
 
 class PredictRun:
@@ -58,6 +60,7 @@ class PredictRun:
         self.memory, self.failures = memory, dict[int, str]()
         self.tracking = TrackerSettings.named(options.tracker) if options.mode == "track" else None
         self.persist, self.tracked_source = persist, ""
+        self.tracker: Tracker | None = None
         source = options.source if source is None else source
         self.sources = find_sources(source, arguments.planned_save_dir())
         self.output_keys = [key for key in OUTPUTS if getattr(options, key)]
@@ -81,7 +84,8 @@ class PredictRun:
                 return folder, True
             LOGGER.warning(f"Starting from the first source: {reason}.")
             self.memory.planned_dir = None
-        return self._save_dir(arguments) if self.output_keys else None, False
+        with self.memory.lock:
+            return self._save_dir(arguments) if self.output_keys else None, False
 
     def _save_dir(self, arguments: Arguments) -> Path:
         memory, planned = self.memory, arguments.planned_save_dir().resolve()
@@ -196,11 +200,11 @@ class PredictRun:
         prediction = Prediction(source, frame, job.scene, job.detections, self.names, job.speed)
         if self.tracking:
             clip = source.name if frame else "images"  # still images in a row count as one clip
-            goes_on = clip == self.tracked_source or (self.persist and not self.tracked_source)
-            if self.memory.tracker is None or not goes_on:
-                self.memory.tracker = Tracker(self.tracking)
+            if clip != self.tracked_source:
+                self.tracker = self.memory.tracker if self.persist and not self.tracked_source else None
+            self.memory.tracker = self.tracker = self.tracker or Tracker(self.tracking)
             self.tracked_source = clip
-            prediction.rows, prediction.ids = self.memory.tracker.update(job.detections, prediction.image)
+            prediction.rows, prediction.ids = self.tracker.update(job.detections, prediction.image)
         return prediction
 
     def _fail(self, index: int, error: InputError) -> None:

@@ -1,7 +1,8 @@
 """Ids across frames: ByteTrack's two-stage matching on exact IoU, with the camera's motion taken out."""
 
 import math
-from dataclasses import dataclass, fields
+from collections import defaultdict
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 import cv2
@@ -10,10 +11,11 @@ import numpy as np
 
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import read_yaml
-from jcpb_yolo.geometry import canonical, rotated_iou
+from jcpb_yolo.geometry import canonical, rotated_iou, rotated_nms
 
 _NEAR_SQUARE = 1.3  # below this w/h, a detector's choice of long edge is not to be trusted from frame to frame
 _LOW_SCORE_IOU = 0.5
+_SAME_OBJECT_IOU = 0.7  # boxes of two classes; a pitch inside its running track overlaps less
 _GROWTH = 2.0  # a small, fast object may not overlap its last box at all, so a last try uses grown boxes
 _FLOW_SIDE = 320
 
@@ -52,6 +54,12 @@ class _Track:
     velocity: np.ndarray
     id: int = 0  # 0 until it is seen twice, so that one-frame false alarms use up no ids
     missed: int = 0
+    votes: dict[float, float] = field(default_factory=lambda: defaultdict(float))  # summed scores by class
+
+    def vote(self, category: float, score: float) -> float:
+        """Count a detection, and return the class that leads."""
+        self.votes[category] += score
+        return max(self.votes, key=self.votes.__getitem__)
 
 
 class Tracker:
@@ -63,7 +71,8 @@ class Tracker:
 
     def update(self, rows: np.ndarray, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Take the next frame's detections (N, 7); return those that belong to a track, and their ids."""
-        settings, rows, scores = self.settings, rows.copy(), rows[:, 5]
+        rows = rows[rotated_nms(rows[:, :5], rows[:, 5], _SAME_OBJECT_IOU)]
+        settings, scores = self.settings, rows[:, 5]
         self._frames += 1
         self._move_tracks(self._camera_motion(image) if settings.gmc_method else np.eye(2, 3))
         is_high = scores >= settings.track_high_thresh
@@ -85,6 +94,8 @@ class Tracker:
             if i not in track_of:
                 track_of[i] = _Track(rows[i, :5].copy(), np.zeros(2), self._new_id() if self._frames == 1 else 0)
                 self._tracks.append(track_of[i])
+        for i, track in track_of.items():
+            rows[i, 6] = track.vote(rows[i, 6], rows[i, 5])
         shown = sorted(i for i, track in track_of.items() if track.id)
         return rows[shown], np.array([track_of[i].id for i in shown], int)
 

@@ -29,6 +29,8 @@ class Annotation:
     size: Size | None = None  # the image's, if the file states it
     units: str = "pixels"  # or "shares" of the image's sides, or a coordinate system such as "EPSG:4326"
     names: list[str] = field(default_factory=list)  # the file's own class list, in its order
+    is_shared: bool = False  # a map layer that is not named for one raster
+    format: str = ""  # its name, where the rest of the dataset needs to know it
 
     @property
     def is_map_layer(self) -> bool:

@@ -54,7 +54,10 @@ def bind(image: Path, annotation: Annotation | None, names: list[str], report: R
             classes[i] = index
 
     outlines = _in_pixels(annotation, image, size)
-    corners = _untwisted(np.array([_quadrilateral(outline) for outline in outlines]).reshape(-1, 4, 2))
+    as_listed = np.array([_quadrilateral(outline) for outline in outlines]).reshape(-1, 4, 2)
+    corners = _untwisted(as_listed)
+    twisted = np.flatnonzero((corners != as_listed).any((1, 2)))
+    report.warnings += [f"{shapes[i].where}: the outline crosses itself; its corners were reordered" for i in twisted]
     outside = (corners.max(1) < 0).any(1) | (corners.min(1) > size).any(1)
     if annotation.is_map_layer:  # it may well reach beyond one image
         classes[outside] = -1

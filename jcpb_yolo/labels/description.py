@@ -22,6 +22,7 @@ class Description:
     names: list[str] | None = None
     labels: list[str] = field(default_factory=list)  # if set, only label files or folders with these names count
     level: int = 1  # of HRSC2016's class tree
+    unlabelled: str = ""  # what an image without labels is: background, or one to skip; unset if the user hasn't said
 
 
 def describe_data(data: str | Path) -> Description:
@@ -52,7 +53,13 @@ def describe_data(data: str | Path) -> Description:
     level = content.get("level", "1")
     if level not in ("1", "2", "3"):
         raise InputError(f"{path}: level is {level}; expected 1, 2 or 3")
-    return Description(path, root, splits, _names(content, path), _texts(content, "labels", path), int(level))
+    unlabelled = str(content.get("unlabelled", "")).lower()
+    if unlabelled not in ("", "skip", "background"):
+        raise InputError(f"{path}: unlabelled is {unlabelled}; expected skip or background")
+    if (channels := content.get("channels", "3")) not in ("1", "3"):
+        raise InputError(f"{path}: channels is {channels}, but networks see three bands; remove it and set bands=")
+    labels = _texts(content, "labels", path)
+    return Description(path, root, splits, _names(content, path), labels, int(level), unlabelled)
 
 
 def read_class_list(path: Path) -> list[str]:

@@ -19,6 +19,7 @@ _IMAGE_FOLDER = re.compile(r"(all|jpe?g|png)?_?(images?|imgs?)([-_ ].*)?", re.IG
 _LABEL_FOLDER = re.compile(r"(labels?|labeltxt|annotations?|annfiles|xmls?|oriented bounding boxes)([-_ .].*)?", re.I)
 _UPRIGHT_LABEL_FOLDER = re.compile(r"horizontal bounding boxes|(.*[-_])?(hbb|reclabeltxt)", re.IGNORECASE)
 _NOT_LABELS = re.compile(r"(readme|licen[cs]e|notes|(predefined_)?classes|labels|sysdata|metadata)(\..*)?|.*\.aux\.xml")
+_ADDED_PREFIX = re.compile(r"^(gt_|[0-9a-f]{8}-)")  # by ICDAR to a label file, and by Label Studio to an upload
 _SPLIT_WORDS = {"train": "train", "training": "train", "trainval": "train", "test": "test", "testing": "test"}
 _SPLIT_WORDS |= {"val": "val", "valid": "val", "validation": "val"}
 _LIST_NAMES = {"train": ("train", "trainval"), "val": ("val", "valid"), "test": ("test",)}
@@ -88,6 +89,8 @@ class ImageIndex:
         found = self._by_name.get(stated.name.casefold(), [])
         if not found and stated.suffix.lower() in IMAGE_SUFFIXES:  # converted to another type since
             found = self._by_name.get(stated.stem.casefold(), [])
+        if not found and (bare := _ADDED_PREFIX.sub("", stated.name.casefold())):
+            found = self._by_name.get(bare, [])
         own_splits = _split_words((*label_file.parts[-3:-1], label_file.stem))
         if len(found) < 2:
             return found

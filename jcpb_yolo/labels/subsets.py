@@ -9,6 +9,7 @@ from jcpb_yolo.errors import InputError
 from jcpb_yolo.labels.annotations import Sample
 from jcpb_yolo.labels.dataset import Dataset, load_dataset, renumber_classes
 from jcpb_yolo.labels.description import SPLITS
+from jcpb_yolo.labels.splits import held_out_before
 from jcpb_yolo.runtime import LOGGER
 
 
@@ -32,13 +33,15 @@ def scored_samples(
         samples = dataset.split(split)
     elif dataset.has("test") and "train" not in dataset.splits:
         samples = dataset.split("test")
-    elif dataset.has("test") or dataset.fingerprint() == profile.dataset:
+    elif dataset.has("test"):
         samples = dataset.train_and_val(profile.seed)[1]
+    elif samples := held_out_before(dataset.split("train"), dataset.held_out_by(profile)):
+        LOGGER.info(f"{dataset.source} has no val split: scoring the {len(samples)} images that training held out.")
     else:
         LOGGER.info(f"{dataset.source} has no val split, so all of it is scored.")
         samples = dataset.split("train")
     if model_names and not args["single_cls"]:
-        samples = renumber_classes(samples, dataset.names, model_names)
+        samples = renumber_classes(samples, dataset.names, model_names, args.get("class_map"))
     return select(samples, split, args), model_names or dataset.names
 
 

@@ -64,6 +64,8 @@ class DatasetWriter:
 
     def write_description(self) -> Path:
         content = {split: _FOLDERS[self.format][0].format(split) for split in self.dataset.splits}
+        if "val" not in content and self.dataset.has("test"):  # it serves as val here, and stock yolo needs the key
+            content["val"] = content.pop("test")
         names = {"names": dict(enumerate(self.dataset.names))}
         write_file(self.out / "data.yaml", yaml.safe_dump(content | names, sort_keys=False, allow_unicode=True))
         return self.out / "data.yaml"

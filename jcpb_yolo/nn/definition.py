@@ -21,6 +21,9 @@ _SCALE_IN_NAME = re.compile(r"-([nsmlx]|swin)(?=-|$)|(?<=\d)([nsmlx])(?=-|$)")
 
 
 def check_definition(definition: dict[str, Any], source: Any) -> dict[str, Any]:
+    for key in ("channels", "ch"):
+        if definition.get(key, 3) != 3:
+            raise InputError(f"{source}: {key} is {definition[key]}, but networks see three bands; bands= chooses them")
     return check_keys(definition, dict.fromkeys(_KEYS), f"{source}: ")
 
 

@@ -13,12 +13,15 @@ from jcpb_yolo.files import claim_folder, replacing, write_file
 from jcpb_yolo.geometry import polygon_area, polygon_overlaps
 from jcpb_yolo.imagery.drawing import colour, draw_boxes
 from jcpb_yolo.imagery.duplicates import THUMBNAIL_SIDE, find_duplicates
+from jcpb_yolo.imagery.overlap import Overlaps
 from jcpb_yolo.imagery.scenes import open_scene, scaled_size, write_image
 from jcpb_yolo.labels.annotations import Sample
 from jcpb_yolo.labels.dataset import Dataset, scan_dataset
+from jcpb_yolo.labels.splits import leaks
 from jcpb_yolo.runtime import LOGGER
 
 _DRAWN_PER_SPLIT, _DRAWN_SIDE = 12, 2048
+_LISTED_LEAKS = 3
 _SAME_BOX_IOU = 0.95
 
 
@@ -31,6 +34,7 @@ def check(
     readable = _check_pixels(dataset, scaling)
     for sample in _distinct(dataset):
         report.warnings += _repeated_boxes(sample)
+    report.warnings += _leaks(dataset)
     counts = _counts(dataset)
     unused = [name for name, total in zip(dataset.names, np.sum([*counts.values()], 0), strict=True) if not total]
     report.warnings += [f"no object has the class {', '.join(unused)}"] if unused else []
@@ -78,6 +82,16 @@ def _check_pixels(dataset: Dataset, scaling: Scaling) -> set[Path]:
         leak = "" if a == b else ", which inflates the scores"
         report.warnings.append(f"{first} ({a}) and {second} ({b}) are the same picture{leak}")
     return set(thumbnails)
+
+
+def _leaks(dataset: Dataset) -> list[str]:
+    found, overlaps = [], Overlaps()
+    for split in (split for split in ("val", "test") if dataset.has(split)):
+        pairs = {a.image: b.image for a, b in leaks(dataset.splits.get("train", []), dataset.splits[split], overlaps)}
+        examples = ", ".join(f"{first} with {second}" for first, second in list(pairs.items())[:_LISTED_LEAKS])
+        if pairs:
+            found.append(f"{len(pairs)} train images share ground with {split}, which inflates the scores: {examples}")
+    return found
 
 
 def _repeated_boxes(sample: Sample) -> list[str]:

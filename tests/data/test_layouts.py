@@ -155,6 +155,17 @@ def test_val_pairs_classes_with_the_models_by_name(own, expected):
     assert renumber_classes([sample], own, ["plane", "small vehicle", "ship"])[0].classes.tolist() == expected
 
 
+def test_names_that_differ_are_paired_only_when_asked():
+    sample, model_names = sample_of([[9, 9, 4, 2, 0]] * 2, classes=[0, 1]), ["ship", "truck"]
+    with pytest.raises(InputError, match="nothing in common.*class_map"):  # noqa: RUF043
+        renumber_classes([sample], ["cat", "dog"], model_names)
+    assert renumber_classes([sample], ["ship", "dog"], model_names)[0].classes.tolist() == [0]
+    paired = renumber_classes([sample], ["lorry", "boat"], model_names, {"Lorry": "truck", "boat": "ship"})
+    assert paired[0].classes.tolist() == [1, 0]
+    with pytest.raises(InputError, match="'boat: shp' must pair"):
+        renumber_classes([sample], ["lorry", "boat"], model_names, {"boat": "shp"})
+
+
 @pytest.mark.parametrize(
     ("name", "image", "label", "category", "count"),
     [

@@ -4,7 +4,7 @@ import pytest
 from jcpb_yolo import InputError
 from jcpb_yolo.labels.dataset import load_dataset
 from jcpb_yolo.labels.formats import dota
-from jcpb_yolo.labels.formats.rows import read_rows
+from jcpb_yolo.labels.formats.rows import iterate_rows
 from tests.helpers import CASES, put, snapshot
 
 YOLO_ROW = "1 0.1 0.25 0.5 0.25 0.5 0.5 0.1 0.5"
@@ -64,7 +64,8 @@ def test_files_as_people_save_them(row, saved):
         (YOLO_ROW.replace("0.25", "nan", 1), "'nan' is not a usable number"),
         (YOLO_ROW.replace("1 ", "2 ", 1), "a.txt:1: class 2 does not exist"),
         (YOLO_ROW.replace("1 ", "-1 ", 1), "the class is -1"),
-        ("0 10 16 50 16 50 32 10 32", "look like pixels"),
+        (f"{YOLO_ROW}\n0 10 16 50 16 50 32 10 32", "a.txt:2: these coordinates look like pixels"),
+        ("0 10 16 50 90 20 32 70 5", "a.txt:1: these numbers are no box"),
         (DOTA_ROW.replace("small-vehicle", "shp"), "'shp' is not in names. Did you mean 'ship'"),
         (f"{DOTA_ROW}\n1,234 16 50 16 50 32 10 32 ship 0", "a.txt:2: 1,234 could be thousands or decimals"),
         (f"{DOTA_ROW}\n10 16 50 16 50 ship 0", "a.txt:2: found 7 columns"),
@@ -87,7 +88,7 @@ def test_machine_written_dota_reads_as_it_does_row_by_row():
     text = f"imagesource:GoogleEarth\r\ngsd:0.1\r\n{DOTA_ROW}\r\n-3 1 20.5 2 21 9 0 8 ship 0"
     fast = dota.read_machine_written(file := put("a.txt", text), text)
     assert [(s.points.tolist(), *s[1:]) for s in fast] == [
-        (s.points.tolist(), *s[1:]) for s in map(dota.read_row, read_rows(file, text))
+        (s.points.tolist(), *s[1:]) for s in map(dota.read_row, iterate_rows(file, text))
     ]
 
 

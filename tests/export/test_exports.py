@@ -163,3 +163,12 @@ def test_benchmark_writes_a_row_per_format(trained, scenes):
     )
     assert header[-4:] == ["read", "preprocess", "network", "postprocess"]
     assert float(onnx_row[4]) == pytest.approx(float(torch_row[4]), abs=2e-3)
+
+
+def test_an_export_never_replaces_one_of_another_kind(trained):
+    model = YOLO(put("own/best.pt", trained.read_bytes()))
+    first = Path(model.export(nms=True))
+    content = first.read_bytes()
+    assert (first.name, Path(model.export(quantize=16)).name) == ("best.onnx", "best_raw_fp16.onnx")
+    assert first.read_bytes() == content
+    assert model.export(nms=True, conf=0.5) == model.export(exist_ok=True) == str(first)

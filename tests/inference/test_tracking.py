@@ -60,3 +60,10 @@ def test_each_video_gets_its_own_tracks_in_the_csv():
     run_finder("in", "track", save_csv=True)
     rows = csv.DictReader(Path("runs/obb/track/predictions.csv").read_text().splitlines())
     assert [(Path(r["file"]).stem, r["frame"], r["id"]) for r in rows] == [(n, f, "1") for n in "ab" for f in "123456"]
+
+
+def test_one_object_has_one_track_and_its_class_goes_by_vote():
+    tracker, car = Tracker(TrackerSettings()), [30, 30, 20, 8, 0]
+    for scores in ((0.8, 0.5), (0.7, 0.4), (0.4, 0.6), (0.5, 0.6), (0.8, 0.3)):
+        rows, ids = tracker.update(np.array([[*car, scores[0], 0], [*car, scores[1], 1]]), BLANK)
+        assert (rows[:, 6].tolist(), ids.tolist()) == ([0], [1])

@@ -8,6 +8,8 @@ from typing import Any
 from jcpb_yolo.files import named_write_errors, replacing
 from jcpb_yolo.inference.prediction import Prediction
 
+_NOT_UTF8 = "backslashreplace"  # for file names in another encoding; in JSON this escape gives the name back
+
 
 class Output(ABC):
     def __init__(self, folder: Path, options: Any, names: dict[int, str]) -> None:
@@ -42,7 +44,7 @@ class GrowingFile:
         self._open = ExitStack()
         temporary = self._open.enter_context(replacing(path))
         with named_write_errors(path):
-            self._file = self._open.enter_context(temporary.open("w", encoding="utf-8", newline=""))
+            self._file = self._open.enter_context(temporary.open("w", encoding="utf-8", errors=_NOT_UTF8, newline=""))
 
     def add(self, text: str) -> None:
         if self._failed:

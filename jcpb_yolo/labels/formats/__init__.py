@@ -1,48 +1,66 @@
 """Label formats, one module each. A file's content decides its format, so nothing has to be declared."""
 
 from pathlib import Path
+from typing import Protocol
 
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.labels.annotations import Annotation, Report
-from jcpb_yolo.labels.formats import coco, cvat, dota, geojson, hrsc, labelme, ucas, voc, yolo
-from jcpb_yolo.labels.formats.documents import read_json, read_xml
-from jcpb_yolo.labels.formats.rows import read_label_text, read_rows
+from jcpb_yolo.labels.formats import (
+    coco,
+    cvat,
+    dota,
+    fair1m,
+    geojson,
+    hrsc,
+    icdar,
+    label_studio,
+    labelme,
+    soda,
+    ucas,
+    voc,
+    yolo,
+)
+from jcpb_yolo.labels.formats.label_file import LabelFile
 from jcpb_yolo.labels.formats.values import collect
 
-LABEL_SUFFIXES = {".txt", ".xml", ".json", ".geojson"}
+
+class Format(Protocol):
+    NAME: str
+
+    def recognises(self, file: LabelFile) -> bool: ...
+
+    def read(self, file: LabelFile, report: Report) -> list[Annotation]: ...
 
 
-def read_labels(path: Path, report: Report, hrsc_level: int = 1) -> list[Annotation] | None:
-    """What the file says, with every object that can't be read added to `report`. None if it is not a label file."""
+FORMATS: dict[str, tuple[Format, ...]] = {
+    ".txt": (dota, icdar, ucas, yolo),
+    ".xml": (cvat, fair1m, hrsc, voc),
+    ".json": (coco, geojson, label_studio, labelme, soda),
+    ".geojson": (geojson,),
+}
+LABEL_SUFFIXES = set(FORMATS)
+
+
+class UnknownFormat(InputError):
+    """No format recognises the file, which may be no label file at all."""
+
+
+def read_labels(path: Path, report: Report, hrsc_level: int = 1, among_icdar: bool = False) -> list[Annotation]:
+    """What the file says, with every object that can't be read added to `report`."""
     try:
-        return _read_by_content(path, report, hrsc_level)
+        return _read(LabelFile(path, hrsc_level, among_icdar), report)
     except MemoryError:
         raise InputError(f"{path} is too large for this machine's memory") from None
 
 
-def _read_by_content(path: Path, report: Report, hrsc_level: int) -> list[Annotation] | None:
-    suffix = path.suffix.lower()
+def _read(file: LabelFile, report: Report) -> list[Annotation]:
+    suffix = file.path.suffix.lower()
+    claims = [candidate for candidate in FORMATS[suffix] if candidate.recognises(file)]
+    if len(claims) > 1:
+        raise InputError(f"{file.path} could be {' or '.join(claim.NAME for claim in claims)}; it must be only one")
+    if claims:
+        return claims[0].read(file, report)
     if suffix == ".txt":
-        return [_read_text_labels(path, report)]
-    if suffix == ".xml":
-        root = read_xml(path)
-        if root.tag == "hrsc_image":
-            return [hrsc.read(root, report, hrsc_level)]
-        xml_reader = {"annotation": voc.read, "annotations": cvat.read}.get(root.tag)
-        return xml_reader(root, report) if xml_reader else None
-    content = read_json(path)
-    keys = content.value.keys() if isinstance(content.value, dict) else set()
-    reader = next((module for module in (coco, labelme, geojson) if keys >= module.KEYS), None)
-    return reader.read(content, report) if reader else None
-
-
-def _read_text_labels(path: Path, report: Report) -> Annotation:
-    text = read_label_text(path)
-    if shapes := dota.read_machine_written(path, text):
-        return Annotation(shapes)
-    rows = read_rows(path, text)
-    if rows and ucas.recognises(rows[0].fields):
-        return Annotation(collect(rows, lambda row: ucas.read_row(row, path), report))
-    if rows and dota.recognises(rows[0].fields, path):
-        return Annotation(collect(rows, dota.read_row, report))
-    return Annotation(collect(rows, yolo.read_row, report), units="shares")
+        collect(file.rows, yolo.refuse_row, report)
+        return [Annotation([])]
+    raise UnknownFormat(f"{file.path} is not labels in any of {', '.join(known.NAME for known in FORMATS[suffix])}")

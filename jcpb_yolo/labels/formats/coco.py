@@ -9,12 +9,20 @@ from jcpb_yolo.errors import InputError
 from jcpb_yolo.geometry import polygon_area
 from jcpb_yolo.labels.annotations import Annotation, Report, Sample, Shape
 from jcpb_yolo.labels.formats.documents import Node, stated_size
+from jcpb_yolo.labels.formats.label_file import LabelFile
+from jcpb_yolo.labels.formats.rotation import nested_fields, refuse_unread_rotation
 from jcpb_yolo.labels.formats.values import collect, difficulty, number, points, polygon, rectangle
 
-KEYS = {"images", "annotations", "categories"}
+NAME = "COCO"
 
 
-def read(root: Node, report: Report) -> list[Annotation]:
+def recognises(file: LabelFile) -> bool:
+    return file.has_keys("images", "annotations", "categories") and not isinstance(file.json.get("images"), dict)
+
+
+def read(file: LabelFile, report: Report) -> list[Annotation]:
+    root = file.json
+
     def by_id(key: str, read_one: Any) -> dict[str, Any]:
         table: dict[str, Any] = {}
 
@@ -39,7 +47,10 @@ def read(root: Node, report: Report) -> list[Annotation]:
         image, category = (_identifier(node, key) for key in ("image_id", "category_id"))
         if image not in images or category not in categories:
             raise InputError(f"{f'category_id {category}' if image in images else f'image_id {image}'} is not listed")
-        difficult = max(difficulty(node.get(key)) for key in ("iscrowd", "ignore", "difficult"))
+        # CVAT, which always writes attributes, sets iscrowd on every mask only to say that it is one.
+        is_cvat_mask = isinstance(node.get("segmentation"), dict) and node.get("attributes") is not None
+        flags = ("ignore", "difficult") if is_cvat_mask else ("iscrowd", "ignore", "difficult")
+        difficult = max(difficulty(node.get(key)) for key in flags)
         images[image].shapes.append(Shape(_outline(node), categories[category], difficult, node.where))
 
     collect(root.items("annotations"), read_object, report)
@@ -53,17 +64,37 @@ def _identifier(node: Node, key: str) -> str:
 
 def _outline(node: Node) -> np.ndarray:
     parts = node.get("segmentation")
-    if isinstance(parts, list) and any(parts):
+    if isinstance(parts, list) and parts:
         parts = parts if isinstance(parts[0], list) else [parts]
-        return polygon(np.concatenate([points(part) for part in parts]))
-    if parts and isinstance(parts, dict) and not node.get("iscrowd"):
-        raise InputError("its segmentation is a run-length mask; export polygons")
+        if outlines := [points(part) for part in parts if part not in ([], [0])]:  # converters write placeholders
+            return polygon(np.concatenate(outlines))
+    if parts and isinstance(parts, dict):
+        return _mask_outline(Node(parts, node.where))
     box = node.need("bbox", list)
     if len(box) != 4:
         raise InputError(f"bbox has {len(box)} values, whose angle has no agreed meaning; put corners in segmentation")
     x, y, width, height = map(number, box)
     degrees = number(Node(node.get("attributes", {}), node.where).get("rotation", 0), "rotation")  # CVAT's
+    if "rotation" not in node.get("attributes", {}):
+        refuse_unread_rotation(nested_fields(node.value))
     return rectangle(x, y, x + width, y + height, np.radians(degrees))
+
+
+def _mask_outline(mask: Node) -> np.ndarray:
+    """The corners of the pixels at which a run-length mask's runs start and stop. Runs go down the columns."""
+    counts, size = mask.get("counts"), mask.need("size", list)
+    if not isinstance(counts, list):
+        raise InputError("its segmentation is a compressed run-length mask; export polygons")
+    ends = np.cumsum([number(count, "run length") for count in counts])
+    height = number(size[0] if size else None, "mask height")
+    first, last = ends[:-1:2], ends[1::2] - 1
+    first, last = first[last >= first], last[last >= first]
+    if not len(first) or height < 1:
+        raise InputError("its mask is empty")
+    wraps = first // height != last // height  # such a run also reaches the bottom and the top
+    turns = [(first // height + 1)[wraps] * height - 1, (last // height)[wraps] * height]
+    pixels = np.stack(np.divmod(np.concatenate([first, last, *turns]), height), -1)
+    return (pixels[:, None] + [[0, 0], [1, 0], [1, 1], [0, 1]]).reshape(-1, 2)
 
 
 def to_json(samples: list[Sample], names: list[str], image_folder: Path) -> dict[str, Any]:

@@ -5,10 +5,19 @@ import numpy as np
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.labels.annotations import Annotation, Report, Shape
 from jcpb_yolo.labels.formats.documents import Element, stated_size
+from jcpb_yolo.labels.formats.label_file import LabelFile
+from jcpb_yolo.labels.formats.rotation import refuse_unread_rotation
 from jcpb_yolo.labels.formats.values import collect, difficulty, number, points, polygon, rectangle
 
+NAME = "CVAT"
 
-def read(root: Element, report: Report) -> list[Annotation]:
+
+def recognises(file: LabelFile) -> bool:
+    return file.xml.tag == "annotations"
+
+
+def read(file: LabelFile, report: Report) -> list[Annotation]:
+    root = file.xml
     if track := root.child("track"):
         raise InputError(f"{track.where}: this is CVAT for video; export it as 'CVAT for images'")
     meta = root.child("meta")
@@ -27,6 +36,8 @@ def _read_shape(element: Element) -> Shape | None:
     if element.tag == "tag":  # a label of the whole image
         return None
     degrees = number(element.get("rotation") or 0, "rotation")  # clockwise, about the centre
+    if element.tag == "box" and not element.get("rotation"):
+        refuse_unread_rotation(element.node.attrib.items())
     if element.tag == "box":
         x0, y0, x1, y1 = element.numbers("xtl", "ytl", "xbr", "ybr")
         outline = rectangle(x0, y0, x1, y1, np.radians(degrees))

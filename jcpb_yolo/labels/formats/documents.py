@@ -106,6 +106,11 @@ def _require_few(count: int, where: str) -> None:
         raise InputError(f"{where}: it lists {count:,} entries; the limit for one file is {MOST_OBJECTS:,}")
 
 
+def xml_size(root: Element) -> Size | None:
+    size = root.child("size")
+    return stated_size(size.get("width"), size.get("height")) if size else None
+
+
 def stated_size(width: Any, height: Any) -> Size | None:
     """The image size that a file states; tools write 0 or nothing when they don't know it."""
     try:

@@ -8,27 +8,46 @@ from pathlib import Path
 import numpy as np
 
 from jcpb_yolo.errors import InputError
-from jcpb_yolo.labels.annotations import Shape
+from jcpb_yolo.labels.annotations import Annotation, Report, Shape
+from jcpb_yolo.labels.formats import icdar
+from jcpb_yolo.labels.formats.label_file import LabelFile
 from jcpb_yolo.labels.formats.rows import Row
-from jcpb_yolo.labels.formats.values import difficulty, is_number, points
+from jcpb_yolo.labels.formats.values import are_pixels, collect, difficulty, is_boxlike, is_number, points
 
+NAME = "DOTA"
+_FLAGS = {"0", "1", "2"}
 _MACHINE_WRITTEN = re.compile(
     r"((?:(?:imagesource|gsd):.*\n)*+)(?:(?:-?\d{1,8}+(?:\.\d++)?+ ){8}[A-Za-z][\w-]*+ [012](?:\r?\n|\Z))++"
 )
 
 
-def recognises(fields: list[str], path: Path) -> bool:
-    if len(fields) < 9 or not all(map(is_number, fields[:8])):
+def recognises(file: LabelFile) -> bool:
+    if icdar.recognises(file):
         return False
-    # A class called "7" looks like a coordinate, so there the folder's name decides.
-    in_dota_folder = path.parent.name.lower().startswith("labeltxt")
-    return not is_number(fields[8]) or (in_dota_folder and len(fields) <= 10 and max(map(float, fields[1:8])) > 3)
+    fields = file.first_fields
+    if not fields or not all(map(is_number, fields[:8])):
+        return False
+    if not is_number(fields[8]):
+        return True
+    # A class called "7" looks like a coordinate, so the corners' shape or the folder's name decides.
+    if len(fields) > 11 or not are_pixels(np.array([float(field) for field in fields[1:8]])):
+        return False
+    in_dota_folder = file.path.parent.name.lower().startswith(("labeltxt", "annfiles"))
+    return is_boxlike(fields[:8]) or (in_dota_folder and not is_boxlike(fields[1:9]))
+
+
+def read(file: LabelFile, report: Report) -> list[Annotation]:
+    shapes = read_machine_written(file.path, file.text) or collect(file.rows, read_row, report)
+    has_pixels = not shapes or any(are_pixels(shape.points) for shape in shapes)
+    return [Annotation(shapes, units="pixels" if has_pixels else "shares", format=NAME)]
 
 
 def read_row(row: Row) -> Shape:
     if len(row.fields) < 9:
         raise InputError(f"found {len(row.fields)} columns; expected DOTA's x1 y1 ... x4 y4 name difficult")
     corners, words = points(row.fields[:8]), row.fields[8:]
+    if len(words) > 2 and words[-2] in _FLAGS and words[-1] not in _FLAGS and is_number(words[-1]):
+        words.pop()  # a heading or an id; the corners already hold the rotation
     has_flag = len(words) > 1 and (is_number(words[-1]) or words[-1].lower() in {"true", "false"})
     difficult = difficulty(words.pop()) if has_flag else 0
     if len(words) > 1 and (is_number(words[0]) or is_number(words[-1])):

@@ -6,8 +6,10 @@ from jcpb_yolo.errors import InputError
 from jcpb_yolo.geometry import box_corners
 from jcpb_yolo.labels.annotations import Annotation, Report, Shape
 from jcpb_yolo.labels.formats.documents import Element, stated_size
+from jcpb_yolo.labels.formats.label_file import LabelFile
 from jcpb_yolo.labels.formats.values import collect, difficulty
 
+NAME = "HRSC2016"
 _FIRST_ID = 100_000_000
 # The dataset's sysdata.xml, by the last digits of Class_ID. A ship of unknown type keeps its coarser class.
 _FAMILIES = {1: "ship", 2: "aircraft carrier", 3: "warcraft", 4: "merchant ship", 27: "submarine"}
@@ -24,7 +26,13 @@ _NAMES_BY_LEVEL = {index: ("ship", name, name) for index, name in _FAMILIES.item
 }
 
 
-def read(root: Element, report: Report, level: int) -> Annotation:
+def recognises(file: LabelFile) -> bool:
+    return file.xml.tag == "hrsc_image"
+
+
+def read(file: LabelFile, report: Report) -> list[Annotation]:
+    root, level = file.xml, file.hrsc_level
+
     def read_object(element: Element) -> Shape:
         box = np.array(element.numbers("mbox_cx", "mbox_cy", "mbox_w", "mbox_h", "mbox_ang"))
         names = _NAMES_BY_LEVEL.get(int(element.numbers("class_id")[0]) - _FIRST_ID) if level > 1 else ("ship",)
@@ -32,8 +40,9 @@ def read(root: Element, report: Report, level: int) -> Annotation:
             raise InputError(f"Class_ID {element.get('class_id')} is not one of HRSC2016's")
         return Shape(box_corners(box), names[level - 1], difficulty(element.get("difficult")), element.where)
 
-    return Annotation(
+    annotation = Annotation(
         collect(root.descendants("hrsc_object"), read_object, report),
         size=stated_size(root.get("img_sizewidth"), root.get("img_sizeheight")),
         names=list(dict.fromkeys(names[level - 1] for _, names in sorted(_NAMES_BY_LEVEL.items()))),
     )
+    return [annotation]

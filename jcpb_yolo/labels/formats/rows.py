@@ -1,6 +1,7 @@
 """Splitting a text label file into rows of fields, however it was typed or saved."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from jcpb_yolo.files import read_text
 from jcpb_yolo.labels.formats.values import is_number
 
 MOST_MEGABYTES, MOST_LINES = 64, 500_000
-_FEWEST_FIELDS = 9  # of any format here
+FEWEST_FIELDS = 9  # of any format here
 _COMMENT = re.compile(r"(^|\s)#.*")
 _METADATA = re.compile(r"(imagesource|gsd|acquisition dates)\s*:|sep=.$", re.IGNORECASE)  # DOTA's and Excel's
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
@@ -29,9 +30,9 @@ def read_label_text(path: Path) -> str:
     return text
 
 
-def read_rows(path: Path, text: str) -> list[Row]:
+def iterate_rows(path: Path, text: str) -> Iterator[Row]:
     """The data rows, without comments, blank rows, DOTA's metadata, or a title and column names above the data."""
-    rows: list[Row] = []
+    has_rows = False
     title, name = None, str(path)
     for number, line in enumerate(text.splitlines(), 1):
         line, where = (_COMMENT.sub("", line) if "#" in line else line).strip("\ufeff\x1a \t"), f"{name}:{number}"
@@ -43,19 +44,21 @@ def read_rows(path: Path, text: str) -> list[Row]:
             if corners != _CORNER_COLUMNS:
                 raise InputError(f"{where}: the columns are {' '.join(corners)}; expected {' '.join(_CORNER_COLUMNS)}")
             title = None
-        elif not rows and not is_number(fields[0]) and sum(map(is_number, fields)) < 4:
+        elif not has_rows and not is_number(fields[0]) and sum(map(is_number, fields)) < 4:
             title = title or Row(fields, where)
         else:
-            rows.append(Row(fields, where))
+            has_rows = True
+            yield Row(fields, where)
     # Words alone are not a title: passing them on gets them reported, not taken for an image without objects.
-    return rows or ([title] if title else [])
+    if title and not has_rows:
+        yield title
 
 
 def _split(line: str, where: str) -> list[str]:
     fields = line.replace('"', " ").replace(";", " ").replace("|", " ").replace("\u2212", "-").split()
     if "," not in line:
         return fields
-    if len(fields) < _FEWEST_FIELDS or not any(map(_DECIMAL_COMMA.fullmatch, fields)):
+    if len(fields) < FEWEST_FIELDS or not any(map(_DECIMAL_COMMA.fullmatch, fields)):
         return " ".join(fields).replace(",", " ").split()
     with_comma = [field for field in fields if _DECIMAL_COMMA.fullmatch(field)]
     if all(map(_THOUSANDS_OR_DECIMALS.fullmatch, with_comma)):

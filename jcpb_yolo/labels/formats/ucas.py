@@ -3,20 +3,30 @@
 from pathlib import Path
 
 from jcpb_yolo.errors import InputError
-from jcpb_yolo.labels.annotations import Shape
+from jcpb_yolo.labels.annotations import Annotation, Report, Shape
+from jcpb_yolo.labels.formats import icdar
+from jcpb_yolo.labels.formats.label_file import LabelFile
 from jcpb_yolo.labels.formats.rows import Row
-from jcpb_yolo.labels.formats.values import is_number, points
+from jcpb_yolo.labels.formats.values import collect, is_number, points
 
+NAME = "UCAS-AOD"
 _COLUMNS = 13
 _SLACK = 10  # px
 _CLASS_OF_FOLDER = {"car": "car", "plane": "plane", "airplane": "plane"}
 
 
-def recognises(fields: list[str]) -> bool:
-    values = fields if is_number(fields[0]) else fields[1:]
+def recognises(file: LabelFile) -> bool:
+    if icdar.recognises(file):
+        return False
+    fields = file.first_fields
+    values = fields if fields and is_number(fields[0]) else fields[1:]
     # A YOLO polygon of six points has as many columns, but no value in pixels.
     values = values[:_COLUMNS]
     return len(values) == _COLUMNS and all(map(is_number, values)) and max(map(float, values[1:])) > 3
+
+
+def read(file: LabelFile, report: Report) -> list[Annotation]:
+    return [Annotation(collect(file.rows, lambda row: read_row(row, file.path), report))]
 
 
 def read_row(row: Row, path: Path) -> Shape:

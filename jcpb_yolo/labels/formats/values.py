@@ -7,11 +7,12 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from jcpb_yolo.errors import InputError
-from jcpb_yolo.geometry import box_corners
+from jcpb_yolo.geometry import box_corners, polygon_area
 from jcpb_yolo.labels.annotations import Report
 
 _DIFFICULTY = {"": 0, "none": 0, "unspecified": 0, "false": 0, "true": 1}
 _DIFFICULTY |= {text: level for level in (0, 1, 2) for text in (f"{level}", f"{level}.0")}
+_FARTHEST_SHARE = 3
 _LARGEST = 1e9  # no pixel or map coordinate comes near
 
 
@@ -83,6 +84,19 @@ def polygon(outline: np.ndarray) -> np.ndarray:
 def rectangle(x0: float, y0: float, x1: float, y1: float, angle: float = 0.0) -> np.ndarray:
     """The corners of an upright rectangle, turned clockwise about its centre."""
     return box_corners(np.array([(x0 + x1) / 2, (y0 + y1) / 2, x1 - x0, y1 - y0, angle]))
+
+
+def are_pixels(corners: np.ndarray) -> bool:
+    """As opposed to shares of the image's sides. A box may run past the border, but not by images."""
+    return bool(np.abs(corners).max(initial=0) > _FARTHEST_SHARE)
+
+
+def is_boxlike(fields: Sequence[str]) -> bool:
+    """Whether eight numbers are nearly a parallelogram's corners. Read one column off, they almost never are."""
+    corners = np.array([float(field) for field in fields]).reshape(4, 2)
+    if not (np.abs(corners) < _LARGEST).all():
+        return False
+    return bool(np.linalg.norm(corners[0] - corners[1] + corners[2] - corners[3]) < 0.3 * polygon_area(corners) ** 0.5)
 
 
 def difficulty(value: Any) -> int:

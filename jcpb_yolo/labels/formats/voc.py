@@ -1,13 +1,19 @@
-"""VOC-style XML, one file per image: SSDD, DIOR-R, roLabelImg, and plain upright boxes."""
+"""VOC-style XML, one file per image: SSDD, DIOR-R, roLabelImg, CVAT's export, and plain upright boxes."""
+
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.geometry import box_corners
 from jcpb_yolo.labels.annotations import Annotation, Report, Shape
-from jcpb_yolo.labels.formats.documents import Element, stated_size
-from jcpb_yolo.labels.formats.values import collect, difficulty, rectangle
+from jcpb_yolo.labels.formats.documents import Element, xml_size
+from jcpb_yolo.labels.formats.label_file import LabelFile
+from jcpb_yolo.labels.formats.rotation import refuse_unread_rotation
+from jcpb_yolo.labels.formats.values import collect, difficulty, number, rectangle
 
+NAME = "VOC"
 _CORNER_TAGS = (
     # SSDD also gives w, h and theta, which don't always agree with these.
     [f"{axis}{index}" for index in (1, 2, 3, 4) for axis in "xy"],
@@ -16,10 +22,13 @@ _CORNER_TAGS = (
 )
 
 
-def read(root: Element, report: Report) -> list[Annotation]:
-    size = root.child("size")
-    shapes = collect(root.children("object"), _read_object, report)
-    return [Annotation(shapes, size=stated_size(size.get("width"), size.get("height")) if size else None)]
+def recognises(file: LabelFile) -> bool:
+    root = file.xml
+    return root.tag == "annotation" and (root.child("objects") is None or root.child("object") is not None)
+
+
+def read(file: LabelFile, report: Report) -> list[Annotation]:
+    return [Annotation(collect(file.xml.children("object"), _read_object, report), size=xml_size(file.xml))]
 
 
 def _read_object(element: Element) -> Shape:
@@ -38,8 +47,25 @@ def _outline(element: Element) -> np.ndarray:
     if tags.intersection(corner_tags):
         return np.reshape(box.numbers(*corner_tags), (4, 2))
     if box.tag == "bndbox":
-        return rectangle(*box.numbers("xmin", "ymin", "xmax", "ymax"))
+        return _upright_or_cvat(element, box)
     values = box.numbers("cx", "cy", "w", "h", "angle")  # roLabelImg: radians, clockwise
     if abs(values[4]) > 2 * np.pi + 1e-3:
         raise InputError(f"the angle {values[4]:g} looks like degrees; <robndbox> takes radians")
     return box_corners(np.array(values))
+
+
+def _upright_or_cvat(element: Element, box: Element) -> np.ndarray:
+    """CVAT writes the unturned box, and its turn as an attribute: in degrees, clockwise about the centre."""
+    x0, y0, x1, y1 = box.numbers("xmin", "ymin", "xmax", "ymax")
+    attributes = {item.get("name").lower(): item.get("value") for item in element.descendants("attribute")}
+    if "rotation" in attributes:
+        return rectangle(x0, y0, x1, y1, np.radians(number(attributes["rotation"], "rotation")))
+    refuse_unread_rotation([*attributes.items(), *_fields(element)])
+    return rectangle(x0, y0, x1, y1)
+
+
+def _fields(element: Element) -> Iterator[tuple[str, Any]]:
+    yield from element.node.attrib.items()
+    for child in element.children():
+        yield child.tag, child.children() or child.node.text
+        yield from _fields(child)

@@ -1,19 +1,46 @@
-"""YOLO-OBB: `class x1 y1 x2 y2 x3 y3 x4 y4`, as shares of the image's sides."""
+"""YOLO-OBB: `class x1 y1 x2 y2 x3 y3 x4 y4`, as shares of the image's sides or in pixels."""
 
 import numpy as np
 
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.imagery.scenes import Size
-from jcpb_yolo.labels.annotations import Shape
+from jcpb_yolo.labels.annotations import Annotation, Report, Shape
+from jcpb_yolo.labels.formats.label_file import LabelFile
 from jcpb_yolo.labels.formats.rows import Row
-from jcpb_yolo.labels.formats.values import number, points
+from jcpb_yolo.labels.formats.values import are_pixels, collect, is_boxlike, is_number, number, points
 
-_FARTHEST_SHARE = 3  # a box may run past the border, but not by images
+NAME = "YOLO-OBB"
 _LOOKS_LIKE = {
     5: "an upright YOLO box (class x y w h)",
     6: "class x y w h and an angle or score; write the four corners",
     10: "a prediction with its score, or DOTA with a number for a class name",
 }
+
+
+def recognises(file: LabelFile) -> bool:
+    fields = file.first_fields
+    if len(fields) != 9 or not all(map(is_number, fields)):
+        return False
+    return not are_pixels(np.array([float(field) for field in fields[1:]])) or is_boxlike(fields[1:])
+
+
+def read(file: LabelFile, report: Report) -> list[Annotation]:
+    shapes = collect(file.rows, read_row, report)
+    return [Annotation(shapes, units=units_of(shapes, report), format=NAME)]
+
+
+def units_of(shapes: list[Shape], report: Report) -> str:
+    in_pixels = [are_pixels(shape.points) for shape in shapes]
+    if any(in_pixels) and not all(in_pixels):
+        pixels, shares = (shapes[in_pixels.index(kind)].where for kind in (True, False))
+        report.errors.append(f"{pixels}: these coordinates look like pixels, but those at {shares} like shares")
+    return "pixels" if any(in_pixels) else "shares"
+
+
+def refuse_row(row: Row) -> None:
+    """Say what is wrong with a row of a text file that no format recognises."""
+    read_row(row)
+    raise InputError("these numbers are no box, whether the class comes first, as in YOLO-OBB, or last, as in DOTA")
 
 
 def read_row(row: Row) -> Shape:
@@ -26,8 +53,6 @@ def read_row(row: Row) -> Shape:
     category, corners = number(row.fields[0], "class"), points(row.fields[1:])
     if category < 0 or not category.is_integer():
         raise InputError(f"the class is {row.fields[0]}; expected a whole number from 0")
-    if np.abs(corners).max() > _FARTHEST_SHARE:
-        raise InputError("these coordinates look like pixels; YOLO-OBB gives them as shares of the image, from 0 to 1")
     return Shape(corners, int(category), 0, row.where)
 
 
