@@ -58,7 +58,8 @@ def open_raster(path: Path) -> Any:
 
 def read_georeference(raster: Any) -> Georeference | None:
     is_mapped = raster.crs and (raster.crs.is_projected or raster.crs.is_geographic)
-    return Georeference(raster.crs, raster.transform) if is_mapped else None
+    has_position = not raster.transform.is_identity  # what GDAL gives for a file without a geotransform
+    return Georeference(raster.crs, raster.transform) if is_mapped and has_position else None
 
 
 def map_to_pixels(points: np.ndarray, crs_name: str, image: Path) -> np.ndarray:
@@ -68,7 +69,7 @@ def map_to_pixels(points: np.ndarray, crs_name: str, image: Path) -> np.ndarray:
         with open_raster(image) as raster:
             georeference = read_georeference(raster)
     if georeference is None:
-        raise InputError(f"{image} has no coordinate system, so GeoJSON labels can't be placed on it")
+        raise InputError(f"{image} has no coordinate system or position, so GeoJSON labels can't be placed on it")
     if not (code := _CRS_NAME.fullmatch(crs_name)):  # GDAL would also take a path or an address
         raise InputError(f"the labels of {image} have the crs '{crs_name}'; expected a code such as EPSG:32633")
     try:

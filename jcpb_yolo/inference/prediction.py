@@ -10,11 +10,11 @@ import numpy as np
 
 from jcpb_yolo.geometry import box_corners, canonical
 from jcpb_yolo.imagery.scenes import Scene, scaled_size
+from jcpb_yolo.imagery.video import Frame
 from jcpb_yolo.inference.sources import Source
-from jcpb_yolo.inference.video import Frame
 
 _MOST_SHOWN_PIXELS = 1 << 26
-_PREVIEW_SIDE = 4096
+_PREVIEW_SIDE, _LONGEST_JPEG = 4096, 65_500
 
 
 @dataclass
@@ -60,5 +60,6 @@ class Prediction:
     def image(self) -> np.ndarray:
         """The scene in 8-bit BGR; one too large to hold is shrunk."""
         width, height = self.scene.size
-        gain = _PREVIEW_SIDE / max(width, height) if width * height > _MOST_SHOWN_PIXELS else 1
+        side = _PREVIEW_SIDE if width * height > _MOST_SHOWN_PIXELS else _LONGEST_JPEG
+        gain = min(side / max(width, height), 1)
         return self.scene.read(size=scaled_size(self.scene.size, gain))

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import numpy as np
 from PIL import Image, ImageOps
 
-from jcpb_yolo.errors import InputError
+from jcpb_yolo.errors import InputError, bullet_list
 from jcpb_yolo.files import read_text
 from jcpb_yolo.geometry.arrays import is_tensor
 from jcpb_yolo.imagery.scenes import IMAGE_SUFFIXES
@@ -20,8 +20,11 @@ from jcpb_yolo.labels.layout import walk
 from jcpb_yolo.runtime import LOGGER
 
 VIDEO_SUFFIXES = {".mp4", ".avi", ".mov", ".mkv", ".m4v", ".mpg", ".mpeg", ".ts", ".webm", ".wmv", ".asf", ".gif"}
+VIDEO_SUFFIXES |= {".mts", ".m2ts", ".flv", ".3gp", ".ogv", ".mxf"}
 _MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
-_UNREAD_PICTURES = {".heic", ".heif", ".avif", ".dng", ".mpo", ".pfm", ".ntf", ".img", ".vrt"}
+# Files that usually lie beside pictures; any other that is not read is reported.
+_COMPANIONS = {".txt", ".xml", ".json", ".geojson", ".yaml", ".yml", ".csv", ".md", ".cache", ".srt", ".ovr", ".prj"}
+_COMPANIONS |= {".wld", ".tfw", ".pgw", ".jgw", ".db", ".ini", ""}
 _URL_SCHEMES = {"http", "https", "rtsp", "rtmp", "tcp", "udp"}
 
 
@@ -87,8 +90,8 @@ def _files(path: Path, save_dir: Path | None) -> tuple[list[Path], Path]:
         if len(others) < len(files):
             LOGGER.warning(f"{len(files) - len(others)} files are left out, because results go to {save_dir}")
         files = others
-    if unread := [file for file in files if file.suffix.lower() in _UNREAD_PICTURES]:
-        LOGGER.warning(f"{len(unread)} pictures of a type that is not read are left out, such as {unread[0]}")
+    if unread := [str(file) for file in files if file.suffix.lower() not in _MEDIA_SUFFIXES | _COMPANIONS]:
+        LOGGER.warning(f"{len(unread)} files of types that are not read are left out:{bullet_list(unread)}")
     return [file for file in files if file.suffix.lower() in _MEDIA_SUFFIXES], base
 
 
@@ -101,7 +104,8 @@ def _source(item: Any, index: int, root: Path) -> Source:
     if isinstance(item, str):
         url = urlsplit(item)
         file = PurePath(url.path)
-        kind = "url" if file.suffix.lower() in IMAGE_SUFFIXES else "video" if file.suffix else "live"
+        suffix = file.suffix.lower() if url.scheme in {"http", "https"} else ""  # other schemes are always live
+        kind = "url" if suffix in IMAGE_SUFFIXES else "video" if suffix in VIDEO_SUFFIXES else "live"
         # Names go into logs and result files, so they leave out any password or token.
         name = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
         return Source(kind, item, name, PurePath(file.stem.strip(".") or "stream"))

@@ -1,65 +1,47 @@
 """Reading frames from video files and cameras."""
 
 import itertools
-import os
 import threading
 from collections import deque
 from collections.abc import Generator, Iterator
+from contextlib import closing
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import cv2
-import numpy as np
 
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.imagery.video import Frame, decode_video, usable_fps
 from jcpb_yolo.inference.sources import Source
-
-_INDEXED_SUFFIXES = {".mp4", ".m4v", ".mov", ".avi"}  # these count their frames; other types only estimate
-_USUAL_FPS = 30.0
-
-os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # we report failures ourselves, with the file's name
-
-
-class Frame(NamedTuple):
-    pixels: np.ndarray
-    number: int  # in the source, counted from 1
-    fps: float  # the source's
-    total: int  # 0 if unknown
 
 
 def read_frames(source: Source, stride: int, keep_all: bool) -> Generator[Frame, None, None]:
     """Frames 1, 1 + `stride`... A live source drops those that we are too slow for, unless `keep_all`."""
-    is_file = isinstance(source.location, Path)
-    if is_file and source.location.is_file() and not source.location.stat().st_size:
+    location, is_live = source.location, source.kind == "live"
+    if isinstance(location, Path) and location.is_file() and not location.stat().st_size:
         raise InputError(f"{source.name} is empty")
-    capture = cv2.VideoCapture(str(source.location), cv2.CAP_FFMPEG) if is_file else cv2.VideoCapture(source.location)
+    if isinstance(location, int):
+        frames = _camera_frames(source, stride)
+    else:
+        frames = decode_video(location, source.name, stride, is_live)
+    with closing(frames):
+        yield from _newest(frames, keep_all) if is_live else frames
+
+
+def _camera_frames(source: Source, stride: int) -> Generator[Frame, None, None]:
+    """Through OpenCV, which finds a camera by its number on every system."""
+    capture = cv2.VideoCapture(source.location)
     try:
         if not capture.isOpened():
-            raise InputError(f"{source.name} " + ("is damaged or cut short" if is_file else "can't be opened"))
-        frames = _decoded(capture, source, stride)
-        yield from _newest(frames, keep_all) if source.kind == "live" else frames
+            raise InputError(f"{source.name} can't be opened")
+        fps = usable_fps(capture.get(cv2.CAP_PROP_FPS))
+        for count in itertools.count():
+            is_read, pixels = capture.read()
+            if not is_read:
+                raise InputError(f"{source.name} was lost after {count} frames")
+            if count % stride == 0:
+                yield Frame(pixels, count + 1, fps, 0)
     finally:
         capture.release()
-
-
-def _decoded(capture: Any, source: Source, stride: int) -> Iterator[Frame]:
-    fps = capture.get(cv2.CAP_PROP_FPS)
-    fps = fps if 0 < fps < 1000 else _USUAL_FPS
-    total = max(int(capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0) if source.kind == "video" else 0
-    seconds = 0.0
-    for count in itertools.count():
-        if not capture.grab():
-            break
-        seconds = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-        if count % stride == 0:
-            decoded, pixels = capture.retrieve()
-            if not decoded:
-                raise InputError(f"{source.name} is damaged at frame {count + 1}")
-            yield Frame(pixels, count + 1, fps, total)
-    slack = 2 if Path(source.name).suffix.lower() in _INDEXED_SUFFIXES else fps + total / 20
-    # The time stamp clears videos of variable rate, whose stated count is too high.
-    if not count or max(count, seconds * fps + 1) < total - slack:
-        raise InputError(f"{source.name} is damaged or cut short: it ends after {count} of {total} frames")
 
 
 def _newest(frames: Iterator[Frame], keep_all: bool) -> Iterator[Frame]:

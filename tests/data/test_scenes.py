@@ -106,3 +106,8 @@ def test_antialiasing_turns_stripes_finer_than_a_pixel_into_grey(name, period):
             return np.abs(scene.read(size=(40, 40)) - stripes.mean()).mean()
 
     assert error(True) < 0.55 * error(False)
+
+
+def test_a_coordinate_system_without_a_position_is_no_georeference():
+    with open_scene(CASES / "rasters/crs_no_transform_utm.tif", Scaling()) as scene:
+        assert scene.georeference is None

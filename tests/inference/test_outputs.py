@@ -125,3 +125,17 @@ def test_an_image_on_no_map_gets_no_geojson_but_its_other_outputs():
     with pytest.raises(InputError, match=r"a\.png has no coordinate system"):
         run_finder(put("a.png", IMAGE), save_geojson=True, save_txt=True)
     assert (OUT / "labels/a.txt").exists()
+
+
+def test_a_file_name_that_is_not_utf8_does_not_stop_a_folder():
+    name = b"caf\xe9.png".decode(errors="surrogateescape")
+    put(f"in/{name}", cv2.imencode(".png", IMAGE)[1].tobytes())
+    put("in/z.png", IMAGE)
+    assert len(run_finder("in", save_csv=True, save_json=True, save_txt=True, save_dota=True, verbose=True)) == 2
+    assert json.loads(Path("runs/obb/predict/predictions.json").read_text())[0]["file_name"].endswith(name)
+
+
+def test_a_very_long_image_is_processed():
+    strip = put("in/strip.png", painted((72_000, 144), [[70_000, 70, 60, 20, 0]]))
+    run_finder(strip.parent, save=True, save_csv=True, tile=0)
+    assert Path("runs/obb/predict/strip.jpg").exists()

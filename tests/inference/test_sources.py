@@ -132,8 +132,12 @@ def test_streaming_holds_only_a_few_frames():
 def test_a_camera_index_opens_that_camera(monkeypatch):
     video, capture, opened = str(put_video("v.avi", NOISY)), cv2.VideoCapture, []
     monkeypatch.setattr(cv2, "VideoCapture", lambda index: opened.append(index) or capture(video))
-    assert len(run_finder("2", stream_buffer=True)) == 30
-    assert run_finder(0)[-1].frame.number == 30  # it may skip frames, but never lags
+    with pytest.raises(SourcesFailed, match="camera 2 was lost after 30 frames") as kept:
+        run_finder("2", stream_buffer=True)
+    with pytest.raises(SourcesFailed) as newest:
+        run_finder(0)
+    assert len(kept.value.results) == 30
+    assert newest.value.results[-1].frame.number == 30  # it may skip frames, but never lags
     assert opened == [2, 0]
 
 

@@ -17,7 +17,7 @@ class GeoJson(Output):
     def write(self, prediction: Prediction) -> None:
         georeference, corners = prediction.scene.georeference, prediction.corners
         if georeference is None:
-            raise InputError(f"{prediction.source.name} has no coordinate system, so it gets no GeoJSON")
+            raise InputError(f"{prediction.source.name} has no coordinate system or position, so it gets no GeoJSON")
         outlines = georeference.longitude_latitude(corners)
         # The middles of the edges: 3 to 1 is the box's long axis, 0 to 2 its short one.
         middles = georeference.longitude_latitude((corners + np.roll(corners, -1, 1)) / 2)

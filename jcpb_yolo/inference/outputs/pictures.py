@@ -1,25 +1,18 @@
 """Drawn images and videos, and crops."""
 
-import errno
-from collections import deque
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
-from jcpb_yolo.files import replacing, safe_name
+from jcpb_yolo.files import safe_name
 from jcpb_yolo.geometry import box_corners
 from jcpb_yolo.imagery.drawing import colour, draw_boxes, upright_crop
 from jcpb_yolo.imagery.scenes import Scene, write_image
+from jcpb_yolo.imagery.video import video_file
 from jcpb_yolo.inference.outputs.base import Output
 from jcpb_yolo.inference.prediction import Prediction
 from jcpb_yolo.inference.sources import Source
-
-_FRAMES_BEHIND = 8
 
 
 def drawn(prediction: Prediction, options: Any) -> np.ndarray:
@@ -66,7 +59,9 @@ class Pictures(Output):
             write_image(self.folder / f"{source.output}_frames" / f"{prediction.output.name}.jpg", image)
         stride = self.options.vid_stride
         if source is not self._source:
-            video = _video_file(self.folder / f"{source.output}.mp4", frame.fps / stride, image.shape[1::-1])
+            video = video_file(
+                self.folder / f"{source.output}.mp4", frame.fps / stride, (image.shape[1], image.shape[0])
+            )
             self._add_frame = self._open.enter_context(video)
             self._source, self._last_number = source, frame.number - stride
         for _ in range((frame.number - self._last_number) // stride):  # frames dropped from a camera keep their time
@@ -75,31 +70,3 @@ class Pictures(Output):
 
     def end_source(self) -> None:
         self.close()
-
-
-@contextmanager
-def _video_file(path: Path, fps: float, size: tuple[int, ...]) -> Iterator[Any]:
-    """Yields a function that takes over an image. Encoding has its own thread, a few frames behind."""
-    written, waiting = 0, deque[Future]()
-
-    def add_frame(image: np.ndarray) -> None:
-        nonlocal written
-        waiting.append(encoder.submit(writer.write, image if image.shape[1::-1] == size else cv2.resize(image, size)))
-        written += 1
-        if len(waiting) > _FRAMES_BEHIND:
-            waiting.popleft().result()
-
-    with replacing(path) as temporary:
-        temporary.touch()
-        writer = cv2.VideoWriter(str(temporary), cv2.CAP_FFMPEG, cv2.VideoWriter_fourcc(*"mp4v"), fps, size)
-        if not writer.isOpened():
-            raise OSError(errno.EIO, "the video encoder could not start; is the disk full?")
-        with ThreadPoolExecutor(1) as encoder:
-            yield add_frame
-        writer.release()
-        # OpenCV reports no write errors, so read the result back.
-        capture = cv2.VideoCapture(str(temporary), cv2.CAP_FFMPEG)
-        stored = capture.get(cv2.CAP_PROP_FRAME_COUNT)
-        capture.release()
-        if stored < written:
-            raise OSError(errno.EIO, f"only {max(stored, 0):.0f} of {written} frames were stored; is the disk full?")
