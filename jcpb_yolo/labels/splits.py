@@ -82,7 +82,8 @@ def _drawn(samples: list[Sample], seed: int, overlaps: Overlaps) -> list[Sample]
     if not chosen and len(groups) > 1:
         chosen = min(groups, key=len)
     if 2 * len(chosen) < wanted:
-        chosen += sorted(max(groups, key=len), key=_name_order)[len(chosen) - wanted :]
+        largest = max(groups, key=len)
+        chosen += sorted(largest, key=_name_order)[len(chosen) - wanted :]
     images = {sample.image for sample in chosen}
     return [sample for sample in samples if sample.image in images]
 

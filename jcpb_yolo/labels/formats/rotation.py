@@ -15,9 +15,9 @@ def refuse_unread_rotation(fields: Iterable[tuple[str, Any]]) -> None:
     """`fields` are the names and values that an upright box's object holds."""
     for key, value in fields:
         if isinstance(value, list):
-            is_rotation = bool(value) and _TURNED_BOX_WORDS.search(key.lower())
+            is_rotation = bool(value and _TURNED_BOX_WORDS.search(key.lower()))
         else:
-            is_rotation = _ANGLE_WORDS.search(key.lower()) and is_number(str(value)) and float(value) != 0
+            is_rotation = bool(_ANGLE_WORDS.search(key.lower())) and is_number(str(value)) and float(value) != 0
         if is_rotation:
             raise InputError(
                 f"'{key}' looks like a rotation, but this format defines none by that name, so the box would come "
