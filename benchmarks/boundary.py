@@ -16,6 +16,7 @@ from jcpb_yolo.labels.dataset import load_dataset
 
 TURNS = 18
 NEAR = 5  # degrees from the boundary
+STOCK_BOUNDARY = -45  # stock heads learn −45° to 135°, and a carried head starts from theirs
 SLENDER = 1.5
 
 
@@ -58,6 +59,8 @@ def main(data, plot, *models):
         at, elsewhere = np.nanmean(error[near]), np.nanmean(error[~near])
         found = [f"{np.isfinite(error[part]).mean():.0%} of {part.sum()}" for part in (near, ~near)]
         print(f"{label}: {at:.2f}° at the boundary, {elsewhere:.2f}° elsewhere, ratio {at / elsewhere:.2f};", *found)
+        at_stocks = np.abs(angle - STOCK_BOUNDARY) < NEAR
+        print(f"  at {STOCK_BOUNDARY}°: ratio {np.nanmean(error[at_stocks]) / np.nanmean(error[~at_stocks]):.2f}")
         axes.plot(
             edges[1:] - NEAR / 2, [np.nanmean(error[bins == i]) for i in range(len(edges) - 1)], ".-", label=label
         )

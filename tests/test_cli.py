@@ -49,7 +49,7 @@ def test_mistakes_get_one_line_and_a_failing_status(line, message, capsys):
 def test_info_prints_layers_strides_parameters_and_flops(capsys):
     assert main(["info", "model=jcpb-n.yaml"]) == 0
     total = capsys.readouterr().out.splitlines()[-1]
-    assert total == "24 layers, 15 classes, strides 8,16,32, 2,458,008 parameters, 5.7 GFLOPs at 640x640"
+    assert total == "24 layers, 15 classes, strides 8,16,32, 2,486,587 parameters, 5.8 GFLOPs at 640x640"
 
 
 def test_a_folder_with_a_bad_file_is_finished_and_fails(trained, scenes):

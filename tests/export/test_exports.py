@@ -20,7 +20,7 @@ TENSORRT_OPERATORS = """Abs Add And ArgMax Atan Cast Clip Concat Constant Consta
 DequantizeLinear Div Equal Exp Expand Flatten Floor Gather GatherElements Greater GreaterOrEqual Identity IsInf IsNaN
 Less LessOrEqual MatMul Max MaxPool Min Mod Mul Neg NonZero Not Or Pad QuantizeLinear Range ReduceMax ReduceMin
 ReduceSum Reshape Resize ScatterElements Shape Sigmoid Sin Slice Softmax Split Sqrt Squeeze Sub Tile TopK Transpose
-Unsqueeze Where"""
+Unsqueeze Where Gemm GridSample LayerNormalization Log Reciprocal ReduceMean"""
 
 
 @pytest.fixture

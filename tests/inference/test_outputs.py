@@ -131,7 +131,7 @@ def test_a_file_name_that_is_not_utf8_does_not_stop_a_folder():
     name = b"caf\xe9.png".decode(errors="surrogateescape")
     put(f"in/{name}", cv2.imencode(".png", IMAGE)[1].tobytes())
     put("in/z.png", IMAGE)
-    assert len(run_finder("in", save_csv=True, save_json=True, save_txt=True, save_dota=True, verbose=True)) == 2
+    assert len(run_finder("in", save_csv=True, save_json=True, save_txt=True, save_dota=True)) == 2
     assert json.loads(Path("runs/obb/predict/predictions.json").read_text())[0]["file_name"].endswith(name)
 
 
