@@ -56,6 +56,12 @@ def test_icdar_files_without_unreadable_text_are_icdar_too(prefix):
     assert [sample.difficult.tolist() for sample in dataset.split("train")] == [[1], [0], [0], [0]]
 
 
+@pytest.mark.parametrize("row", ["2.9e+01,14,73,39,67,50,23,25,###,", "29\t14\t73\t39\t67\t50\t23\t25\t###"])
+def test_icdar_as_a_spreadsheet_saves_it(row):
+    dataset = read("a.txt", row)
+    assert (dataset.names, dataset.split("train")[0].corners[0, 0].tolist()) == (["text"], [29, 14])
+
+
 def test_a_class_in_the_first_or_the_last_column_is_never_mistaken():
     put("set/a.png", size=(400, 400))
     for box in random_boxes(100, 300, sizes=(6, 60)):
@@ -141,7 +147,11 @@ def test_sodas_ignored_regions_are_no_class():
         ("export.json", '[{"boxes": []}]', "export.json is not labels in any of"),
         ("export.json", '[{"annotation_id": 1}]', "JSON-MIN"),
         ("a.json", '{"shapes": [], "type": "", "features": []}', "could be GeoJSON or LabelMe"),
-        ("export.json", label_studio({"type": "brushlabels"}), r"result\[0\]: a brushlabels region gives no box"),
+        (
+            "export.json",
+            label_studio({"type": "brushlabels", "value": {"rle": [1]}}),
+            r"result\[0\]: a brushlabels region gives no box",
+        ),
     ],
 )
 def test_two_claims_or_none_name_the_cause(name, content, message):

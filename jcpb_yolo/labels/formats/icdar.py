@@ -8,9 +8,10 @@ from jcpb_yolo.labels.formats.values import points
 
 NAME = "ICDAR"
 CLASS = "text"
-_CORNERS = r"(?:\"?-?\d++(?:\.\d++)?+\"?[ \t]*+[,;\t][ \t]*+){8}"
+_NUMBER = r"[-+]?\d++(?:\.\d++)?+(?:[eE][-+]?\d++)?+"
+_CORNERS = rf'(?:"?{_NUMBER}"? *+[,;\t][ \t]*+){{8}}'
 _ROW = re.compile(rf"[\ufeff \t]*+({_CORNERS})(.*)")
-_UNREADABLE = re.compile(r'(.*[,;\t])?"?###"?\s*')
+_UNREADABLE = re.compile(r'(.*[,;\t])?"?###"?[\s,;]*')
 _NOT_BLANK = re.compile(r"[^\s,;\ufeff\x1a]")
 
 
@@ -28,7 +29,7 @@ def read(file: LabelFile, report: Report) -> list[Annotation]:
     for number, line in enumerate(file.text.splitlines(), 1):
         where = f"{file.path}:{number}"
         if row := _ROW.fullmatch(line):
-            corners = points(re.findall(r"[-\d.]+", row[1]))
+            corners = points(re.findall(_NUMBER, row[1]))
             shapes.append(Shape(corners, CLASS, int(bool(_UNREADABLE.fullmatch(row[2]))), where))
         elif _NOT_BLANK.search(line):
             report.errors.append(f"{where}: expected ICDAR's x1,y1,x2,y2,x3,y3,x4,y4,transcription")

@@ -15,7 +15,8 @@ from jcpb_yolo.labels.formats.values import collect, number, point_pairs, polygo
 
 NAME = "Label Studio"
 _BOXED = {"rectangle", "polygon", "ellipse"}
-_UNBOXED = {"brush", "keypoint", "bitmask", "vector"}
+_REMARKS = {"choices", "textarea", "rating", "number", "taxonomy", "datetime"}
+_PLACING_KEYS = {"x", "points", "rle", "vertices", "imageDataURL"}
 
 
 def recognises(file: LabelFile) -> bool:
@@ -65,11 +66,12 @@ def _size(region: Node) -> Size | None:
 
 def _read_region(region: Node) -> Shape | None:
     kind = region.need("type", str)
-    if kind.removesuffix("labels") in _UNBOXED:
-        raise InputError(f"a {kind} region gives no box; use a rectangle, polygon or ellipse")
+    value, size = Node(region.get("value", {}), region.where), _size(region)
     if kind != "labels" and kind.removesuffix("labels") not in _BOXED:
-        return None  # a choice, a text or a relation
-    value, size = Node(region.need("value", dict), region.where), _size(region)
+        # A choice or a text about a region repeats the region's place.
+        if kind not in _REMARKS and any(value.get(key) is not None for key in _PLACING_KEYS):
+            raise InputError(f"a {kind} region gives no box; use a rectangle, polygon or ellipse")
+        return None
     if size is None:
         raise InputError("the region has no original_width and original_height")
     classes = value.get(kind)
