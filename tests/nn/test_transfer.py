@@ -25,7 +25,8 @@ def lively(model):
     for norm in (module for module in model.modules() if isinstance(module, torch.nn.BatchNorm2d)):
         norm.momentum = 1.0
     with torch.no_grad():
-        model.train()(torch.cat([IMAGE, IMAGE.flip(3)]))
+        others = torch.rand(7, 3, 96, 128, generator=torch.Generator().manual_seed(1))  # or deep models blow up
+        model.train()(torch.cat([IMAGE, others]))
         for name, weight in model.named_parameters():
             if "cv4" in name and name.endswith(".2.weight"):
                 weight *= 5
