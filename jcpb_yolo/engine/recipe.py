@@ -31,9 +31,9 @@ def apply_recipe(arguments: Arguments, images: int, is_pretrained: bool, is_yolo
     if given.keys().isdisjoint({"degrees", "flipud"}):  # those who set them mean every view
         values |= _POSES
     if is_pretrained and is_yolo:
-        if 1 <= args["batch"] < args["nbs"]:
-            values["nbs"] = max(int(args["batch"]), _SMALLEST_STEP)
-        step = max(args["batch"], given.get("nbs") or values.get("nbs") or args["nbs"])
+        if "nbs" not in given and 1 <= args["batch"] < args["nbs"]:
+            args["nbs"] = max(int(args["batch"]), _SMALLEST_STEP)
+        step = max(args["batch"], args["nbs"])
         values |= _FINE_TUNING | _by_length(args["epochs"], math.ceil(images / step))
         if args["optimizer"] == "MuSGD":
             values["fresh_rate"] = _FRESH_RATE

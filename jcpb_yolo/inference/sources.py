@@ -25,6 +25,7 @@ _MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
 # Files that usually lie beside pictures; any other that is not read is reported.
 _COMPANIONS = {".txt", ".xml", ".json", ".geojson", ".yaml", ".yml", ".csv", ".md", ".cache", ".srt", ".ovr", ".prj"}
 _COMPANIONS |= {".wld", ".tfw", ".pgw", ".jgw", ".db", ".ini", ""}
+_EXPECTED_SUFFIXES = _MEDIA_SUFFIXES | _COMPANIONS
 _URL_SCHEMES = {"http", "https", "rtsp", "rtmp", "tcp", "udp"}
 
 
@@ -90,7 +91,7 @@ def _files(path: Path, save_dir: Path | None) -> tuple[list[Path], Path]:
         if len(others) < len(files):
             LOGGER.warning(f"{len(files) - len(others)} files are left out, because results go to {save_dir}")
         files = others
-    if unread := [str(file) for file in files if file.suffix.lower() not in _MEDIA_SUFFIXES | _COMPANIONS]:
+    if unread := [str(file) for file in files if file.suffix.lower() not in _EXPECTED_SUFFIXES]:
         LOGGER.warning(f"{len(unread)} files of types that are not read are left out:{bullet_list(unread)}")
     return [file for file in files if file.suffix.lower() in _MEDIA_SUFFIXES], base
 

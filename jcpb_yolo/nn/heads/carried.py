@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from jcpb_yolo.geometry.boxes import turned
 from jcpb_yolo.nn.coders import AngleCoder
 
 _THINNEST = 0.01  # cells; YOLO26's edge distances can sum to less than nothing
@@ -30,9 +31,7 @@ class CarriedHead:
         if self.sigmoid_angle:
             angle = (angle.sigmoid() - 0.25) * math.pi
         left, top, right, bottom = edges.unbind(-1)
-        along, across = (right - left) / 2, (bottom - top) / 2
-        cos, sin = angle.cos(), angle.sin()
+        centre = turned(torch.stack([right - left, bottom - top], -1) / 2, angle)
         w, h = (left + right).clamp(min=_THINNEST), (top + bottom).clamp(min=_THINNEST)
-        centre = [along * cos - across * sin, along * sin + across * cos]
-        log_sizes = [torch.maximum(w, h).log(), torch.minimum(w, h).log()]
-        return torch.cat([torch.stack(centre + log_sizes, -1), coder.encode_box(w, h, angle)], -1)
+        log_sizes = torch.stack([torch.maximum(w, h), torch.minimum(w, h)], -1).log()
+        return torch.cat([centre, log_sizes, coder.encode_box(w, h, angle)], -1)
