@@ -13,7 +13,7 @@ import yaml
 from jcpb_yolo import YOLO
 from jcpb_yolo.files import write_file
 from jcpb_yolo.geometry import box_corners
-from jcpb_yolo.imagery.scenes import write_image
+from jcpb_yolo.imagery.pictures import write_image
 from jcpb_yolo.labels.formats import yolo
 from jcpb_yolo.nn.definition import load_definition
 

@@ -21,7 +21,8 @@ swa: 0 # train: how many of the last epochs, or what share, go to stochastic wei
 freeze_norm: False # train: keep the BatchNorm statistics of a timm backbone, as very small batches need
 nms_rule: # fixed, or shape: a lower threshold for slender boxes that cross; unset uses the model's
 merge: True # each kept box becomes the score-weighted mean of those that NMS drops in its favour
-tile: # side of a tile in source pixels; 0 never tiles; unset tiles only where shrinking would lose objects
+tile: # side of a tile in source pixels; 0 never tiles; unset shows objects at the size that the model knows
+gsd: # metres per pixel of the images, in place of what their georeference says
 overlap: 0.2 # between tiles: a share of the tile if below 1, otherwise pixels
 bands: # red, green and blue as band numbers from 1, or one band for grey; unset uses the model's, then the file's
 stretch: # [low, high] values that become black and white, or 'scene' to measure each scene; unset uses the model's

@@ -83,6 +83,8 @@ class Scaling:
     stretch: tuple[float, float] | None = None  # the values that become 0 and 255; None measures them per scene
     dtype: str | None = None  # the pixel type that `stretch` was measured on; None applies it to any
     antialias: bool = False  # shrink by averaging areas; stock weights know only bilinear shrinking
+    darkest: float | None = None  # the top value of the darkest scene that `stretch` was measured on
+    is_given: bool = False  # this run's user set `stretch`, so it applies whether or not it fits a scene
 
 
 @dataclass(frozen=True)
@@ -98,11 +100,20 @@ class InputProfile:
     seed: int = 0
     keep_ratio: bool = True  # otherwise whole images were resized to a square
     nms_rule: str = "fixed"
+    largest_size: int = 0  # the longest side among the usual training images, if those were shown whole
+    object_sizes: tuple[float, ...] = ()  # by class, the median √(w·h) in input pixels; 0 if it had no object
+    gsd_range: tuple[float, float] | None = None  # metres per input pixel, if most training images knew theirs
+    scales_each_image: bool = False  # an unusual training image got the scale that suits its objects
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "InputProfile":
-        scaling: dict[str, Any] = {key: tuple(v) if isinstance(v, list) else v for key, v in stored["scaling"].items()}
-        return cls(**{**stored, "scaling": Scaling(**scaling), "held_out": tuple(stored.get("held_out", ()))})
+        values = _with_tuples(stored)
+        values["scaling"] = Scaling(**_with_tuples(stored["scaling"]))
+        return cls(**values)
+
+
+def _with_tuples(stored: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()}
 
 
 @dataclass
@@ -123,6 +134,7 @@ class Settings:
     nms_rule: str | None = None
     merge: bool = True
     tile: int | None = None
+    gsd: float | None = None
     overlap: float = 0.2
     bands: Any = None
     stretch: Any = None
@@ -140,6 +152,8 @@ class Settings:
         self.plugins, self.augmentations = _as_list(self.plugins), _as_list(self.augmentations)
         tile_is_valid = self.tile is None or (isinstance(self.tile, int) and (self.tile == 0 or self.tile >= 32))
         _require(tile_is_valid, "tile", self.tile, "a side in pixels from 32, or 0 for no tiling")
+        gsd_is_valid = self.gsd is None or (_is_number(self.gsd) and 0 < self.gsd < 1e6)
+        _require(gsd_is_valid, "gsd", self.gsd, "metres per pixel, such as 0.05")
         _require(_is_number(self.overlap) and self.overlap >= 0, "overlap", self.overlap, "pixels, or a share below 1")
         self.scales = _as_list(self.scales) or [1.0]
         _require(all(_is_number(s) and 0.1 <= s <= 4 for s in self.scales), "scales", self.scales, "zooms of 0.1 to 4")
@@ -178,7 +192,7 @@ class Settings:
         if self.stretch is None and bands == stored.bands:
             return stored
         stretch = tuple(self.stretch) if isinstance(self.stretch, list) else None
-        return Scaling(bands, stretch, antialias=stored.antialias)
+        return Scaling(bands, stretch, antialias=stored.antialias, is_given=bool(stretch))
 
 
 def _as_list(value: Any) -> list[Any]:

@@ -111,7 +111,7 @@ class BrightBoxFinder:
     """A stand-in network that boxes every bright blob, so that what lies around a network can be tested exactly."""
 
     stride, input_size, any_size, gives_final_boxes = 32, None, True, False
-    runs_on_any_thread = True
+    runs_on_any_thread, batch_pixels = True, 1 << 19
 
     def __init__(self, name="bar", profile=None):
         self.names, self.profile, self.batches = {0: name}, profile or InputProfile(), []

@@ -1,15 +1,16 @@
 """`YOLO` for an ONNX file: predict and track with neither torch nor the engine."""
 
-from collections.abc import Iterator
-from contextlib import closing
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from jcpb_yolo.api import YOLO
 from jcpb_yolo.arguments import OUR_DEFAULTS, Arguments
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.inference.array_results import ArrayResults
+from jcpb_yolo.inference.callbacks import Callbacks, CallsBack
 from jcpb_yolo.inference.onnx_network import OnnxNetwork
-from jcpb_yolo.inference.results import ArrayResults
 from jcpb_yolo.inference.run import MODE_DEFAULTS, PredictRun, RunMemory
 
 # The engine's keys that prediction reads, with the engine's values.
@@ -32,6 +33,16 @@ class OnnxModel(YOLO):
             raise InputError(f"model={model}: no such file")
         self.model, self.overrides, self._memory = model, {"model": model}, RunMemory()
         self._networks: dict[str, OnnxNetwork] = {}
+        self.callbacks: Callbacks = defaultdict(list)
+
+    def add_callback(self, event: str, func: Callable[[Any], None]) -> None:
+        self.callbacks[event].append(func)
+
+    def clear_callback(self, event: str) -> None:
+        self.callbacks[event] = []
+
+    def reset_callbacks(self) -> None:
+        self.callbacks.clear()
 
     @property
     def names(self) -> dict[int, str]:
@@ -46,10 +57,6 @@ class OnnxModel(YOLO):
         defaults = ENGINE_DEFAULTS | OUR_DEFAULTS | dict.fromkeys(("task", "mode", "save_dir", *_FIXED_AT_EXPORT))
         arguments = Arguments.merge(mode, defaults | MODE_DEFAULTS[mode] | self.overrides, given)
         run = PredictRun(arguments, self._network(arguments.engine["device"]), source, self._memory, persist)
-        return _wrapped(run)
-
-
-def _wrapped(run: PredictRun) -> Iterator[ArrayResults]:
-    with closing(run.predictions()) as predictions:
-        for prediction in predictions:
-            yield ArrayResults(prediction, run.save_dir)
+        self.predictor = predictor = CallsBack(self.callbacks)
+        predictor.args, predictor.save_dir = run.options, run.save_dir or arguments.planned_save_dir()
+        return predictor.stream(run, lambda prediction: ArrayResults(prediction, run.save_dir))

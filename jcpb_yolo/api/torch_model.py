@@ -25,6 +25,7 @@ from jcpb_yolo.engine.starting import DEFAULT_MODEL, definition_for, published_w
 from jcpb_yolo.engine.trainer import Trainer
 from jcpb_yolo.engine.validator import Validator
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.inference.callbacks import Callbacks
 from jcpb_yolo.inference.run import MODE_DEFAULTS
 from jcpb_yolo.nn.definition import load_definition
 from jcpb_yolo.nn.model import OrientedModel
@@ -37,8 +38,15 @@ from jcpb_yolo.runtime import LOGGER
 _INHERITED_KEYS = ("imgsz", "data", "single_cls")  # from the run that trained a checkpoint
 
 
+def _unshared(name: str) -> Any:
+    """Ultralytics' solutions wrap a model by sharing its `__dict__`, and keep their own `name` there."""
+    own = f"_own_{name}"
+    return property(lambda model: getattr(model, own), lambda model, value: setattr(model, own, value))
+
+
 class TorchModel(YOLO, Model):
-    predictor: Predictor | None
+    predictor: Predictor | None = _unshared("predictor")
+    callbacks: Callbacks = _unshared("callbacks")
     ckpt: dict[str, Any]
     ckpt_path: str | None
 
@@ -48,6 +56,8 @@ class TorchModel(YOLO, Model):
             load_plugin(plugin)
         self._is_unnamed = not model
         Model.__init__(self, model or DEFAULT_MODEL, "obb", verbose)
+        self.overrides["task"] = "obb"
+        self.__dict__.update(predictor=None, callbacks=get_default_callbacks())
 
     @property
     def task_map(self) -> dict[str, dict[str, type]]:
@@ -175,6 +185,7 @@ class TorchModel(YOLO, Model):
         self.ckpt, self.ckpt_path = {"train_args": checkpoint.arguments}, str(checkpoint.path)
         self.overrides = {key: checkpoint.arguments[key] for key in _INHERITED_KEYS if key in checkpoint.arguments}
         self.overrides["model"] = self.model_name = self.ckpt_path
+        self.overrides["task"] = "obb"
 
     @property
     def _is_export(self) -> bool:

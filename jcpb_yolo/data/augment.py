@@ -10,9 +10,11 @@ import numpy as np
 
 from jcpb_yolo.config import InputProfile
 from jcpb_yolo.data.photometric import build_transforms, jitter_hsv
+from jcpb_yolo.data.scales import span_of
 from jcpb_yolo.geometry import box_corners, crop_boxes, fit_boxes, transform_boxes
-from jcpb_yolo.imagery.scenes import RASTER_SUFFIXES, Window, clipped_window, open_scene, scaled_size
+from jcpb_yolo.imagery.opening import is_raster, open_scene
 from jcpb_yolo.imagery.tiling import tile_windows
+from jcpb_yolo.imagery.windows import Window, clipped_window, scaled_size
 from jcpb_yolo.labels.annotations import SLIVER, Sample
 
 PADDING = 114  # the engine's grey
@@ -96,9 +98,10 @@ class TrainingViews:
     ) -> None:
         self.samples, self.imgsz, self.profile, self.settings, self.seed = samples, imgsz, profile, augmentation, seed
         self._transforms = build_transforms(augmentation.augmentations)
+        self._spans = [span_of(sample, profile) for sample in samples]
         self._windows = [
-            tile_windows(sample.size, profile.source_size, overlap) if profile.tiled else [(0, 0, *sample.size)]
-            for sample in samples
+            tile_windows(sample.size, span, overlap) if span < max(sample.size) else [(0, 0, *sample.size)]
+            for sample, span in zip(samples, self._spans, strict=True)
         ]
         self._spots = [(index, window) for index, windows in enumerate(self._windows) for window in windows]
         self._cache: OrderedDict[int, np.ndarray] = OrderedDict()
@@ -109,7 +112,8 @@ class TrainingViews:
 
     def unposed_boxes(self) -> np.ndarray:
         """Every object (N, 5) at the size that the network usually sees it."""
-        return np.concatenate([transform_boxes(s.boxes, np.diag([*self._base_gain(s), 1])) for s in self.samples])
+        matrices = (np.diag([*self._base_gain(index), 1]) for index in range(len(self.samples)))
+        return np.concatenate([transform_boxes(s.boxes, m) for s, m in zip(self.samples, matrices, strict=True)])
 
     def __getitem__(self, key: tuple[int, int, bool]) -> Example:
         epoch, index, may_mix = key
@@ -159,7 +163,7 @@ class TrainingViews:
     ) -> Objects:
         """Fill `cell` with a randomly posed part of `window`. Each cell of a mosaic gets its own pose."""
         sample = self.samples[index]
-        gain = self._base_gain(sample) * max(rng.uniform(*settings.zooms), 0.05)
+        gain = self._base_gain(index) * max(rng.uniform(*settings.zooms), 0.05)
         angle = math.radians(rng.uniform(-settings.degrees, settings.degrees))
         shear_x, shear_y = np.tan(np.radians(rng.uniform(-settings.shear, settings.shear, 2)))
         flips = np.where(rng.random(2) < (settings.fliplr, settings.flipud), -1, 1)
@@ -181,19 +185,19 @@ class TrainingViews:
         canvas[y0:y1, x0:x1] = cv2.warpAffine(pixels, warp, (x1 - x0, y1 - y0), borderValue=(PADDING,) * 3)
         return objects_in(sample, matrix, cell)
 
-    def _base_gain(self, sample: Sample) -> np.ndarray:
+    def _base_gain(self, index: int) -> np.ndarray:
         """Input pixels per source pixel, along x and y."""
-        if not (self.profile.keep_ratio or self.profile.tiled):
-            return self.imgsz / np.array(sample.size)
-        return np.full(2, self.imgsz / (self.profile.source_size if self.profile.tiled else max(sample.size)))
+        if not (self.profile.keep_ratio or self.profile.tiled or len(self._windows[index]) > 1):
+            return self.imgsz / np.array(self.samples[index].size)
+        return np.full(2, self.imgsz / self._spans[index])
 
     def _pixels(self, index: int, start: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Pixels that cover `start` to `stop`, their origin, and the source pixels that each spans."""
         sample = self.samples[index]
-        keep = min(1.5 * self._base_gain(sample).max(), 1)  # enough detail for the usual largest zoom
+        keep = min(1.5 * self._base_gain(index).max(), 1)  # enough detail for the usual largest zoom
         kept_size = scaled_size(sample.size, keep)
 
-        if math.prod(kept_size) > _MOST_CACHED_PIXELS or self._is_windowed(sample):
+        if math.prod(kept_size) > _MOST_CACHED_PIXELS or self._is_windowed(index):
             x0, y0, x1, y1 = clipped_window(start, stop, sample.size)
             with open_scene(sample.image, self.profile.scaling) as scene:
                 pixels = scene.read((x0, y0, x1, y1), scaled_size((x1 - x0, y1 - y0), keep))
@@ -207,9 +211,9 @@ class TrainingViews:
                 self._cache_room += self._cache.popitem(last=False)[1].nbytes
         return self._cache[index], np.zeros(2), np.divide(sample.size, self._cache[index].shape[1::-1])
 
-    def _is_windowed(self, sample: Sample) -> bool:
-        is_large = max(sample.size) > 4 * self.profile.source_size
-        return self.profile.tiled and is_large and sample.image.suffix.lower() in RASTER_SUFFIXES
+    def _is_windowed(self, index: int) -> bool:
+        sample = self.samples[index]
+        return max(sample.size) > 4 * self._spans[index] and is_raster(sample.image)
 
 
 def _joined(parts: list[Objects]) -> Objects:

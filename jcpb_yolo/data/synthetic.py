@@ -8,7 +8,7 @@ import numpy as np
 
 from jcpb_yolo.files import write_file
 from jcpb_yolo.geometry import box_corners, enclosing_boxes, rotated_iou
-from jcpb_yolo.imagery.scenes import write_image
+from jcpb_yolo.imagery.pictures import write_image
 from jcpb_yolo.labels.formats import yolo
 
 NAMES = ("ship", "truck", "shed")

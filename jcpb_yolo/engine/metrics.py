@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from ultralytics.utils.metrics import ConfusionMatrix, OBBMetrics, plot_mc_curve, plot_pr_curve
 
+from jcpb_yolo.evaluation.matching import IGNORED
 from jcpb_yolo.evaluation.scorecard import Scorecard, or_nan
 from jcpb_yolo.evaluation.scores import CURVE_POINTS, confusion_matrix, figures
 
@@ -28,6 +29,12 @@ class Metrics(OBBMetrics):
         self.nt_per_image[indices] = [score.images for score in classes]
         self.confusion_matrix = ConfusionMatrix(self.names, task="obb")
         self.confusion_matrix.matrix = confusion_matrix(card.images, len(self.names), max(conf, _CONFUSION_CONF))
+        self.box.image_metrics = {}
+        for image in card.images:
+            counted = image.matches[:, 0] != IGNORED
+            path, objects = image.sample.image, image.sample.classes[image.sample.difficult == 0]
+            name = str(path) if path.name in self.box.image_metrics else path.name
+            self.box.update_image_metrics(image.matches[counted] >= 0, objects, image.detections.classes[counted], name)
 
     @property
     def angle_error(self) -> float:

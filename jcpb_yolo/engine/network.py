@@ -16,6 +16,7 @@ from jcpb_yolo import processes
 from jcpb_yolo.config import PROFILE_KEY, InputProfile
 from jcpb_yolo.engine.options import use_all_threads
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.inference.detector import CPU_BATCH_PIXELS, GPU_BATCH_PIXELS
 from jcpb_yolo.inference.onnx_network import OnnxNetwork
 from jcpb_yolo.nn.cpu_fusion import pack_convolutions
 
@@ -35,6 +36,7 @@ class Network:
         self.input_size: list[int] | None = module.imgsz if is_export else None
         self.any_size = not is_export or bool(module.dynamic)
         self.runs_on_any_thread = device.type != "cpu"
+        self.batch_pixels = CPU_BATCH_PIXELS if device.type == "cpu" else GPU_BATCH_PIXELS
         self.last_output: Any = None  # for val's losses
         self._lock = threading.Lock()  # stock heads and OpenVINO keep state between calls
 

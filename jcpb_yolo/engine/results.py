@@ -16,12 +16,14 @@ class Results(ResultWriters, results.Results):
         result = cls(prediction.image, prediction.source.name, prediction.names, speed=prediction.speed)
         result.orig_shape, result.save_dir = prediction.scene.size[::-1], save_dir and str(save_dir)
         result.frame = prediction.frame.number if prediction.frame else None
+        result.scale = prediction.scale
         result.update(obb=torch.from_numpy(prediction.table()).to(device))
         return result
 
     def new(self) -> "Results":
         result = Results(self.orig_img, self.path, self.names, speed=self.speed)
         result.orig_shape, result.save_dir, result.frame = self.orig_shape, self.save_dir, self.frame
+        result.scale = self.scale
         return result
 
     def plot(self, *args: Any, **kwargs: Any) -> Any:

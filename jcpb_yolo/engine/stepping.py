@@ -55,6 +55,7 @@ class TakesSteps(BaseTrainer):
                 norm.train(norm.training and not self.arguments.settings.freeze_norm)
         self.guard = getattr(self, "guard", None) or LossGuard(self.model)
         self.batches_done, self.batches_waiting, self.ema.enabled = 0, 0, self.epoch < self.schedule.first_averaged
+        self.window: dict[torch.Tensor, torch.Tensor] = {}  # the summed gradients of the batches that wait
         sampler = self.train_loader.sampler
         sampler.epoch, sampler.may_mix = self.epoch, self.epoch < self.epochs - self.args.close_mosaic
         seed = int(np.random.default_rng([self.args.seed, self.epoch]).integers(1 << 31))
@@ -71,20 +72,41 @@ class TakesSteps(BaseTrainer):
     def optimizer_step(self) -> None:
         if not self.guard.accepts(self.loss, self.batch_images, self.epoch):
             self.tloss = self.sound_tloss or {name: torch.zeros_like(term) for name, term in self.tloss.items()}
+        if self._has_sound_gradients():
+            self.skipped_steps = 0
+            self._add_to_window()
+        else:
+            self._pass_over()
+        self.optimizer.zero_grad()
         self.batches_waiting += 1
         if not self._is_step_due():
             return
-        self.batches_waiting = 0
+        window, self.window, self.batches_waiting = self.window, {}, 0
+        for parameter, gradient in window.items():
+            parameter.grad = gradient
+        if window:
+            super().optimizer_step()
+
+    def _has_sound_gradients(self) -> bool:
+        """Every process decides alike. Under float16, the scaler must see the overflows of a finite loss."""
+        if self.scaler.is_enabled():
+            return all(processes.gathered(bool(self.loss.isfinite())))
         gradients = [parameter.grad for parameter in self.model.parameters() if parameter.grad is not None]
-        # The gradients are shared, so every process decides alike. Under float16 the scaler does this itself.
-        if self.scaler.is_enabled() or torch.nn.utils.get_total_norm(gradients).isfinite():
-            self.skipped_steps = 0
-            return super().optimizer_step()
-        self.optimizer.zero_grad()
+        return bool(torch.nn.utils.get_total_norm(gradients).isfinite())
+
+    def _add_to_window(self) -> None:
+        """Gradients are summed apart from the model's own, so that a bad batch spoils only itself."""
+        for parameter in self.model.parameters():
+            if parameter.grad is not None and parameter in self.window:
+                self.window[parameter] += parameter.grad
+            elif parameter.grad is not None:
+                self.window[parameter] = parameter.grad
+
+    def _pass_over(self) -> None:
         self.skipped_steps += 1
         if not self.loss.isfinite():
             return  # the guard has counted it
-        LOGGER.warning(f"A step of epoch {self.epoch + 1} had non-finite gradients and was passed over.")
+        LOGGER.warning(f"A batch of epoch {self.epoch + 1} had non-finite gradients and was passed over.")
         if self.skipped_steps >= _MOST_SKIPPED_STEPS:
             raise FloatingPointError(f"the gradients keep being non-finite in epoch {self.epoch + 1}; try a lower lr0")
 

@@ -19,7 +19,8 @@ from jcpb_yolo.arguments import Arguments
 from jcpb_yolo.config import InputProfile, Scaling
 from jcpb_yolo.data.augment import Augmentation, TrainingViews
 from jcpb_yolo.data.photometric import build_transforms
-from jcpb_yolo.data.survey import survey
+from jcpb_yolo.data.scales import measure_scale
+from jcpb_yolo.data.survey import measure_stretch
 from jcpb_yolo.engine.batches import TrainingLoader
 from jcpb_yolo.engine.checkpoint import Checkpoint
 from jcpb_yolo.engine.isolation import Isolated, supports_half
@@ -31,6 +32,7 @@ from jcpb_yolo.engine.stepping import TakesSteps
 from jcpb_yolo.engine.validator import Validator
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import named_write_errors
+from jcpb_yolo.imagery.scale import describe_scale
 from jcpb_yolo.labels.splits import image_id
 from jcpb_yolo.labels.subsets import dataset_of, select
 from jcpb_yolo.nn.backbones import frozen_parameters
@@ -148,17 +150,17 @@ class Trainer(Isolated, KeepsWork, TakesSteps, OBBTrainer):
         if not self.resumed:
             bands = getattr(self.weights, "profile", InputProfile()).scaling.bands  # the ones its weights learned
             scaling = settings.scaling(Scaling(bands, antialias=settings.antialias))
-            per_scene = settings.stretch == "scene"
-            profile = survey(self.train_samples, self.args.imgsz, settings.tile, scaling, per_scene)
+            if not (scaling.stretch or settings.stretch == "scene"):
+                scaling = measure_stretch(self.train_samples, scaling)
             unwrap_model(self.model).profile = replace(
-                profile,
+                measure_scale(self.train_samples, self.args.imgsz, settings.tile, settings.gsd),
+                scaling=replace(scaling, is_given=False),
                 held_out=self.held_out,
                 keep_ratio=settings.keep_ratio,
                 nms_rule=settings.nms_rule or "fixed",
             )
         self.profile = unwrap_model(self.model).profile
-        if self.profile.tiled:
-            LOGGER.info(f"Training on {self.profile.source_size} px tiles; tile=0 would shrink whole images instead.")
+        LOGGER.info(describe_scale(self.profile, self.names))
         if processes.COUNT > 1:  # not by the engine, which counts this machine's GPUs only
             self.world_size, devices = processes.COUNT, None if self.device.type == "cpu" else [self.device]
             graph: Any = {"static_graph": True} if self.args.compile else {"find_unused_parameters": True}
@@ -175,14 +177,18 @@ class Trainer(Isolated, KeepsWork, TakesSteps, OBBTrainer):
         values = vars(args) | vars(settings)
         augmentation = Augmentation(**{item.name: values[item.name] for item in fields(Augmentation)})
         cache_bytes = float("inf") if args.cache else _CACHE_BYTES / max(workers, 1)
+        profile = replace(self.profile, scaling=settings.scaling(self.profile.scaling))
         views = TrainingViews(
-            self.train_samples, args.imgsz, self.profile, augmentation, settings.overlap, args.seed, cache_bytes
+            self.train_samples, args.imgsz, profile, augmentation, settings.overlap, args.seed, cache_bytes
         )
         return TrainingLoader(views, batch_size, workers, self.device.type == "cuda", drop_last=bool(args.compile))
 
     def get_validator(self) -> Validator:
         engine = vars(self.args) | {"rect": True, "augment": False}
-        return Validator(replace(self.arguments, engine=engine), self.val_samples, self.save_dir, self.callbacks)
+        given = {key: value for key, value in self.arguments.given.items() if key != "imgsz"}  # it overrides no scale
+        return Validator(
+            replace(self.arguments, engine=engine, given=given), self.val_samples, self.save_dir, self.callbacks
+        )
 
     def get_class_counts(self) -> np.ndarray:
         classes = np.concatenate([sample.classes for sample in self.train_samples])

@@ -25,10 +25,12 @@ from jcpb_yolo.evaluation.matching import Detections
 from jcpb_yolo.evaluation.report import write_report
 from jcpb_yolo.evaluation.scorecard import HEADER, Scorecard
 from jcpb_yolo.geometry import transform_boxes
-from jcpb_yolo.imagery.scenes import open_scene
+from jcpb_yolo.imagery.opening import open_scene
+from jcpb_yolo.imagery.scale import Scale
 from jcpb_yolo.inference.detector import Detector, Input, Job, warn_capped
 from jcpb_yolo.inference.outputs import open_outputs
 from jcpb_yolo.inference.prediction import Prediction
+from jcpb_yolo.inference.series import FileBlock
 from jcpb_yolo.inference.sources import find_sources
 from jcpb_yolo.labels.annotations import Sample
 from jcpb_yolo.labels.subsets import scored_samples
@@ -76,15 +78,14 @@ class Validator(Isolated, OBBValidator):
         detector = Detector.for_run(self.network, self.arguments)
         detector.after_batch = self._after_batch
         # Images of one shape side by side fill the batches.
-        plans = [
-            (passes[0][0].canvas, sum(map(len, passes)))
-            for s in self.samples
-            if (passes := detector.planner.plan(s.size))
-        ]
+        rule, plans = detector.rule, []
+        for sample in self.samples:
+            passes = detector.planner.plan(sample.size, rule.settled(sample.size, None) or rule.ladder(sample.size)[-1])
+            plans.append((passes[0][0].canvas, sum(map(len, passes))))
         order = sorted(range(len(plans)), key=lambda i: plans[i][0])
-        parcels = processes.parcels(plans[i][1] / (detector.batch or 1) for i in order)
+        parcels = processes.parcels(plans[i][1] / self.arguments.engine["batch"] for i in order)
         own = {index: parcel for index, parcel in zip(order, parcels, strict=True) if processes.is_own(parcel)}
-        found, capped, speed = {}, [], Counter[str]()
+        found, capped, speed, scales = {}, [], Counter[str](), []
         with closing(detector.run(self._jobs(own))) as jobs:
             for job in TQDM(jobs, desc=HEADER, total=len(own)):
                 job.scene.close()
@@ -94,6 +95,7 @@ class Validator(Isolated, OBBValidator):
                     job.detections[:, 6] = 0
                 found[job.origin] = job.detections
                 capped += [job.name] * job.capped
+                scales.append(job.scale)
                 speed.update({stage: time / len(own) for stage, time in job.speed.items()})
         self.speed, losses, batches = dict(speed), Counter[str](), 0
         for part in processes.gathered((found, capped, self.loss, self.batch_i)):
@@ -101,6 +103,8 @@ class Validator(Isolated, OBBValidator):
             capped = list(dict.fromkeys(capped + part[1]))
             losses.update(part[2])
         self.loss = {name: total / batches for name, total in losses.items()}
+        if not self.training:
+            _log_scales([scale for part in processes.gathered(scales) for scale in part if scale])
         if capped and not self.training:
             warn_capped(capped, self.args.max_det)
         return [found[index] for index in range(len(order))]
@@ -115,9 +119,10 @@ class Validator(Isolated, OBBValidator):
                     output.write(Prediction.without_pixels(sources[sample.image], rows, self.names, size=sample.size))
 
     def _jobs(self, parcels: dict[int, int]) -> Iterator[Job]:
+        blocks = FileBlock.for_each([sample.image for sample in self.samples], self.scaling)
         for index, parcel in parcels.items():
             image = self.samples[index].image
-            yield Job(open_scene(image, self.scaling), str(image), index, parcel)
+            yield Job(open_scene(image, self.scaling), str(image), index, parcel, blocks[image])
 
     def _after_batch(self, inputs: list[Input]) -> None:
         self.run_callbacks("on_val_batch_start")
@@ -162,6 +167,13 @@ class Validator(Isolated, OBBValidator):
             write_report(card, self.save_dir / "report.html", title, self.scaling)
         LOGGER.info("Speed: " + ", ".join(f"{t:.1f}ms {stage}" for stage, t in self.speed.items() if t) + " per image")
         LOGGER.info(f"Results saved to {colorstr('bold', self.save_dir)}")
+
+
+def _log_scales(scales: list[Scale]) -> None:
+    for reason in dict.fromkeys(scale.reason for scale in scales):
+        own = sorted(scale for scale in scales if scale.reason == reason)
+        if reason == "probe" or not all(scale.is_whole for scale in own):
+            LOGGER.info(f"Scale of {len(own)} images, at the median: {own[len(own) // 2]}")
 
 
 def validate(model: Any, inherited: dict[str, Any], given: dict[str, Any], kind: Any, callbacks: Any) -> Metrics:

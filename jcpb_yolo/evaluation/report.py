@@ -13,7 +13,8 @@ from jcpb_yolo.evaluation.diagnosis import KINDS, Case, Diagnosis
 from jcpb_yolo.evaluation.scorecard import Scorecard
 from jcpb_yolo.files import write_file
 from jcpb_yolo.imagery.drawing import draw_boxes
-from jcpb_yolo.imagery.scenes import Scene, open_scene
+from jcpb_yolo.imagery.opening import open_scene
+from jcpb_yolo.imagery.scenes import Scene
 
 _GALLERY_SIZE, _THUMBNAIL = 12, 176
 _TRUE_COLOUR, _DETECTED_COLOUR = (255, 200, 60), (0, 150, 255)  # BGR; blue and orange suit colour-blind readers too

@@ -8,7 +8,8 @@ import numpy as np
 from jcpb_yolo.arguments import Arguments
 from jcpb_yolo.config import InputProfile
 from jcpb_yolo.data.synthetic import generate_scene
-from jcpb_yolo.imagery.scenes import open_scene
+from jcpb_yolo.imagery.opening import open_scene
+from jcpb_yolo.imagery.scale import ScaleRule
 from jcpb_yolo.inference.views import ViewPlanner
 from jcpb_yolo.labels.subsets import dataset_of, select
 
@@ -23,8 +24,11 @@ def probe_batches(arguments: Arguments, size: list[int], profile: InputProfile, 
         dataset = dataset_of(args)
         split = args["split"] if "split" in arguments.given or "train" not in dataset.splits else "train"
         samples = select(dataset.splits.get(split) or dataset.split(split), split, args)
-        planner = ViewPlanner((width, height), any_size=False, profile=profile)
-        views = [(sample, view) for sample in samples for view in planner.plan(sample.size)[0]]
+        planner = ViewPlanner((width, height), any_size=False, keep_ratio=profile.keep_ratio)
+        rule, views = ScaleRule(profile, (width, height)), []
+        for sample in samples:
+            scale = rule.settled(sample.size, None) or rule.ladder(sample.size)[-1]
+            views += [(sample, view) for view in planner.plan(sample.size, scale)[0]]
         images = []
         for index in sorted(rng.permutation(len(views))[:count]):
             sample, view = views[index]

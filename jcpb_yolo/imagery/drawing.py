@@ -10,7 +10,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from jcpb_yolo.geometry import enclosing_boxes
-from jcpb_yolo.imagery.scenes import Scene, clipped_window
+from jcpb_yolo.imagery.scenes import Scene
+from jcpb_yolo.imagery.windows import clipped_window
 
 _SUBPIXEL_BITS = 4
 _CROWD = 100  # with more boxes than this, their labels would hide them

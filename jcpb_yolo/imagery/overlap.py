@@ -8,7 +8,7 @@ import numpy as np
 
 from jcpb_yolo.config import Scaling
 from jcpb_yolo.errors import InputError
-from jcpb_yolo.imagery.scenes import image_size, open_scene
+from jcpb_yolo.imagery.opening import image_size, open_scene
 
 _SIDE = 128
 _LARGEST_FRAME = 7680 * 4320

@@ -1,104 +1,38 @@
-"""GeoTIFF and JPEG 2000 scenes of any size, depth and band count, read a window at a time."""
+"""Rasters of any size, depth and band count, read a window at a time."""
 
 import math
-import re
 import warnings
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 import rasterio
-from rasterio import warp
-from rasterio.enums import ColorInterp, Interleaving, Resampling
+from rasterio.enums import ColorInterp, MaskFlags, Resampling
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from jcpb_yolo.config import Scaling
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import write_file
-from jcpb_yolo.imagery.scenes import MOST_DECODED_PIXELS, RASTER_SUFFIXES, Scene, Size, Window, resized
-from jcpb_yolo.imagery.stretch import choose_bands, to_bgr, value_range
+from jcpb_yolo.imagery.fill import blacken, untagged_fill, without_glints
+from jcpb_yolo.imagery.gdal import environment, open_raster, stored_turn
+from jcpb_yolo.imagery.georeference import read_georeference
+from jcpb_yolo.imagery.scenes import Scene, resized
+from jcpb_yolo.imagery.stretch import Levels, choose_bands, choose_stretch, to_bgr
+from jcpb_yolo.imagery.turns import Turn
+from jcpb_yolo.imagery.windows import Size, Window, scaled_size, window_size
 
-MOST_RASTER_PIXELS = 1 << 38
-_CACHE_BYTES = 256 << 20  # GDAL's default is 5% of the machine's memory
 _MOST_NATIVE_PIXELS = 1 << 25  # a larger window is shrunk by GDAL as it reads
 _SAMPLE_GRID, _SAMPLE_SIDE = 8, 128
-_CRS_NAME = re.compile(r"(?:urn:ogc:def:crs:)?(EPSG|OGC|ESRI):(?:[\d.]*:)?(\w+)", re.IGNORECASE)
-
-
-class Georeference(NamedTuple):
-    crs: Any
-    transform: Any  # from pixels to the CRS
-
-    def longitude_latitude(self, points: np.ndarray) -> np.ndarray:
-        """Of pixel positions (..., 2), on WGS 84."""
-        x, y = _affine(self.transform, points.reshape(-1, 2)).T
-        return np.column_stack(warp.transform(self.crs, "OGC:CRS84", x, y)).reshape(points.shape)
-
-
-def _affine(t: Any, points: np.ndarray) -> np.ndarray:
-    return points @ np.array([[t.a, t.d], [t.b, t.e]]) + (t.c, t.f)
-
-
-def open_raster(path: Path) -> Any:
-    # Naming the driver stops a VRT in disguise from pointing GDAL at other files or hosts.
-    driver = "JP2OpenJPEG" if path.suffix.lower() == ".jp2" else "GTiff"
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", NotGeoreferencedWarning)
-        raster = rasterio.open(path.absolute(), driver=driver)
-    block = math.prod(raster.block_shapes[0]) * (raster.count if raster.interleaving == Interleaving.pixel else 1)
-    if raster.width * raster.height > MOST_RASTER_PIXELS:
-        problem = "over 2^38 pixels; cut it into several files"
-    elif block > MOST_DECODED_PIXELS:
-        problem = "in blocks of over 2^30 values; save it as a tiled GeoTIFF"
-    else:
-        return raster
-    raster.close()
-    raise InputError(f"{path} is {raster.width}x{raster.height}, {problem}")
-
-
-def read_georeference(raster: Any) -> Georeference | None:
-    is_mapped = raster.crs and (raster.crs.is_projected or raster.crs.is_geographic)
-    has_position = not raster.transform.is_identity  # what GDAL gives for a file without a geotransform
-    return Georeference(raster.crs, raster.transform) if is_mapped and has_position else None
-
-
-def map_to_pixels(points: np.ndarray, crs_name: str, image: Path) -> np.ndarray:
-    """Map positions (N, 2) as pixels of `image`."""
-    georeference = None
-    if image.suffix.lower() in RASTER_SUFFIXES:
-        with open_raster(image) as raster:
-            georeference = read_georeference(raster)
-    if georeference is None:
-        raise InputError(f"{image} has no coordinate system or position, so GeoJSON labels can't be placed on it")
-    if not (code := _CRS_NAME.fullmatch(crs_name)):  # GDAL would also take a path or an address
-        raise InputError(f"the labels of {image} have the crs '{crs_name}'; expected a code such as EPSG:32633")
-    try:
-        projected = warp.transform(f"{code[1].upper()}:{code[2]}", georeference.crs, *points.T)
-    except Exception as error:  # GDAL's errors have no public base class
-        raise InputError(f"the labels of {image} can't be moved from {crs_name} to its map: {error}") from error
-    return _affine(~georeference.transform, np.column_stack(projected))
-
-
-def copy_window(source: Path, window: Window, target: Path) -> None:
-    """Write a part of a raster as a GeoTIFF, with all its bands, values and place on the map."""
-    area = rasterio.windows.Window.from_slices(window[1::2], window[::2])
-    with open_raster(source) as raster, warnings.catch_warnings(), rasterio.MemoryFile() as memory:
-        warnings.simplefilter("ignore", NotGeoreferencedWarning)
-        layout = {"driver": "GTiff", "width": area.width, "height": area.height, "compress": "deflate"}
-        with memory.open(**raster.meta | layout | {"transform": raster.window_transform(area)}) as tile:
-            tile.colorinterp = raster.colorinterp
-            if raster.colorinterp[0] == ColorInterp.palette:
-                tile.write_colormap(1, raster.colormap(1))
-            tile.write(raster.read(window=area))
-        write_file(target, memory.read())
+_MOST_REMEMBERED = 4096
+_measured: dict[tuple[object, ...], tuple[float | None, Levels]] = {}  # training opens a scene for every window
 
 
 class RasterScene(Scene):
     def __init__(self, path: Path, scaling: Scaling) -> None:
         self._path, self._raster = path, open_raster(path)
         raster = self._raster
-        self.size, self.dtype = (raster.width, raster.height), raster.dtypes[0]
-        self.georeference = read_georeference(raster)
+        self._turn, self._stored_size = stored_turn(raster), (raster.width, raster.height)
+        self.size, self.dtype = self._turn.size(self._stored_size), raster.dtypes[0]
+        self.georeference = read_georeference(raster, self._turn)
         if "complex" in self.dtype:
             raise InputError(f"{path} holds complex values; save their amplitude instead")
         kinds, colours = raster.colorinterp, (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
@@ -108,44 +42,120 @@ class RasterScene(Scene):
         if kinds[0] == ColorInterp.palette:
             self._palette = np.array([entry[:3] for _, entry in sorted(raster.colormap(1).items())], np.uint8)
             self.dtype = "uint8"
+        self._is_inverted = self._palette is None and "MINISWHITE" in raster.tags(ns="IMAGE_STRUCTURE")
+
+        # GDAL's own masks know alpha only as the second of two bands or the fourth of four.
+        alphas = [band for band, kind in enumerate(kinds, 1) if kind == ColorInterp.alpha and band not in self._bands]
+        self._alpha, self._mask_flags = next(iter(alphas), None), raster.mask_flag_enums[self._bands[0] - 1]
+        self._has_mask = {MaskFlags.all_valid, MaskFlags.alpha}.isdisjoint(self._mask_flags)
+        self._fill_value: float | None = None
+        if self.dtype != "uint8":
+            self._fill_value = self._measure()[0]
+        is_tagged = self._has_mask or self._alpha is not None
+        self.has_fill = is_tagged or self._fill_value is not None or "float" in self.dtype
+
         self._antialias = scaling.antialias
-        self._stretch = value_range(scaling, self.dtype, self.sample_values)
+        self._stretch = choose_stretch(scaling, self.dtype, lambda: self._measure()[1], path)
 
     def read(self, window: Window | None = None, size: Size | None = None) -> np.ndarray:
-        x0, y0, x1, y1 = window = window or (0, 0, *self.size)
-        values = self._values(window, size if (x1 - x0) * (y1 - y0) > _MOST_NATIVE_PIXELS else None)
-        pixels = to_bgr(values.data if self._palette is None else self._palette[values.data[..., 0]], self._stretch)
-        if self.dtype != "uint8":  # in 8 bits, nodata is 0 or 255, which real shadows and glints also reach
-            pixels[np.ma.getmaskarray(values).all(-1)] = 0
-        return resized(pixels, size, self._antialias)
+        window = self._turn.stored_window(window or (0, 0, *self.size), self._stored_size)
+        is_huge = math.prod(window_size(window)) > _MOST_NATIVE_PIXELS
+        values, fill = self._values(window, self._turn.size(size) if size and is_huge else None)
+        pixels = to_bgr(values if self._palette is None else self._palette[values[..., 0]], self._stretch)
+        if self._is_inverted:
+            pixels = 255 - pixels
+        if self.has_fill:
+            blacken(pixels, fill)
+        return resized(self._turn.pixels(pixels), size, self._antialias)
 
     def sample_values(self) -> np.ndarray:
-        def spans(length: int) -> list[tuple[int, int]]:
-            if length <= _SAMPLE_GRID * _SAMPLE_SIDE:
-                return [(0, length)]
-            starts = np.linspace(0, length - _SAMPLE_SIDE, _SAMPLE_GRID).astype(int).tolist()
-            return [(start, start + _SAMPLE_SIDE) for start in starts]
+        columns, rows = map(_sample_spans, self._stored_size)
+        parts = [self._values((x0, y0, x1, y1)) for y0, y1 in rows for x0, x1 in columns]
+        if all(fill.all() for _, fill in parts):  # the grid missed the ground, as it can beside a narrow strip
+            parts = [self._values((0, 0, *self._stored_size), scaled_size(self._stored_size, 1024 / max(self.size)))]
+        values = np.concatenate([values[~fill].ravel() for values, fill in parts])
+        nodata = self._raster.nodata  # some bands can lack a pixel that others have
+        return values[np.isfinite(values) & (values != (math.nan if nodata is None else nodata))]
 
-        windows = [(x0, y0, x1, y1) for y0, y1 in spans(self.size[1]) for x0, x1 in spans(self.size[0])]
-        values = np.concatenate([self._values(window).compressed() for window in windows])
-        if not values.size:  # the grid fell on nodata only, as it can beside a narrow strip
-            values = self._values((0, 0, *self.size), (1024, 1024)).compressed()
-        return values[np.isfinite(values)]
+    def copy_window(self, window: Window, target: Path) -> None:
+        """Write a part as a GeoTIFF, with all its bands, values, fill and place on the map."""
+        raster, (width, height) = self._raster, window_size(window)
+        x0, y0, x1, y1 = self._turn.stored_window(window, self._stored_size)
+        layout = raster.meta | {"driver": "GTiff", "width": width, "height": height, "compress": "deflate"}
+        to_stored = np.linalg.inv(self._turn.matrix(self._stored_size)) @ [
+            [1, 0, window[0]],
+            [0, 1, window[1]],
+            [0, 0, 1],
+        ]
+        layout["transform"] = None
+        if not raster.transform.is_identity:
+            layout["transform"] = rasterio.Affine(*(np.reshape(tuple(raster.transform), (3, 3)) @ to_stored).flat[:6])
+        if self.georeference:
+            layout["crs"] = self.georeference.crs
+        if self._fill_value is not None and raster.nodata is None:
+            layout["nodata"] = self._fill_value
+        if self._is_inverted:
+            layout["photometric"] = "miniswhite"
+        with environment(), warnings.catch_warnings(), rasterio.MemoryFile() as memory:
+            warnings.simplefilter("ignore", NotGeoreferencedWarning)
+            with memory.open(**layout) as tile:
+                if not self._is_inverted:
+                    tile.colorinterp = raster.colorinterp
+                if self._palette is not None:
+                    tile.write_colormap(1, raster.colormap(1))
+                tile.write(_turned(raster.read(window=((y0, y1), (x0, x1))), self._turn))
+                if self._has_mask and MaskFlags.nodata not in self._mask_flags:
+                    tile.write_mask(_turned(raster.read_masks([1], window=((y0, y1), (x0, x1))), self._turn)[0])
+            write_file(target, memory.read())
 
     def close(self) -> None:
         self._raster.close()
 
-    def _values(self, window: Window, size: Size | None = None) -> np.ma.MaskedArray:
+    def _measure(self) -> tuple[float | None, Levels]:
+        """The value of any untagged fill, and the levels of the ground."""
+        status = self._path.stat()
+        key = (self._path.absolute(), status.st_mtime_ns, status.st_size, *self._bands)
+        if found := _measured.get(key):
+            return found
+        values, (width, height) = self.sample_values(), self._stored_size
+        corners = [self._values((x, y, x + 1, y + 1))[0] for x in (0, width - 1) for y in (0, height - 1)]
+        fill_value = untagged_fill(values, np.array(corners))
+        if len(_measured) > _MOST_REMEMBERED:
+            _measured.clear()
+        _measured[key] = found = fill_value, Levels.of(values if fill_value is None else values[values != fill_value])
+        return found
+
+    def _values(self, window: Window, size: Size | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The chosen bands (H, W, bands) as they are stored, and where they are fill."""
         x0, y0, x1, y1 = window
+        area = {"window": ((y0, y1), (x0, x1)), "out_shape": size and size[::-1], "resampling": Resampling.nearest}
         try:
-            with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES):
-                bands = self._raster.read(
-                    self._bands,
-                    window=((y0, y1), (x0, x1)),
-                    out_shape=size and (len(self._bands), size[1], size[0]),
-                    resampling=Resampling.nearest,
-                    masked=self.dtype != "uint8",
-                )
+            with environment():
+                values = self._raster.read(self._bands, **area)
+                fill = np.zeros(values.shape[1:], bool)
+                if self._has_mask:
+                    fill = ~self._raster.read_masks(self._bands, **area).any(0)
+                if self.dtype == "uint8" and MaskFlags.nodata in self._mask_flags and fill.any():
+                    fill = without_glints(fill)
+                if self._alpha:
+                    fill |= self._raster.read(self._alpha, **area) == 0
         except RasterioError as error:
             raise InputError(f"{self._path} is damaged or cut short: {error.__cause__ or error}") from error
-        return np.ma.asarray(bands).transpose(1, 2, 0)
+        if self._fill_value is not None:
+            fill |= (values == self._fill_value).all(0)
+        if values.dtype.kind == "f":
+            fill |= np.isnan(values).all(0)
+        return values.transpose(1, 2, 0), fill
+
+
+def _sample_spans(length: int) -> list[tuple[int, int]]:
+    if length <= _SAMPLE_GRID * _SAMPLE_SIDE:
+        return [(0, length)]
+    starts = np.linspace(0, length - _SAMPLE_SIDE, _SAMPLE_GRID).astype(int).tolist()
+    return [(start, start + _SAMPLE_SIDE) for start in starts]
+
+
+def _turned(bands: np.ndarray, turn: Turn) -> np.ndarray:
+    """Of shape (bands, H, W) and any type, which OpenCV doesn't take."""
+    bands = bands[:, :: -1 if turn.mirror_y else 1, :: -1 if turn.mirror_x else 1]
+    return bands.transpose(0, 2, 1) if turn.transpose else bands

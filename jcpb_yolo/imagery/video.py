@@ -14,7 +14,7 @@ import numpy as np
 
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import replacing
-from jcpb_yolo.imagery.scenes import Size
+from jcpb_yolo.imagery.windows import Size
 
 _USUAL_FPS = 30.0
 _TIMEOUT = 15.0  # seconds that a stream may stay silent

@@ -6,9 +6,10 @@ import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from tqdm import tqdm
@@ -17,16 +18,21 @@ from jcpb_yolo.arguments import Arguments
 from jcpb_yolo.config import InputProfile
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.geometry import transform_boxes
+from jcpb_yolo.imagery.fill import lies_on_fill
+from jcpb_yolo.imagery.scale import Scale, ScaleRule
 from jcpb_yolo.imagery.scenes import Scene
+from jcpb_yolo.inference.probing import LEAST_SCORE, Prober
 from jcpb_yolo.inference.seams import join_tiles
 from jcpb_yolo.inference.selection import Selection
+from jcpb_yolo.inference.series import Series
 from jcpb_yolo.inference.views import View, ViewPlanner
 from jcpb_yolo.runtime import LOGGER
 
 T = TypeVar("T")
 
 _VIEWS_WORTH_A_BAR = 16
-_LARGEST_BATCH, _BATCH_PIXELS = 16, 1 << 19  # past these, a CPU gains nothing
+CPU_BATCH_PIXELS, GPU_BATCH_PIXELS = 1 << 19, 1 << 23  # past these, a batch only takes memory
+_LARGEST_BATCH = 16
 _HELD_SOURCE_PIXELS = 1 << 25
 _DEFAULT_CONF = {"predict": 0.25, "track": 0.1, "val": 0.01, "train": 0.01}  # the engine's, for OBB
 
@@ -38,6 +44,7 @@ class Network(Protocol):
     input_size: list[int] | None  # height and width, if the model states them
     any_size: bool
     gives_final_boxes: bool
+    batch_pixels: int  # the input pixels that keep its device busy
     runs_on_any_thread: bool  # at full speed; torch's CPU thread pool slows down if a second one is started
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
@@ -52,6 +59,8 @@ class Job:
     name: str
     origin: Any = None  # whatever the caller needs back
     parcel: int = 0  # jobs of different parcels never share a batch
+    series: Series | None = None
+    scale: Scale | None = None
     passes: list[list[View]] = field(default_factory=list)
     found: list[np.ndarray] = field(default_factory=list)  # per view
     capped: bool = False  # a view reached max_det
@@ -82,9 +91,16 @@ class Input:
     found: np.ndarray = field(init=False)  # its detections, in scene pixels
 
 
+class Batch(NamedTuple):
+    inputs: list[Input]
+    completed: list[Job]  # those with no view left after these
+    probed: Job | None = None  # it can't be planned until the network has looked at it
+
+
 @dataclass
 class Detector:
     network: Network
+    rule: ScaleRule
     planner: ViewPlanner
     selection: Selection
     batch: int | None = None  # None: as many inputs as make the network efficient
@@ -105,12 +121,15 @@ class Detector:
             stride=network.stride,
             any_size=network.any_size,
             rect=options.rect,
-            profile=network.profile,
-            tile=options.tile,
+            keep_ratio=network.profile.keep_ratio,
             overlap=options.overlap,
             scales=tuple(options.scales),
             augment=options.augment,
         )
+        rule = ScaleRule(network.profile, (width, height), options.tile, options.gsd, may_choose)
+        if options.gsd and not network.profile.gsd_range:
+            LOGGER.info("gsd= doesn't set the scale here: this model doesn't know that of its training images.")
+            rule = replace(rule, gsd=None)
         is_scoring = options.mode in {"train", "val"}
         classes = None if options.classes is None else np.atleast_1d(options.classes).tolist()
         if is_scoring and options.single_cls:
@@ -124,9 +143,8 @@ class Detector:
         selection = Selection(
             conf, options.iou, options.max_det, classes, agnostic, is_scoring, by_shape, options.merge
         )
-        return cls(
-            network, planner, selection, batch=options.batch if is_scoring or "batch" in arguments.given else None
-        )
+        batch = options.batch if options.mode == "train" or "batch" in arguments.given else None
+        return cls(network, rule, planner, selection, batch)
 
     def run(self, jobs: Iterable[Job], overlap: bool = True) -> Generator[Job, None, None]:
         """Finish the jobs in order, holding only a few batches.
@@ -134,25 +152,29 @@ class Detector:
         With `overlap`, reading has its own thread, and so has the network if it can, beside the caller's writing.
         """
         with ExitStack() as stack:
-            batches = stack.enter_context(closing(prefetched(self._batches(jobs)))) if overlap else self._batches(jobs)
-            finished: Iterator[list[Job]] = (self._finish(*batch) for batch in batches)
+            batches = self._batches(jobs)
+            if overlap:
+                batches = stack.enter_context(closing(prefetched(batches, lambda batch: batch.probed is not None)))
+            finished: Iterator[list[Job]] = map(self._finish, batches)
             if overlap and self.network.runs_on_any_thread and not self.after_batch:
                 finished = stack.enter_context(closing(prefetched(finished)))
             for completed in finished:
                 yield from completed
 
-    def _batches(self, jobs: Iterable[Job]) -> Iterator[tuple[list[Input], list[Job]]]:
-        """Inputs, with the jobs that have no view left after them."""
+    def _batches(self, jobs: Iterable[Job]) -> Iterator[Batch]:
         inputs: list[Input] = []
         completed: list[Job] = []
         for job in _with_read_times(jobs):
-            if completed and completed[-1].parcel != job.parcel:
-                yield inputs, completed
+            job.scale = job.scale or self._known_scale(job)
+            if job.scale is None or (completed and completed[-1].parcel != job.parcel):
+                yield Batch(inputs, completed, None if job.scale else job)
                 inputs, completed = [], []
-            job.passes = self.planner.plan(job.scene.size)
+            if job.scale:
+                job.passes = self.planner.plan(job.scene.size, job.scale)
+                job.scale = job.scale._replace(tiles=len(job.passes[0]))
             for view in (view for views in job.passes for view in views):
                 if self._is_full(inputs, completed):
-                    yield inputs, completed
+                    yield Batch(inputs, completed)
                     inputs, completed = [], []
                 try:
                     with _timed([job], "preprocess"):
@@ -162,20 +184,52 @@ class Detector:
                     break
             completed.append(job)
             if self._is_full(inputs, completed) or job.failure:  # don't wait for a camera's next frame
-                yield inputs, completed
+                yield Batch(inputs, completed)
                 inputs, completed = [], []
-        yield inputs, completed
+        yield Batch(inputs, completed)
+
+    def _known_scale(self, job: Job) -> Scale | None:
+        size, georeference = job.scene.size, job.scene.georeference
+        gsd = georeference.gsd(size) if georeference and self.rule.profile.gsd_range else None
+        if scale := self.rule.settled(size, gsd):
+            return scale
+        evidence = job.series.recall(job.scene, self.rule) if job.series else None
+        return evidence.choose(self.rule.ladder(size)) if evidence else None
+
+    def _probe(self, job: Job) -> None:
+        selection = replace(self.selection, conf=LEAST_SCORE, agnostic=True, every_class=False, merge=False)
+        prober = Prober(self.rule, replace(self.planner, rect=True), partial(self._look, selection))
+        try:
+            with _timed([job], "inference"):
+                evidence = job.series.learn(job.scene, prober) if job.series else prober.measure(job.scene)
+            job.scale = evidence.choose(self.rule.ladder(job.scene.size))
+        except InputError as error:
+            job.failure = error
+
+    def _look(
+        self, selection: Selection, scene: Scene, views: list[View], images: list[np.ndarray]
+    ) -> list[np.ndarray]:
+        inputs = [Input(Job(scene, ""), view, image) for view, image in zip(views, images, strict=True)]
+        for alike in _by_canvas(inputs):
+            self._detect(alike, selection)
+        return [item.found for item in inputs]
 
     def _is_full(self, inputs: list[Input], completed: list[Job]) -> bool:
         if sum(math.prod(job.scene.size) for job in completed) >= _HELD_SOURCE_PIXELS:
             return True
         if self.batch:
             return len(inputs) >= self.batch
-        return len(inputs) >= _LARGEST_BATCH or sum(math.prod(item.view.canvas) for item in inputs) >= _BATCH_PIXELS
+        return (
+            len(inputs) >= _LARGEST_BATCH
+            or sum(math.prod(item.view.canvas) for item in inputs) >= self.network.batch_pixels
+        )
 
-    def _finish(self, inputs: list[Input], completed: list[Job]) -> list[Job]:
-        for canvas in dict.fromkeys(item.view.canvas for item in inputs):
-            self._detect([item for item in inputs if item.view.canvas == canvas])
+    def _finish(self, batch: Batch) -> list[Job]:
+        inputs, completed, probed = batch
+        for alike in _by_canvas(inputs):
+            self._detect(alike, self.selection)
+            if self.after_batch:
+                self.after_batch(alike)
         for item in inputs:
             item.job.found.append(item.found)
             item.job.advance()
@@ -185,10 +239,12 @@ class Detector:
             if not job.failure:
                 with _timed([job], "postprocess"):
                     job.detections = self._merged(job)
+        if probed:
+            self._probe(probed)
         return completed
 
-    def _detect(self, inputs: list[Input]) -> None:
-        jobs, selection = [item.job for item in inputs], self.selection
+    def _detect(self, inputs: list[Input], selection: Selection) -> None:
+        jobs = [item.job for item in inputs]
         with _timed(jobs, "inference"):
             outputs = self.network(np.stack([item.image for item in inputs]))
         with _timed(jobs, "postprocess"):
@@ -196,11 +252,11 @@ class Detector:
                 rows = selection.select(output, self.network.gives_final_boxes)
                 is_full = self.network.gives_final_boxes and len(rows) == len(output)
                 item.job.capped |= len(rows) > selection.max_det or is_full
+                if item.job.scene.has_fill:
+                    rows = rows[~lies_on_fill(rows[:, :5], item.image)]
                 item.found = rows = rows[rows[:, 2] * rows[:, 3] != 0][: selection.max_det]
                 if len(rows):
                     rows[:, :5] = transform_boxes(rows[:, :5], np.linalg.inv(item.view.matrix))
-        if self.after_batch:
-            self.after_batch(inputs)
 
     def _merged(self, job: Job) -> np.ndarray:
         found, parts = iter(job.found), []
@@ -211,6 +267,11 @@ class Detector:
         most = self.selection.max_det * max(map(len, job.passes))
         job.capped |= len(rows) > most
         return rows[:most]
+
+
+def _by_canvas(inputs: list[Input]) -> Iterator[list[Input]]:
+    for canvas in dict.fromkeys(item.view.canvas for item in inputs):
+        yield [item for item in inputs if item.view.canvas == canvas]
 
 
 def _check_numbers(options: Any) -> None:
@@ -244,13 +305,16 @@ def warn_capped(names: list[str], max_det: int) -> None:
     LOGGER.warning(f"{names[0]}{more}: more than max_det={max_det} boxes, or an export's limit; the weakest were cut.")
 
 
-def prefetched(items: Iterator[T]) -> Generator[T, None, None]:
-    """`items`, each produced on another thread while the one before is in use."""
+def prefetched(items: Iterator[T], holds_up: Callable[[T], bool] = lambda _: False) -> Generator[T, None, None]:
+    """`items`, each produced on another thread while the one before is in use, unless that one `holds_up` the rest."""
     with ThreadPoolExecutor(1) as pool:
         upcoming = pool.submit(next, items, None)
         while (item := upcoming.result()) is not None:
+            if holds_up(item):
+                yield item
             upcoming = pool.submit(next, items, None)
-            yield item
+            if not holds_up(item):
+                yield item
 
 
 def _with_read_times(jobs: Iterable[Job]) -> Iterator[Job]:

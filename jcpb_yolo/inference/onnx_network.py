@@ -11,6 +11,7 @@ import numpy as np
 from jcpb_yolo import processes
 from jcpb_yolo.config import PROFILE_KEY, InputProfile
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.inference.detector import CPU_BATCH_PIXELS, GPU_BATCH_PIXELS
 from jcpb_yolo.runtime import CPU_THREADS, LOGGER
 
 _GPU_PROVIDERS = ("TensorrtExecutionProvider", "CUDAExecutionProvider")  # the fastest first
@@ -48,6 +49,7 @@ class OnnxNetwork:
         batch, _, height, _ = self._input.shape
         self._batch, self.any_size = batch if isinstance(batch, int) else None, not isinstance(height, int)
         self.provider = self._session.get_providers()[0]
+        self.batch_pixels = GPU_BATCH_PIXELS if self.provider in _GPU_PROVIDERS else CPU_BATCH_PIXELS
         LOGGER.info(f"Running {os.path.basename(path)} on ONNX Runtime {onnxruntime.__version__}, {self.provider}")
 
     def __call__(self, images: np.ndarray) -> np.ndarray:

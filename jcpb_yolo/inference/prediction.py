@@ -1,5 +1,6 @@
 """One image's or frame's result, as every output takes it."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePath
@@ -9,12 +10,19 @@ from typing import Any
 import numpy as np
 
 from jcpb_yolo.geometry import box_corners, canonical
-from jcpb_yolo.imagery.scenes import Scene, scaled_size
+from jcpb_yolo.imagery.scale import Scale
+from jcpb_yolo.imagery.scenes import Scene
 from jcpb_yolo.imagery.video import Frame
+from jcpb_yolo.imagery.windows import scaled_size
 from jcpb_yolo.inference.sources import Source
 
 _MOST_SHOWN_PIXELS = 1 << 26
 _PREVIEW_SIDE, _LONGEST_JPEG = 4096, 65_500
+
+
+def count_classes(classes: list[int], names: dict[int, str]) -> str:
+    counts = sorted(Counter(classes).items())
+    return ", ".join(f"{count} {names[index]}{'s' * (count > 1)}" for index, count in counts) or "no detections"
 
 
 @dataclass
@@ -26,6 +34,7 @@ class Prediction:
     names: dict[int, str]
     speed: dict[str, float]
     ids: np.ndarray | None = None  # when tracking
+    scale: Scale | None = None
 
     @classmethod
     def without_pixels(

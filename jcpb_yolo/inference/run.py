@@ -5,7 +5,6 @@ import sys
 import tempfile
 import threading
 import urllib.request
-from collections import Counter
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
@@ -18,13 +17,15 @@ import cv2
 from jcpb_yolo import processes
 from jcpb_yolo.arguments import Arguments
 from jcpb_yolo.errors import InputError, SourcesFailed
-from jcpb_yolo.imagery.scenes import ArrayScene, Scene, open_scene
+from jcpb_yolo.imagery.opening import open_scene
+from jcpb_yolo.imagery.scenes import ArrayScene, Scene
 from jcpb_yolo.inference.detector import Detector, Job, Network, warn_capped
 from jcpb_yolo.inference.outputs import OUTPUTS, RUN_WIDE_OUTPUTS
 from jcpb_yolo.inference.outputs.pictures import drawn
-from jcpb_yolo.inference.prediction import Prediction
+from jcpb_yolo.inference.prediction import Prediction, count_classes
 from jcpb_yolo.inference.progress import describe_job, find_folder
 from jcpb_yolo.inference.recorder import Recorder, ResumableRecorder
+from jcpb_yolo.inference.series import Clip, FileBlock
 from jcpb_yolo.inference.sources import Source, find_sources
 from jcpb_yolo.inference.tracking import Tracker, TrackerSettings
 from jcpb_yolo.inference.video import read_frames
@@ -42,6 +43,7 @@ class RunMemory:
     """What one model's calls share: the tracker for `persist`, and the output folder until a name repeats."""
 
     tracker: Tracker | None = None
+    clip: Clip = field(default_factory=Clip)  # of the arrays so far
     planned_dir: Path | None = None
     save_dir: Path | None = None
     outputs: set[str] = field(default_factory=set)
@@ -165,6 +167,7 @@ class PredictRun:
 
     def _jobs(self, indices: list[int]) -> Generator[Job, None, None]:
         parcels = processes.parcels(map(_share_of_parcel, self.sources))
+        blocks = FileBlock.for_each([s.location for s in self.sources if s.kind == "image"], self.scaling)
         for index in indices:
             source, parcel = self.sources[index], parcels[index]
             if self.is_shared and not processes.is_own(parcel):
@@ -172,13 +175,22 @@ class PredictRun:
             try:
                 if source.kind in {"video", "live"}:
                     with closing(read_frames(source, self.options.vid_stride, self.options.stream_buffer)) as frames:
+                        clip = Clip()
                         for frame in frames:
-                            scene = ArrayScene(frame.pixels, self.scaling, source.name)
-                            yield Job(scene, source.name, (index, frame), parcel)
+                            scene: Scene = ArrayScene(frame.pixels, self.scaling, source.name)
+                            yield Job(scene, source.name, (index, frame), parcel, clip)
                 else:
-                    yield Job(self._open(source), source.name, (index, None), parcel)
+                    scene = self._open(source)
+                    series = self._clip_of(scene) if source.kind == "array" else blocks.get(source.location)
+                    yield Job(scene, source.name, (index, None), parcel, series)
             except InputError as error:
                 self._fail(index, error)
+
+    def _clip_of(self, scene: Scene) -> Clip | None:
+        if self.detector.rule.settled(scene.size, None):
+            return None
+        self.memory.clip = clip = self.memory.clip.continued_by(scene)
+        return clip
 
     def _open(self, source: Source) -> Scene:
         if source.kind == "array":
@@ -197,7 +209,7 @@ class PredictRun:
         if job.failure:
             raise job.failure
         source, frame = self.sources[job.origin[0]], job.origin[1]
-        prediction = Prediction(source, frame, job.scene, job.detections, self.names, job.speed)
+        prediction = Prediction(source, frame, job.scene, job.detections, self.names, job.speed, scale=job.scale)
         if self.tracking:
             clip = source.name if frame else "images"  # still images in a row count as one clip
             if clip != self.tracked_source:
@@ -231,16 +243,14 @@ def collected(results: Iterator[T]) -> list[T]:
     return done
 
 
-def summary(classes: list[int], names: dict[int, str]) -> str:
-    counts = sorted(Counter(classes).items())
-    return ", ".join(f"{count} {names[index]}{'s' * (count > 1)}" for index, count in counts) or "no detections"
-
-
 def _log_line(prediction: Prediction) -> str:
     frame = prediction.frame
     position = f" frame {frame.number}" + (f"/{frame.total}" if frame.total else "") if frame else ""
-    found, (width, height) = summary(prediction.classes, prediction.names), prediction.scene.size
-    return f"{prediction.source.name}{position}: {width}x{height} {found}, {prediction.speed['inference']:.1f}ms"
+    found, (width, height) = count_classes(prediction.classes, prediction.names), prediction.scene.size
+    scale = prediction.scale
+    is_plain = not scale or (scale.is_whole and scale.reason != "probe")
+    line = f"{prediction.source.name}{position}: {width}x{height} {found}, {prediction.speed['inference']:.1f}ms"
+    return line if is_plain else f"{line} ({scale})"
 
 
 def _show(prediction: Prediction, options: Any) -> bool:

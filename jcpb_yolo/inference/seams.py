@@ -13,7 +13,7 @@ from jcpb_yolo.geometry import (
     polygon_overlaps,
     rotated_iou,
 )
-from jcpb_yolo.imagery.scenes import Size
+from jcpb_yolo.imagery.windows import Size
 from jcpb_yolo.inference.views import View
 
 _MARGIN = 6  # input px; a box that ends this close to a seam may be the visible part of something larger

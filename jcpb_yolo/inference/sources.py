@@ -15,7 +15,7 @@ from PIL import Image, ImageOps
 from jcpb_yolo.errors import InputError, bullet_list
 from jcpb_yolo.files import read_text
 from jcpb_yolo.geometry.arrays import is_tensor
-from jcpb_yolo.imagery.scenes import IMAGE_SUFFIXES
+from jcpb_yolo.imagery.opening import IMAGE_SUFFIXES
 from jcpb_yolo.labels.layout import walk
 from jcpb_yolo.runtime import LOGGER
 
@@ -24,7 +24,7 @@ VIDEO_SUFFIXES |= {".mts", ".m2ts", ".flv", ".3gp", ".ogv", ".mxf"}
 _MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
 # Files that usually lie beside pictures; any other that is not read is reported.
 _COMPANIONS = {".txt", ".xml", ".json", ".geojson", ".yaml", ".yml", ".csv", ".md", ".cache", ".srt", ".ovr", ".prj"}
-_COMPANIONS |= {".wld", ".tfw", ".pgw", ".jgw", ".db", ".ini", ""}
+_COMPANIONS |= {".wld", ".tfw", ".pgw", ".jgw", ".j2w", ".hdr", ".msk", ".aux", ".db", ".ini", ""}
 _EXPECTED_SUFFIXES = _MEDIA_SUFFIXES | _COMPANIONS
 _URL_SCHEMES = {"http", "https", "rtsp", "rtmp", "tcp", "udp"}
 
@@ -70,8 +70,6 @@ def _files(path: Path, save_dir: Path | None) -> tuple[list[Path], Path]:
         files = [Path(os.path.abspath(absolute.parent / line)) for line in lines if line and line[0] != "#"]
         return files, Path(os.path.commonpath([file.parent for file in files or [absolute]]))
     if path.is_file():
-        if path.suffix.lower() not in _MEDIA_SUFFIXES:
-            raise InputError(f"{path}: not a type that can be read; expected {', '.join(sorted(_MEDIA_SUFFIXES))}")
         return [absolute], absolute.parent
 
     base = next(folder for folder in (absolute, *absolute.parents) if os.path.isdir(folder))

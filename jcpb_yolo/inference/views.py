@@ -1,26 +1,20 @@
 """Views: the network inputs that a scene is cut, scaled and turned into."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from jcpb_yolo.config import InputProfile
 from jcpb_yolo.data.augment import PADDING
-from jcpb_yolo.imagery.scenes import Scene, Size, Window, scaled_size
-from jcpb_yolo.imagery.tiling import choose_tile, tile_windows
+from jcpb_yolo.imagery.scale import Scale
+from jcpb_yolo.imagery.scenes import Scene
+from jcpb_yolo.imagery.tiling import tile_windows
+from jcpb_yolo.imagery.turns import Turn
+from jcpb_yolo.imagery.windows import Size, Window, scaled_size, window_size
 
-
-class Turn(NamedTuple):
-    """A flip or quarter turn: first mirror the axes, then swap them."""
-
-    mirror_x: bool = False
-    mirror_y: bool = False
-    transpose: bool = False
-
-
+_LARGEST_UNCUT = 2  # inputs along a side; one such view is less work than the nine tiles that would cover it
 _TEST_TIME_TURNS = (Turn(), Turn(True, False, False), Turn(False, True, True), Turn(True, True, True))
 _TEST_TIME_FLIPS = (Turn(), Turn(True, False), Turn(False, True), Turn(True, True))
 
@@ -49,11 +43,7 @@ class View(NamedTuple):
         return matrix
 
     def render(self, scene: Scene) -> np.ndarray:
-        pixels = scene.read(self.window, self.content)
-        if self.turn.mirror_x or self.turn.mirror_y:
-            pixels = cv2.flip(pixels, -1 if self.turn.mirror_x and self.turn.mirror_y else int(self.turn.mirror_x))
-        if self.turn.transpose:
-            pixels = cv2.transpose(pixels)
+        pixels = self.turn.pixels(scene.read(self.window, self.content))
         (left, top), (width, height) = self.offset, self.canvas
         right, bottom = width - left - pixels.shape[1], height - top - pixels.shape[0]
         return cv2.copyMakeBorder(pixels, top, bottom, left, right, cv2.BORDER_CONSTANT, value=(PADDING,) * 3)
@@ -65,33 +55,38 @@ class ViewPlanner:
     stride: int = 32
     any_size: bool = True  # whether the network takes other sizes than `input_size`
     rect: bool = True  # pad only up to a multiple of the stride
-    profile: InputProfile = field(default_factory=InputProfile)
-    tile: int | None = None
+    keep_ratio: bool = True
     overlap: float = 0.2
     scales: tuple[float, ...] = (1.0,)
     augment: bool = False
 
-    def plan(self, size: Size) -> list[list[View]]:
-        """The passes over a scene, one for each scale and turn. Each pass covers the whole scene."""
+    def plan(self, size: Size, scale: Scale) -> list[list[View]]:
+        """The passes over a scene, one for each test-time zoom and turn. Each pass covers the whole scene."""
         can_transpose = self.any_size or self.input_size[0] == self.input_size[1]
         turns = (_TEST_TIME_TURNS if can_transpose else _TEST_TIME_FLIPS) if self.augment else (Turn(),)
-        return [self._one_pass(size, scale, turn) for scale in self.scales for turn in turns]
+        return [self._one_pass(size, scale, factor, turn) for factor in self.scales for turn in turns]
 
-    def _one_pass(self, size: Size, scale: float, turn: Turn) -> list[View]:
+    def view(self, window: Window, zoom: float) -> View:
+        return self._view(window, scaled_size(window_size(window), zoom), Turn())
+
+    def _one_pass(self, size: Size, scale: Scale, factor: float, turn: Turn) -> list[View]:
         width, height = self.input_size
-        tile = choose_tile(size, self.tile, self.profile, max(width, height))
-        gain = scale * (max(width, height) / tile if tile else min(width / size[0], height / size[1]))
+        gain = factor * scale.zoom
+        if scale.is_whole and not self.keep_ratio and (factor <= 1 or self.any_size):
+            return [self._view((0, 0, *size), scaled_size(self.input_size, factor), turn)]
         fits = round(size[0] * gain) <= width and round(size[1] * gain) <= height
-        if not (self.profile.keep_ratio or tile) and (scale <= 1 or self.any_size):
-            return [self._view((0, 0, *size), scaled_size(self.input_size, scale), turn)]
-        if fits or (self.any_size and not tile):
+        is_modest = scale.reason != "tile" and round(max(size) * gain) <= _LARGEST_UNCUT * max(width, height)
+        if fits or (self.any_size and (scale.is_whole or is_modest)):
             windows = [(0, 0, *size)]
         else:
             windows = tile_windows(size, round(min(width, height) / gain), self.overlap)
             gain = min(gain, min(width, height) / max(windows[0][2:]))  # rounding must not overfill the input
-        return [self._view(w, scaled_size((w[2] - w[0], w[3] - w[1]), gain), turn) for w in windows]
+        return [self._view(window, scaled_size(window_size(window), gain), turn) for window in windows]
 
     def _view(self, window: Window, content: Size, turn: Turn) -> View:
+        if not self.any_size:
+            limit = turn.size(self.input_size)
+            content = min(content[0], limit[0]), min(content[1], limit[1])
         width, height = (math.ceil(side / self.stride) * self.stride for side in content)
         if turn.transpose:
             width, height = height, width

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jcpb_yolo.geometry import fit_boxes
-from jcpb_yolo.imagery.scenes import Size
+from jcpb_yolo.imagery.windows import Size
 
 SLIVER = 2  # `difficult` as DOTA's tile splitters write it for a small part of an object
 
@@ -31,6 +31,7 @@ class Annotation:
     names: list[str] = field(default_factory=list)  # the file's own class list, in its order
     is_shared: bool = False  # a map layer that is not named for one raster
     format: str = ""  # its name, where the rest of the dataset needs to know it
+    gsd: float | None = None  # metres per pixel, if the file states it
 
     @property
     def is_map_layer(self) -> bool:
@@ -44,6 +45,7 @@ class Sample:
     corners: np.ndarray  # (N, 4, 2) pixels; a quadrilateral as labelled, any other polygon as its smallest box
     classes: np.ndarray  # (N,)
     difficult: np.ndarray  # (N,) 0, 1 or SLIVER
+    gsd: float | None = None  # as its label file states it
 
     @cached_property
     def boxes(self) -> np.ndarray:
@@ -52,7 +54,7 @@ class Sample:
     def keep(self, chosen: np.ndarray, classes: np.ndarray | None = None) -> "Sample":
         """Only the `chosen` objects, renumbered to `classes` if given."""
         classes = self.classes if classes is None else classes
-        return Sample(self.image, self.size, self.corners[chosen], classes[chosen], self.difficult[chosen])
+        return Sample(self.image, self.size, self.corners[chosen], classes[chosen], self.difficult[chosen], self.gsd)
 
 
 @dataclass

@@ -7,9 +7,10 @@ import cv2
 import numpy as np
 
 from jcpb_yolo.config import name_key
-from jcpb_yolo.errors import did_you_mean
+from jcpb_yolo.errors import InputError, did_you_mean
 from jcpb_yolo.geometry.polygons import corner_turns, polygon_area
-from jcpb_yolo.imagery.scenes import Size, image_size
+from jcpb_yolo.imagery.opening import image_georeference, image_size
+from jcpb_yolo.imagery.windows import Size
 from jcpb_yolo.labels.annotations import Annotation, Report, Sample
 
 _MOST_UNNAMED_CLASSES = 1000
@@ -34,7 +35,7 @@ def discover_names(annotations: Iterable[Annotation]) -> list[str]:
 
 def bind(image: Path, annotation: Annotation | None, names: list[str], report: Report) -> Sample:
     """The sample for `image`. Objects that can't be placed are added to `report` and left out."""
-    size = image_size(image)
+    size = image_size(image, may_be_drawn=False)
     annotation = annotation or Annotation([])
     shapes = annotation.shapes
     if shapes and annotation.size and annotation.size != size:
@@ -64,7 +65,9 @@ def bind(image: Path, annotation: Annotation | None, names: list[str], report: R
     else:
         report.warnings += [f"{shapes[i].where}: the box lies outside the image" for i in np.flatnonzero(outside)]
     report.warnings += [f"{shapes[i].where}: the box has no area" for i in np.flatnonzero(polygon_area(corners) == 0)]
-    sample = Sample(image, size, corners, classes, np.array([shape.difficult for shape in shapes], np.int8))
+    sample = Sample(
+        image, size, corners, classes, np.array([shape.difficult for shape in shapes], np.int8), annotation.gsd
+    )
     return sample.keep(classes >= 0)
 
 
@@ -72,9 +75,12 @@ def _in_pixels(annotation: Annotation, image: Path, size: Size) -> list[np.ndarr
     outlines = [shape.points for shape in annotation.shapes]
     if not annotation.is_map_layer or not outlines:
         return [outline * size for outline in outlines] if annotation.units == "shares" else outlines
-    from jcpb_yolo.imagery.rasters import map_to_pixels
-
-    pixels = map_to_pixels(np.concatenate(outlines), annotation.units, image)
+    if (georeference := image_georeference(image)) is None:
+        raise InputError(f"{image} has no coordinate system or position, so GeoJSON labels can't be placed on it")
+    try:
+        pixels = georeference.pixels(np.concatenate(outlines), annotation.units)
+    except ValueError as error:
+        raise InputError(f"the labels of {image} {error}") from error
     return np.split(pixels, np.cumsum([len(outline) for outline in outlines])[:-1])
 
 

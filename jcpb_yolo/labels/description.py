@@ -5,12 +5,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from jcpb_yolo.config import name_key
 from jcpb_yolo.errors import InputError, did_you_mean
-from jcpb_yolo.files import read_text, read_yaml
+from jcpb_yolo.files import read_text, read_yaml, write_file
 
 SPLITS = ("train", "val", "test")
-_USUAL_YAML_NAMES = ("data.yaml", "data.yml", "dataset.yaml", "dataset.yml")
+_PREDICTIONS_YAML = "predicted.yaml"
+_USUAL_YAML_NAMES = ("data.yaml", "data.yml", "dataset.yaml", "dataset.yml", _PREDICTIONS_YAML)
 _KEY_SYNONYMS = {"valid": "val", "validation": "val"}
 
 
@@ -23,6 +26,7 @@ class Description:
     labels: list[str] = field(default_factory=list)  # if set, only label files or folders with these names count
     level: int = 1  # of HRSC2016's class tree
     unlabelled: str = ""  # what an image without labels is: background, or one to skip; unset if the user hasn't said
+    predicted_on: list[Path] | None = None  # for predict's own folder: where the images of its labels lie
 
 
 def describe_data(data: str | Path) -> Description:
@@ -59,7 +63,17 @@ def describe_data(data: str | Path) -> Description:
     if (channels := content.get("channels", "3")) not in ("1", "3"):
         raise InputError(f"{path}: channels is {channels}, but networks see three bands; remove it and set bands=")
     labels = _texts(content, "labels", path)
-    return Description(path, root, splits, _names(content, path), labels, int(level), unlabelled)
+    sources = [root / text for text in _texts(content, "predicted_on", path)] if "predicted_on" in content else None
+    return Description(path, root, splits, _names(content, path), labels, int(level), unlabelled, sources)
+
+
+def describe_predictions(folder: Path, names: dict[int, str], image_folder: Path | None) -> None:
+    """Make `folder`, whose labels/ a model wrote, a dataset of the images that it ran on."""
+    file = folder / _PREDICTIONS_YAML
+    sources = set(_texts(read_yaml(file), "predicted_on", file) if file.is_file() else ())
+    if image_folder:
+        sources.add(str(image_folder))
+    write_file(file, "# Model-labelled\n" + yaml.safe_dump({"names": dict(names), "predicted_on": sorted(sources)}))
 
 
 def read_class_list(path: Path) -> list[str]:

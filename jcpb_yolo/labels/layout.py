@@ -5,12 +5,12 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import read_text
-from jcpb_yolo.imagery.scenes import IMAGE_SUFFIXES, RASTER_SUFFIXES
+from jcpb_yolo.imagery.opening import IMAGE_SUFFIXES, may_be_mapped
 from jcpb_yolo.labels.annotations import Report
 from jcpb_yolo.labels.description import Description
 from jcpb_yolo.labels.formats import LABEL_SUFFIXES
@@ -31,6 +31,7 @@ class Layout:
     images: list[Path]  # every image near the labels, in a split or not
     label_files: list[Path]
     class_list: Path | None
+    pairs: dict[Path, Path] = field(default_factory=dict)  # label files whose images are known
 
 
 def walk(folder: Path) -> Iterator[Path]:
@@ -50,6 +51,8 @@ def walk(folder: Path) -> Iterator[Path]:
 
 def find_layout(description: Description, report: Report) -> Layout:
     root = description.root
+    if description.predicted_on is not None:
+        return _predicted_layout(description, description.predicted_on, report)
     if description.splits:
         splits = {
             split: list(dict.fromkeys(image for entry in entries for image in _images_at(entry, root, report)))
@@ -71,6 +74,22 @@ def find_layout(description: Description, report: Report) -> Layout:
     label_files = [file for file in files if file not in listed and _is_label_file(file, description)]
     class_list = next((file for file in [*files, *root.iterdir()] if file.name.lower() == "classes.txt"), None)
     return Layout(splits, images, label_files, class_list)
+
+
+def _predicted_layout(description: Description, sources: list[Path], report: Report) -> Layout:
+    """Predict's labels/ mirrors the tree of its sources. The pictures beside it have boxes drawn on them."""
+    folder, pairs = description.root / "labels", dict[Path, Path]()
+    files = [file for file in walk(folder) if file.suffix == ".txt"]
+    for source in sources:
+        places = {source / file.parent.relative_to(folder) for file in files}
+        for image in (file for place in filter(Path.is_dir, places) for file in place.iterdir() if _is_image(file)):
+            mirrored = folder / image.relative_to(source)
+            pairs |= dict.fromkeys((mirrored.with_suffix(".txt"), Path(f"{mirrored}.txt")), image)
+    pairs = {file: pairs[file] for file in files if file in pairs}
+    if not pairs:
+        raise InputError(f"{description.source}: no image of these labels is left under 'predicted_on'; correct it")
+    report.warnings += [f"{file} has no image" for file in files if file not in pairs]
+    return Layout({"train": list(pairs.values())}, list(pairs.values()), list(pairs), None, pairs)
 
 
 class ImageIndex:
@@ -119,7 +138,7 @@ class ImageIndex:
 
     def rasters_under(self, layer_file: Path) -> list[Path]:
         """The rasters that a map layer not named for one of them covers: those of its split, or else all."""
-        rasters = [image for image in self._images if image.suffix.lower() in RASTER_SUFFIXES]
+        rasters = [image for image in self._images if may_be_mapped(image)]
         own_splits = _split_words((*layer_file.parts[-3:-1], layer_file.stem))
         return [image for image in rasters if own_splits & _split_words(image.parts[-3:-1])] or rasters
 

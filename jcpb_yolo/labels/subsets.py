@@ -7,7 +7,8 @@ import numpy as np
 from jcpb_yolo.config import InputProfile
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.labels.annotations import Sample
-from jcpb_yolo.labels.dataset import Dataset, load_dataset, renumber_classes
+from jcpb_yolo.labels.classes import renumber_classes
+from jcpb_yolo.labels.dataset import Dataset, load_dataset
 from jcpb_yolo.labels.description import SPLITS
 from jcpb_yolo.labels.splits import held_out_before
 from jcpb_yolo.runtime import LOGGER

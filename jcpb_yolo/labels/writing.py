@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -51,11 +52,10 @@ class DatasetWriter:
             return
         if self.format == "yolo" and (lost := sum(int((sample.difficult > 0).sum()) for sample in samples)):
             LOGGER.warning(f"YOLO-OBB has no 'difficult', so {lost} such boxes in {split} become ordinary ones.")
-        taken = set()
+        stems = Counter(sample.image.with_suffix("") for sample in samples)
         for sample in samples:
             name = sample.image.relative_to(images)
-            stem = name if name.with_suffix("") in taken else name.with_suffix("")  # a.jpg beside a.png
-            taken.add(stem)
+            stem = name if stems[sample.image.with_suffix("")] > 1 else name.with_suffix("")  # a.jpg beside a.png
             if self.format == "yolo":
                 text = yolo.to_text(sample.corners, sample.classes, sample.size)
             else:

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import torch
 from ultralytics.utils.torch_utils import get_flops
 
+from jcpb_yolo.config import InputProfile
+from jcpb_yolo.imagery.scale import describe_scale
 from jcpb_yolo.nn.backbones import frozen_parameters
 from jcpb_yolo.nn.builder import feature_maps
 from jcpb_yolo.nn.model import OrientedModel
@@ -49,6 +51,8 @@ def describe(model: Any, imgsz: int | list[int] = 640) -> str:
         f"{len(model.model)} layers, {len(model.names)} classes, strides {_joined(strides)}, {size}, "
         f"{get_flops(model, [height, width]):.1f} GFLOPs at {width}x{height}"
     )
+    if (profile := getattr(model, "profile", InputProfile())).source_size or hasattr(model, "pt_path"):
+        lines.append(describe_scale(profile, model.names))
     return "\n".join(lines)
 
 

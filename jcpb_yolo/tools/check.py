@@ -13,8 +13,10 @@ from jcpb_yolo.files import claim_folder, replacing, write_file
 from jcpb_yolo.geometry import polygon_area, polygon_overlaps
 from jcpb_yolo.imagery.drawing import colour, draw_boxes
 from jcpb_yolo.imagery.duplicates import THUMBNAIL_SIDE, find_duplicates
+from jcpb_yolo.imagery.opening import open_scene
 from jcpb_yolo.imagery.overlap import Overlaps
-from jcpb_yolo.imagery.scenes import open_scene, scaled_size, write_image
+from jcpb_yolo.imagery.pictures import write_image
+from jcpb_yolo.imagery.windows import scaled_size
 from jcpb_yolo.labels.annotations import Sample
 from jcpb_yolo.labels.dataset import Dataset, scan_dataset
 from jcpb_yolo.labels.splits import leaks

@@ -1,11 +1,10 @@
 """`jcpb convert`: a copy of a dataset in another format."""
 
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
 from jcpb_yolo.errors import InputError, bullet_list
-from jcpb_yolo.files import replacing
+from jcpb_yolo.imagery.opening import copy_image
 from jcpb_yolo.labels.dataset import load_dataset, scan_dataset
 from jcpb_yolo.labels.writing import DatasetWriter
 from jcpb_yolo.runtime import LOGGER
@@ -18,8 +17,7 @@ def convert(data: str, to: str, out: str) -> Path:
     for split, samples in dataset.splits.items():
         moved = [replace(s, image=path) for s, path in zip(samples, writer.image_paths(split), strict=True)]
         for sample, copy in zip(samples, moved, strict=True):
-            with replacing(copy.image) as temporary:
-                shutil.copyfile(sample.image, temporary)
+            copy_image(sample.image, copy.image)
         writer.write_labels(split, moved)
     description = writer.write_description()
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from jcpb_yolo.data.synthetic import generate_scene, write_dataset
 from jcpb_yolo.files import claim_folder
-from jcpb_yolo.imagery.scenes import write_image
+from jcpb_yolo.imagery.pictures import write_image
 from jcpb_yolo.runtime import LOGGER
 
 _SIDE = 160

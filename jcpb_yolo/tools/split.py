@@ -1,16 +1,17 @@
 """`jcpb split`: scenes cut into tile files."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
-from jcpb_yolo.config import Settings
+from jcpb_yolo.config import Scaling, Settings
 from jcpb_yolo.data.augment import LEAST_VISIBLE
 from jcpb_yolo.geometry import box_corners, crop_boxes
-from jcpb_yolo.imagery.scenes import RASTER_SUFFIXES, Window, decode_image, write_image
+from jcpb_yolo.imagery.opening import decode_image, may_be_mapped
+from jcpb_yolo.imagery.pictures import write_image
 from jcpb_yolo.imagery.tiling import STANDARD_TILE, overlap_pixels, tile_windows
+from jcpb_yolo.imagery.windows import Window
 from jcpb_yolo.labels.annotations import SLIVER, Sample
 from jcpb_yolo.labels.dataset import load_dataset
 from jcpb_yolo.labels.writing import DatasetWriter
@@ -20,7 +21,7 @@ from jcpb_yolo.runtime import LOGGER
 def split(data: str, out: str, tile: int = STANDARD_TILE, overlap: float = 200, to: str = "dota") -> Path:
     """Write tiles named `scene__1024__x___y` into the new folder `out`, and return its YAML.
 
-    Pixels are kept as they are: GeoTIFFs become GeoTIFFs, and other images PNG.
+    Pixels are kept as they are: rasters and maps become GeoTIFFs, and other pictures PNG.
     """
     overlap_pixels(Settings(tile=tile, overlap=overlap).overlap, tile)
     dataset = load_dataset(data)
@@ -37,19 +38,21 @@ def split(data: str, out: str, tile: int = STANDARD_TILE, overlap: float = 200, 
     return description
 
 
-def _cut(sample: Sample, path: Path, tile: int, overlap: float) -> Iterator[Sample]:
-    is_raster = sample.image.suffix.lower() in RASTER_SUFFIXES
-    pixels = None if is_raster else decode_image(sample.image)
-    for window in tile_windows(sample.size, tile, overlap):
-        x0, y0, x1, y1 = window
-        file = path.with_name(f"{path.stem}__{tile}__{x0}___{y0}{'.tif' if is_raster else '.png'}")
-        if pixels is None:
-            from jcpb_yolo.imagery.rasters import copy_window
+def _cut(sample: Sample, path: Path, tile: int, overlap: float) -> list[Sample]:
+    suffix = ".tif" if may_be_mapped(sample.image) else ".png"
+    windows = tile_windows(sample.size, tile, overlap)
+    files = {window: path.with_name(f"{path.stem}__{tile}__{window[0]}___{window[1]}{suffix}") for window in windows}
+    if suffix == ".tif":
+        from jcpb_yolo.imagery.rasters import RasterScene
 
-            copy_window(sample.image, window, file)
-        else:
+        with RasterScene(sample.image, Scaling()) as scene:
+            for window, file in files.items():
+                scene.copy_window(window, file)
+    else:
+        pixels = decode_image(sample.image)
+        for (x0, y0, x1, y1), file in files.items():
             write_image(file, pixels[y0:y1, x0:x1])
-        yield _labels_in(sample, window, file)
+    return [_labels_in(sample, window, file) for window, file in files.items()]
 
 
 def _labels_in(sample: Sample, window: Window, file: Path) -> Sample:

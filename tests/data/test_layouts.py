@@ -3,7 +3,8 @@ import os
 import pytest
 
 from jcpb_yolo import InputError
-from jcpb_yolo.labels.dataset import load_dataset, renumber_classes
+from jcpb_yolo.labels.classes import renumber_classes
+from jcpb_yolo.labels.dataset import load_dataset
 from tests.helpers import ROOT, put, sample_of
 
 

@@ -4,10 +4,11 @@ import rasterio
 from PIL import Image
 
 from jcpb_yolo import InputError
-from jcpb_yolo.config import InputProfile, Scaling
-from jcpb_yolo.data.survey import survey
-from jcpb_yolo.imagery.scenes import ArrayScene, image_size, open_scene
-from jcpb_yolo.imagery.tiling import choose_tile, tile_windows
+from jcpb_yolo.config import Scaling
+from jcpb_yolo.data.survey import measure_stretch
+from jcpb_yolo.imagery.opening import image_size, open_scene
+from jcpb_yolo.imagery.scenes import ArrayScene
+from jcpb_yolo.imagery.tiling import tile_windows
 from tests.helpers import CASES, put, sample_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
@@ -60,7 +61,7 @@ def test_training_measures_one_stretch_that_prediction_reuses(tmp_path):
         put_raster(tmp_path / f"{top}.tif", np.tile(np.linspace(0, top, 100).astype(np.uint16), (1, 64, 1)))
         for top in (1000, 2000)
     ]
-    scaling = survey([sample_of([], size=(100, 64), image=file) for file in files], 64, None, Scaling()).scaling
+    scaling = measure_stretch([sample_of([], size=(100, 64), image=file) for file in files], Scaling())
     assert [read(file, scaling).max() for file in files] == pytest.approx([128, 255], abs=1)
     assert (read(put("plain.png", NOISE), scaling) == NOISE).all()  # another pixel type keeps its own
 
@@ -84,15 +85,6 @@ def test_broken_images_say_what_is_wrong(suffix):
 def test_standard_tiles():
     assert [window[0] for window in tile_windows((3000, 900), 1024, 200)] == [0, 824, 1648, 1976]
     assert tile_windows((1024, 500), 1024, 200) == [(0, 0, 1024, 500)]
-
-
-def test_tiling_starts_where_shrinking_would_lose_objects():
-    trained_on_640 = InputProfile(source_size=640, input_size=320)
-    assert [choose_tile((side, 500), None, trained_on_640, 320) for side in (1200, 12000)] == [0, 640]
-    assert choose_tile((12000, 500), None, trained_on_640, 960) == 1920  # a larger input, at the same scale
-    assert choose_tile((12000, 500), 0, trained_on_640, 320) == 0
-    small, large = ([sample_of([[99, 99, w, w / 2, 0]], size=(6000, 4000), image="a.jpg")] for w in (30, 900))
-    assert [survey(samples, 640, None, Scaling()).tiled for samples in (small, large)] == [True, False]
 
 
 @pytest.mark.parametrize("name", ["stripes.png", "stripes.tif"])

@@ -93,6 +93,19 @@ def test_datasets_past_a_limit_are_refused_under_a_2_gb_cap():
     assert [(wanted, message) for wanted, message in zip(cases, messages, strict=True) if wanted not in message] == []
 
 
+@pytest.mark.slow
+def test_100_mb_of_cvat_or_coco_is_read_under_a_2_gb_cap():
+    box = '<box label="a" source="manual"  xtl="1.5" ytl="2.5" xbr="30.5" ybr="20.5" rotation="10" z_order="0"/>\n'
+    images = "".join(f'<image name="{index}.png">{box * 5100}</image>' for index in range(200))
+    put("cvat/all.xml", f"<annotations>{images}</annotations>")
+    shape = {"category_id": 1, "segmentation": [[1.5, 1, 20, 3, 19, 12, 1, 10.5]], "bbox": [1, 1, 19, 11]}
+    coco = {"images": [{"id": i, "file_name": f"{i}.png"} for i in range(200)], "categories": [{"id": 1, "name": "a"}]}
+    put("coco/all.json", json.dumps(coco | {"annotations": [shape | {"image_id": i % 200} for i in range(930_000)]}))
+    for index in range(400):
+        put(f"{('cvat', 'coco')[index % 2]}/{index // 2}.png")
+    assert under_2_gb("attempt(load_dataset, 'cvat'); attempt(load_dataset, 'coco')") == ["accepted"] * 2
+
+
 def test_models_past_a_limit_are_refused_under_a_2_gb_cap():
     tiny = yaml.safe_load(TINY_MODEL)
     cases = {

@@ -132,6 +132,17 @@ def test_one_non_finite_loss_is_passed_over(few_scenes, nbs):
     assert "nan" not in [value for row in (RUN / "results.csv").read_text().split() for value in row.split(",")[:5]]
 
 
+def test_a_bad_batch_leaves_the_rest_of_its_step(few_scenes):
+    def trained(trainer, name):
+        settings = QUICK | {"data": few_scenes, "batch": 2, "nbs": 8, "warmup_epochs": 0, "name": name}
+        model, steps = YOLO(put("tiny.yaml", TINY_MODEL)), []
+        model.add_callback("on_train_start", lambda t: t.optimizer.register_step_post_hook(lambda *_: steps.append(1)))
+        model.train(trainer, **settings)
+        return len(steps)
+
+    assert trained(poisoned("0005.jpg", [0]), "poisoned") == trained(None, "sound") == 1
+
+
 def test_a_lasting_non_finite_loss_stops_training_and_names_the_image(few_scenes):
     with pytest.raises(FloatingPointError, match=r"batches:\n  \S+/0005.jpg$"):
         YOLO(put("tiny.yaml", TINY_MODEL)).train(

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jcpb_yolo.geometry import iou_torch, rotated_iou
+from jcpb_yolo.geometry.jit import kernel
 from tests.helpers import CASES, python, random_boxes, triton_kernels, true_iou
 
 PATHS = {
@@ -95,3 +96,10 @@ def test_numpy_users_load_no_torch():
     code = "import sys; from jcpb_yolo.geometry import *; rotated_nms([[0,0,1,1,0]], [1], .5)"
     code += "; print('torch' in sys.modules)"
     assert python("-c", code).stdout.strip() == "False"
+
+
+def test_kernels_compile_where_no_cache_can_be_written():
+    """numba finds no place for the cache of a function without a file either, and raises the same error."""
+    scope = {}
+    exec("def twice(x): return 2 * x", scope)
+    assert kernel(scope["twice"])(4) == 8

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from jcpb_yolo.config import InputProfile
 from jcpb_yolo.geometry import rotated_iou
 from tests.helpers import BrightBoxFinder, painted, run_finder
 
@@ -25,13 +24,6 @@ def test_long_neighbours_across_several_tiles_stay_two(angle):
     across = np.array([-np.sin(angle), np.cos(angle), 0, 0, 0]) * 20
     boxes = np.array([450, 450, 700, 30, angle]) + np.array([across, -across])
     assert_found_once_and_whole(run_finder(painted((900, 900), boxes), tile=256)[0], boxes)
-
-
-def test_a_large_scene_is_tiled_by_itself_unless_told_otherwise():
-    boxes = np.array([[2000, 300, 24, 12, 0.4]])
-    image, profile = painted((3000, 500), boxes), InputProfile(source_size=256)
-    assert_found_once_and_whole(run_finder(image, network=BrightBoxFinder(profile=profile))[0], boxes, 0.8)
-    assert not len(run_finder(image, network=BrightBoxFinder(profile=profile), tile=0)[0].rows)
 
 
 @pytest.mark.parametrize("input_size", [None, [256, 256], [192, 320]])

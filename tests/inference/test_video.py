@@ -89,7 +89,7 @@ def test_a_dropped_stream_fails_loudly():
 def test_streams_are_live_whatever_their_name_and_unread_files_are_listed(capsys):
     addresses = ["rtsp://127.0.0.1/live.sdp", "http://127.0.0.1/video.cgi", "http://127.0.0.1/a.mp4"]
     assert [source.kind for source in find_sources(addresses)] == ["live", "live", "video"]
-    for name in ("a.MTS", "b.ppm", "b.txt"):
+    for name in ("a.MTS", "b.heic", "b.txt"):
         put(f"in/{name}", b"")
     assert [source.kind for source in find_sources("in")] == ["video"]
     assert capsys.readouterr().out.count("in/b.") == 1

@@ -9,7 +9,7 @@ from jcpb_yolo.nn.cpu_fusion import pack_convolutions
 from jcpb_yolo.nn.definition import load_definition
 from jcpb_yolo.nn.model import OrientedModel
 from jcpb_yolo.nn.transfer import transfer_weights
-from tests.helpers import QUICK, put, python
+from tests.helpers import QUICK, TINY_MODEL, put, python
 
 STEM = [[-1, 1, "Conv", [16, 3, 4]], [-1, 1, "Conv", [32, 3, 2]]]
 HEAD = [[[-1], 1, "JCPB", ["nc"]]]
@@ -34,6 +34,11 @@ def model_file(backbone, head=HEAD, name="mine.yaml", **keys):
 
 def parameters(model):
     return sum(p.numel() for p in model.parameters())
+
+
+def test_more_than_three_bands_are_refused_by_name():
+    with pytest.raises(InputError, match="ch is 4"):
+        YOLO(put("bands.yaml", TINY_MODEL + "ch: 4"))
 
 
 def test_scales_grow_and_p2_adds_a_level():

@@ -8,7 +8,8 @@ import numpy as np
 from jcpb_yolo.files import safe_name
 from jcpb_yolo.geometry import box_corners
 from jcpb_yolo.imagery.drawing import colour, draw_boxes, upright_crop
-from jcpb_yolo.imagery.scenes import Scene, write_image
+from jcpb_yolo.imagery.pictures import write_image
+from jcpb_yolo.imagery.scenes import Scene
 from jcpb_yolo.imagery.video import video_file
 from jcpb_yolo.inference.outputs.base import Output
 from jcpb_yolo.inference.prediction import Prediction
@@ -53,10 +54,10 @@ class Pictures(Output):
     def write(self, prediction: Prediction) -> None:
         image, frame, source = drawn(prediction, self.options), prediction.frame, prediction.source
         if frame is None:
-            write_image(self.folder / f"{source.output}.jpg", image)
+            write_image(self.folder / f"{source.output}.jpg", image, is_drawn=True)
             return
         if self.options.save_frames:
-            write_image(self.folder / f"{source.output}_frames" / f"{prediction.output.name}.jpg", image)
+            write_image(self.folder / f"{source.output}_frames" / f"{prediction.output.name}.jpg", image, is_drawn=True)
         stride = self.options.vid_stride
         if source is not self._source:
             video = video_file(

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from jcpb_yolo.files import safe_name, spreadsheet_text, write_file
 from jcpb_yolo.geometry import box_corners, enclosing_boxes
 from jcpb_yolo.inference.outputs.base import Output
 from jcpb_yolo.inference.prediction import Prediction
+from jcpb_yolo.labels.description import describe_predictions
 from jcpb_yolo.labels.formats import dota, yolo
 
 
@@ -37,7 +39,15 @@ def csv_text(file: str, frame: int | None, rows: np.ndarray, ids: np.ndarray | N
 
 
 class YoloText(Output):
+    def start(self) -> None:
+        self._roots: set[Path | None] = set()
+
     def write(self, prediction: Prediction) -> None:
+        source = prediction.source
+        root = source.location.parents[len(source.output.parts) - 1] if source.kind == "image" else None
+        if root not in self._roots:
+            self._roots.add(root)
+            describe_predictions(self.folder, self.names, root)
         text = yolo_text(prediction.rows, prediction.ids, prediction.scene.size, self.options.save_conf)
         write_file(self.folder / "labels" / f"{prediction.output}.txt", text)
 

@@ -45,10 +45,13 @@ class UnknownFormat(InputError):
     """No format recognises the file, which may be no label file at all."""
 
 
-def read_labels(path: Path, report: Report, hrsc_level: int = 1, among_icdar: bool = False) -> list[Annotation]:
+def read_labels(
+    path: Path, report: Report, hrsc_level: int = 1, among_icdar: bool = False, is_predicted: bool = False
+) -> list[Annotation]:
     """What the file says, with every object that can't be read added to `report`."""
     try:
-        return _read(LabelFile(path, hrsc_level, among_icdar), report)
+        file = LabelFile(path, hrsc_level, among_icdar)
+        return yolo.read_predicted(file, report) if is_predicted else _read(file, report)
     except MemoryError:
         raise InputError(f"{path} is too large for this machine's memory") from None
 
@@ -56,6 +59,8 @@ def read_labels(path: Path, report: Report, hrsc_level: int = 1, among_icdar: bo
 def _read(file: LabelFile, report: Report) -> list[Annotation]:
     suffix = file.path.suffix.lower()
     claims = [candidate for candidate in FORMATS[suffix] if candidate.recognises(file)]
+    if icdar in claims:  # its rows pass for DOTA's, or with numbers in the text for UCAS-AOD's
+        claims = [claim for claim in claims if claim not in {dota, ucas}]
     if len(claims) > 1:
         raise InputError(f"{file.path} could be {' or '.join(claim.NAME for claim in claims)}; it must be only one")
     if claims:

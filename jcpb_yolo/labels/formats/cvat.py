@@ -4,7 +4,7 @@ import numpy as np
 
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.labels.annotations import Annotation, Report, Shape
-from jcpb_yolo.labels.formats.documents import Element, stated_size
+from jcpb_yolo.labels.formats.documents import Element, stated_size, stream_children
 from jcpb_yolo.labels.formats.label_file import LabelFile
 from jcpb_yolo.labels.formats.rotation import refuse_unread_rotation
 from jcpb_yolo.labels.formats.values import collect, difficulty, number, points, polygon, rectangle
@@ -13,23 +13,27 @@ NAME = "CVAT"
 
 
 def recognises(file: LabelFile) -> bool:
-    return file.xml.tag == "annotations"
+    return file.root_tag == "annotations"
 
 
 def read(file: LabelFile, report: Report) -> list[Annotation]:
-    root = file.xml
-    if track := root.child("track"):
-        raise InputError(f"{track.where}: this is CVAT for video; export it as 'CVAT for images'")
-    meta = root.child("meta")
-    labels = meta.descendants("label") if meta else ()
-    names = [label.get("name") for label in labels if label.get("name") and label.get("type") != "tag"]
+    names: list[str] = []
 
     def read_image(image: Element) -> Annotation:
         size = stated_size(image.get("width"), image.get("height"))
         shapes = collect(image.children(), _read_shape, report)
         return Annotation(shapes, f"{image.get('subset') or '.'}/{image.text('name')}", size, names=names)
 
-    return collect(root.children("image"), read_image, report)
+    annotations = []
+    for element in stream_children(file.path):
+        if element.tag == "track":
+            raise InputError(f"{element.where}: this is CVAT for video; export it as 'CVAT for images'")
+        if element.tag == "meta":
+            labels = element.descendants("label")
+            names += [label.get("name") for label in labels if label.get("name") and label.get("type") != "tag"]
+        elif element.tag == "image":
+            annotations += collect([element], read_image, report)
+    return annotations
 
 
 def _read_shape(element: Element) -> Shape | None:

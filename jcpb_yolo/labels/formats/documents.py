@@ -1,16 +1,19 @@
 """XML and JSON as nodes that know where they stand, so that every error can name its place."""
 
+import io
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import read_bytes, read_text
-from jcpb_yolo.imagery.scenes import Size
+from jcpb_yolo.imagery.windows import Size
 from jcpb_yolo.labels.formats.values import number
 
 MOST_XML_MEGABYTES, MOST_JSON_MEGABYTES, MOST_OBJECTS = 256, 1024, 3_000_000
+_XML_OPTIONS: dict[str, Any] = {"resolve_entities": False, "no_network": True, "remove_comments": True}
 
 
 class Element(NamedTuple):
@@ -81,10 +84,37 @@ class Node(NamedTuple):
 def read_xml(path: Path) -> Element:
     from lxml import etree
 
-    parser = etree.XMLParser(resolve_entities=False, no_network=True, remove_comments=True)
+    with _parsing(path) as source:
+        return Element(etree.parse(source, etree.XMLParser(**_XML_OPTIONS)).getroot(), path)
+
+
+def read_root_tag(path: Path) -> str:
+    from lxml import etree
+
+    with _parsing(path) as source:
+        return Element(next(etree.iterparse(source, ["start"], **_XML_OPTIONS))[1], path).tag
+
+
+def stream_children(path: Path) -> Iterator[Element]:
+    """The root's children, each freed after its turn: a whole tree takes twenty times its file's size."""
+    from lxml import etree
+
+    with _parsing(path) as source:
+        for _, node in etree.iterparse(source, **_XML_OPTIONS):
+            if (parent := node.getparent()) is not None and parent.getparent() is None:
+                yield Element(node, path)
+                node.clear()
+
+
+@contextmanager
+def _parsing(path: Path) -> Iterator[io.BytesIO]:
+    from lxml import etree
+
     try:
-        return Element(etree.fromstring(read_bytes(path, MOST_XML_MEGABYTES).lstrip(b" \t\r\n"), parser), path)
+        yield io.BytesIO(read_bytes(path, MOST_XML_MEGABYTES).lstrip(b" \t\r\n"))
     except etree.XMLSyntaxError as error:  # libxml2 also refuses nesting over 256 deep, and entities that multiply
+        if error.code == etree.ErrorTypes.ERR_NO_MEMORY:
+            raise MemoryError from None
         raise InputError(f"{path}:{error.lineno}: not valid XML: {error.msg}") from None
 
 

@@ -9,21 +9,19 @@ import numpy as np
 
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.labels.annotations import Annotation, Report, Shape
-from jcpb_yolo.labels.formats import icdar
 from jcpb_yolo.labels.formats.label_file import LabelFile
 from jcpb_yolo.labels.formats.rows import Row
 from jcpb_yolo.labels.formats.values import are_pixels, collect, difficulty, is_boxlike, is_number, points
 
 NAME = "DOTA"
 _FLAGS = {"0", "1", "2"}
+_GSD = re.compile(r"^gsd: *(\d+\.?\d*)\s", re.IGNORECASE | re.MULTILINE)
 _MACHINE_WRITTEN = re.compile(
     r"((?:(?:imagesource|gsd):.*\n)*+)(?:(?:-?\d{1,8}+(?:\.\d++)?+ ){8}[A-Za-z][\w-]*+ [012](?:\r?\n|\Z))++"
 )
 
 
 def recognises(file: LabelFile) -> bool:
-    if icdar.recognises(file):
-        return False
     fields = file.first_fields
     if not fields or not all(map(is_number, fields[:8])):
         return False
@@ -39,7 +37,12 @@ def recognises(file: LabelFile) -> bool:
 def read(file: LabelFile, report: Report) -> list[Annotation]:
     shapes = read_machine_written(file.path, file.text) or collect(file.rows, read_row, report)
     has_pixels = not shapes or any(are_pixels(shape.points) for shape in shapes)
-    return [Annotation(shapes, units="pixels" if has_pixels else "shares", format=NAME)]
+    return [Annotation(shapes, units="pixels" if has_pixels else "shares", format=NAME, gsd=_stated_gsd(file.text))]
+
+
+def _stated_gsd(text: str) -> float | None:
+    header = _GSD.search(text, 0, 300)
+    return (float(header[1]) or None) if header else None
 
 
 def read_row(row: Row) -> Shape:

@@ -10,7 +10,7 @@ NAME = "FAIR1M"
 
 
 def recognises(file: LabelFile) -> bool:
-    return file.xml.tag == "annotation" and file.xml.child("objects") is not None
+    return file.root_tag == "annotation" and file.xml.child("objects") is not None
 
 
 def read(file: LabelFile, report: Report) -> list[Annotation]:

@@ -27,7 +27,7 @@ _NAMES_BY_LEVEL = {index: ("ship", name, name) for index, name in _FAMILIES.item
 
 
 def recognises(file: LabelFile) -> bool:
-    return file.xml.tag == "hrsc_image"
+    return file.root_tag == "hrsc_image"
 
 
 def read(file: LabelFile, report: Report) -> list[Annotation]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from jcpb_yolo.labels.formats.documents import Element, Node, read_json, read_xml
+from jcpb_yolo.labels.formats.documents import Element, Node, read_json, read_root_tag, read_xml
 from jcpb_yolo.labels.formats.rows import FEWEST_FIELDS, Row, iterate_rows, read_label_text
 
 
@@ -26,6 +26,10 @@ class LabelFile:
     def first_fields(self) -> list[str]:
         """Of the first row that is long enough to hold a box."""
         return next((row.fields for row in iterate_rows(self.path, self.text) if len(row.fields) >= FEWEST_FIELDS), [])
+
+    @cached_property
+    def root_tag(self) -> str:
+        return read_root_tag(self.path)
 
     @cached_property
     def xml(self) -> Element:

@@ -7,7 +7,8 @@ import numpy as np
 
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.geometry.boxes import turned
-from jcpb_yolo.imagery.scenes import IMAGE_SUFFIXES, Size
+from jcpb_yolo.imagery.opening import IMAGE_SUFFIXES
+from jcpb_yolo.imagery.windows import Size
 from jcpb_yolo.labels.annotations import Annotation, Report, Shape
 from jcpb_yolo.labels.formats.documents import Node, stated_size
 from jcpb_yolo.labels.formats.label_file import LabelFile

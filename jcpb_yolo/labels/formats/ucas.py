@@ -4,7 +4,6 @@ from pathlib import Path
 
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.labels.annotations import Annotation, Report, Shape
-from jcpb_yolo.labels.formats import icdar
 from jcpb_yolo.labels.formats.label_file import LabelFile
 from jcpb_yolo.labels.formats.rows import Row
 from jcpb_yolo.labels.formats.values import collect, is_number, points
@@ -16,8 +15,6 @@ _CLASS_OF_FOLDER = {"car": "car", "plane": "plane", "airplane": "plane"}
 
 
 def recognises(file: LabelFile) -> bool:
-    if icdar.recognises(file):
-        return False
     fields = file.first_fields
     values = fields if fields and is_number(fields[0]) else fields[1:]
     # A YOLO polygon of six points has as many columns, but no value in pixels.

@@ -23,8 +23,9 @@ _CORNER_TAGS = (
 
 
 def recognises(file: LabelFile) -> bool:
-    root = file.xml
-    return root.tag == "annotation" and (root.child("objects") is None or root.child("object") is not None)
+    if file.root_tag != "annotation":
+        return False
+    return file.xml.child("objects") is None or file.xml.child("object") is not None
 
 
 def read(file: LabelFile, report: Report) -> list[Annotation]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from jcpb_yolo.errors import InputError
-from jcpb_yolo.imagery.scenes import Size
+from jcpb_yolo.imagery.windows import Size
 from jcpb_yolo.labels.annotations import Annotation, Report, Shape
 from jcpb_yolo.labels.formats.label_file import LabelFile
 from jcpb_yolo.labels.formats.rows import Row
@@ -27,6 +27,12 @@ def recognises(file: LabelFile) -> bool:
 def read(file: LabelFile, report: Report) -> list[Annotation]:
     shapes = collect(file.rows, read_row, report)
     return [Annotation(shapes, units=units_of(shapes, report), format=NAME)]
+
+
+def read_predicted(file: LabelFile, report: Report) -> list[Annotation]:
+    """As `save_txt` writes it, where a score and a track id may follow the corners."""
+    rows = [row._replace(fields=row.fields[:9]) for row in file.rows]
+    return [Annotation(collect(rows, read_row, report), units="shares", format=NAME)]
 
 
 def units_of(shapes: list[Shape], report: Report) -> str:

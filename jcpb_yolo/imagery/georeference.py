@@ -1,0 +1,75 @@
+"""Where a scene's pixels lie on the Earth."""
+
+import math
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from rasterio import warp
+from rasterio.crs import CRS
+from rasterio.errors import CRSError
+from rasterio.io import DatasetReader
+
+from jcpb_yolo.errors import InputError
+from jcpb_yolo.files import read_text
+from jcpb_yolo.imagery.turns import Turn
+from jcpb_yolo.imagery.windows import Size
+
+_CRS_NAME = re.compile(r"(?:urn:ogc:def:crs:)?(EPSG|OGC|ESRI):(?:[\d.]*:)?(\w+)", re.IGNORECASE)
+_METRES_PER_DEGREE = 111_195  # on a sphere, which is within 0.6%
+
+
+class Georeference(NamedTuple):
+    crs: CRS
+    matrix: np.ndarray  # (3, 3) from pixels to the CRS
+
+    def longitude_latitude(self, points: np.ndarray) -> np.ndarray:
+        """Of pixel positions (..., 2), on WGS 84."""
+        x, y = _moved(self.matrix, points.reshape(-1, 2)).T
+        return np.column_stack(warp.transform(self.crs, "OGC:CRS84", x, y)).reshape(points.shape)
+
+    def pixels(self, points: np.ndarray, crs_name: str) -> np.ndarray:
+        """Of map positions (N, 2). Raises ValueError with the cause if they can't be placed."""
+        if not (code := _CRS_NAME.fullmatch(crs_name)):  # GDAL would also take a path or an address
+            raise ValueError(f"have the crs '{crs_name}'; expected a code such as EPSG:32633")
+        try:
+            projected = warp.transform(f"{code[1].upper()}:{code[2]}", self.crs, *points.T)
+        except Exception as error:  # GDAL's errors have no public base class
+            raise ValueError(f"can't be moved from {crs_name} to its map: {error}") from error
+        return _moved(np.linalg.inv(self.matrix), np.column_stack(projected))
+
+    def gsd(self, size: Size) -> float | None:
+        """Metres on the ground per pixel, mid-scene. A map's own metres can be far off, as Web Mercator's are."""
+        try:
+            centre, *neighbours = self.longitude_latitude(np.divide(size, 2) + np.array([[0, 0], [1, 0], [0, 1]]))
+        except Exception:  # the scene lies outside its projection
+            return None
+        degrees = (np.array(neighbours) - centre + 180) % 360 - 180
+        area = abs(np.linalg.det(degrees)) * math.cos(math.radians(centre[1]))
+        return math.sqrt(area) * _METRES_PER_DEGREE if 0 < area < math.inf else None
+
+
+def read_georeference(raster: DatasetReader, turn: Turn) -> Georeference | None:
+    """For the raster's pixels after `turn`."""
+    if raster.transform.is_identity:  # what GDAL gives for a file without a geotransform
+        return None
+    crs = raster.crs or _crs_beside(Path(raster.name))
+    if not (crs and (crs.is_projected or crs.is_geographic)):
+        return None
+    to_stored = np.linalg.inv(turn.matrix((raster.width, raster.height)))
+    return Georeference(crs, np.reshape(tuple(raster.transform), (3, 3)) @ to_stored)
+
+
+def _crs_beside(image: Path) -> CRS | None:
+    """The .prj file that GIS tools write beside a world file; GDAL reads it only for some formats."""
+    for file in filter(Path.is_file, (image.with_suffix(".prj"), image.with_suffix(".PRJ"))):
+        try:
+            return CRS.from_wkt(read_text(file, 1).strip())
+        except CRSError:
+            raise InputError(f"{file} is not a coordinate system in WKT") from None
+    return None
+
+
+def _moved(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
+    return points @ matrix[:2, :2].T + matrix[:2, 2]

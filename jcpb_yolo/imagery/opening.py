@@ -1,0 +1,107 @@
+"""Opening an image file of any type. GDAL is imported only for the files that need it."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import cv2
+import numpy as np
+
+from jcpb_yolo.config import Scaling
+from jcpb_yolo.errors import InputError
+from jcpb_yolo.files import replacing
+from jcpb_yolo.imagery.pictures import PICTURE_SUFFIXES, decode_picture, read_header
+from jcpb_yolo.imagery.scenes import ArrayScene, Scene
+from jcpb_yolo.imagery.windows import Size
+
+if TYPE_CHECKING:
+    from jcpb_yolo.imagery.georeference import Georeference
+
+# Those that are looked for in folders. A file that is named is given to GDAL whatever its suffix.
+RASTER_SUFFIXES = {".tif", ".tiff", ".jp2", ".j2k", ".vrt", ".ntf", ".nitf", ".img", ".pix", ".bil", ".bip", ".bsq"}
+IMAGE_SUFFIXES = PICTURE_SUFFIXES | RASTER_SUFFIXES
+
+
+def is_raster(path: Path) -> bool:
+    """Whether GDAL reads the file, a window at a time."""
+    return path.suffix.lower() not in PICTURE_SUFFIXES
+
+
+def may_be_mapped(path: Path) -> bool:
+    """A picture is on a map only if a file beside it names a coordinate system."""
+    stem = os.path.splitext(path)[0]
+    return is_raster(path) or any(map(os.path.exists, (f"{path}.aux.xml", f"{stem}.prj", f"{stem}.PRJ")))
+
+
+def open_scene(path: Path, scaling: Scaling) -> Scene:
+    """The image file at `path`, turned as a viewer would show it."""
+    if is_raster(path):
+        from jcpb_yolo.imagery.rasters import RasterScene
+
+        with _reading(path):
+            return RasterScene(path, scaling)
+    pixels, transparent = decode_image(path), None
+    if pixels.shape[2] == 4:
+        transparent = None if pixels[..., 3].all() else pixels[..., 3] == 0
+        pixels = cv2.cvtColor(pixels, cv2.COLOR_BGRA2BGR)
+    scene = ArrayScene(pixels, scaling, path, transparent)
+    scene.georeference = image_georeference(path)
+    return scene
+
+
+def decode_image(path: Path) -> np.ndarray:
+    with _reading(path):
+        return decode_picture(path)
+
+
+def image_size(path: Path, may_be_drawn: bool = True) -> Size:
+    """The size that `open_scene` will give, from the file's header alone."""
+    with _reading(path):
+        if not is_raster(path):
+            header = read_header(path)
+            if header.is_drawn and not may_be_drawn:
+                raise InputError(f"{path} has predicted boxes drawn on it; use the image that it was made from")
+            return header.size
+        from jcpb_yolo.imagery.gdal import open_raster, stored_turn
+
+        with open_raster(path) as raster:
+            return stored_turn(raster).size((raster.width, raster.height))
+
+
+def image_georeference(path: Path) -> "Georeference | None":
+    if not may_be_mapped(path):
+        return None
+    from jcpb_yolo.imagery.gdal import open_raster, stored_turn
+    from jcpb_yolo.imagery.georeference import read_georeference
+
+    with _reading(path), open_raster(path) as raster:
+        return read_georeference(raster, stored_turn(raster))
+
+
+def copy_image(source: Path, target: Path) -> None:
+    """With the files that belong to it, such as its header, mask or world file."""
+    companions = []
+    if may_be_mapped(source):
+        from jcpb_yolo.imagery.gdal import companion_files, copy_virtual
+
+        if source.suffix.lower() == ".vrt":
+            return copy_virtual(source, target)
+        companions = companion_files(source)
+    for file in [source, *companions]:
+        with replacing(target.with_name(file.name)) as temporary:
+            shutil.copyfile(file, temporary)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        if not path.stat().st_size:
+            raise InputError(f"{path} is empty")
+        yield
+    except MemoryError:
+        raise InputError(f"{path} is too large for this machine's memory") from None
+    except (OSError, cv2.error) as error:
+        raise InputError(f"{path} can't be read: {getattr(error, 'strerror', None) or error}") from error

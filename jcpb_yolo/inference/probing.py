@@ -1,0 +1,156 @@
+"""Finding a scene's zoom by trying a few small windows at each, and seeing where the network is surest.
+
+Each zoom's windows lie inside those of the zoom before, so any two zooms can be compared on the same ground. Their
+measure is the sum of score⁴, which rises with zoom while objects are too small, and then levels off or falls.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from jcpb_yolo.imagery.scale import STEP, Scale, ScaleRule
+from jcpb_yolo.imagery.scenes import Scene
+from jcpb_yolo.imagery.tiling import tile_windows
+from jcpb_yolo.imagery.windows import Window, window_size
+from jcpb_yolo.inference.views import View, ViewPlanner
+
+LEAST_SCORE = 0.02  # objects that are too small still raise a faint answer, which shows where to look
+_LARGEST_WINDOW = 512  # input px
+_FEWEST_WINDOWS, _MOST_WINDOWS, _SHARE_OF_WINDOWS = 3, 12, 0.005  # at each zoom; of those that would cover the scene
+_GAIN_PER_STEP = STEP**0.3  # a finer zoom takes longer, so it must find more
+_MARGIN_PER_STEP = 0.3  # far finer zooms see much more clutter, of which some scores well
+_LEAST_MASS, _LEAST_SAMPLED_MASS = 0.05, 0.5  # without that much, the training zoom is the safe one
+_CORNER_WEIGHT = 1e-3  # where nothing is detected, texture draws the windows
+_SMALL, _MOST_EXTRA_ZOOM, _LEAST_SIZED_MASS = 1.5, 2, 3.0
+
+
+class Evidence(NamedTuple):
+    mass: np.ndarray  # [i, j] for i ≤ j: what zoom i finds on the ground of zoom j's windows
+    smallness: float  # at the last zoom: the sum of score⁴ × log(known size / found size)
+    pixels: int  # that the network was given
+
+    @classmethod
+    def pooled(cls, parts: Sequence["Evidence"]) -> "Evidence":
+        """Of several images, with one crowded image counting no more than another."""
+        weights = [1 / max(part.mass.max(), 1.0) for part in parts]
+        mass = np.sum([weight * part.mass for weight, part in zip(weights, parts, strict=True)], axis=0)
+        smallness = sum(weight * part.smallness for weight, part in zip(weights, parts, strict=True))
+        return cls(mass, smallness, parts[-1].pixels)
+
+    @property
+    def best_step(self) -> int:
+        best = 0
+        for step in range(1, len(self.mass)):
+            margin = _MARGIN_PER_STEP * (step - best - 1) * min(self.mass[best, best], 1.0)
+            if self.mass[step, step] > self.mass[best, step] * _GAIN_PER_STEP ** (step - best) + margin:
+                best = step
+        return best
+
+    def objects_to(self, step: int) -> bool:
+        """Whether that zoom would lose half of what this image's own best one finds."""
+        coarse, fine = sorted((step, self.best_step))
+        at_coarse, at_fine = self.mass[coarse, fine], self.mass[fine, fine]
+        own, other = (at_fine, at_coarse) if step == coarse else (at_coarse, at_fine)
+        return bool(own > max(2 * other, _LEAST_SAMPLED_MASS))
+
+    def choose(self, ladder: list[Scale]) -> Scale:
+        step, top = self.best_step, ladder[-1]
+        mass = self.mass[step, step]
+        if step < len(ladder) - 1:
+            return ladder[step] if mass >= (_LEAST_MASS if ladder[0].is_whole else _LEAST_SAMPLED_MASS) else top
+        shortfall = math.exp(self.smallness / mass) if mass >= _LEAST_SIZED_MASS else 1.0
+        if shortfall < _SMALL or top.zoom >= 1:
+            return top
+        return top._replace(zoom=min(top.zoom * min(shortfall, _MOST_EXTRA_ZOOM), 1.0))
+
+
+@dataclass
+class Prober:
+    rule: ScaleRule
+    planner: ViewPlanner
+    detect: Callable[[Scene, list[View], list[np.ndarray]], list[np.ndarray]]  # each input's rows, in scene pixels
+
+    def measure(self, scene: Scene) -> Evidence:
+        ladder, side = self.rule.ladder(scene.size), min(*self.rule.input_size, _LARGEST_WINDOW)
+        covering = math.prod(scene.size) * (ladder[-1].zoom / side) ** 2
+        count = min(max(round(_SHARE_OF_WINDOWS * covering), _FEWEST_WINDOWS), _MOST_WINDOWS)
+        mass, pixels = np.zeros((len(ladder), len(ladder))), 0
+        found: list[np.ndarray] = []
+        windows, corners = [(0, 0, *scene.size)], np.empty((0, 3))
+        for step, scale in enumerate(ladder):
+            span = round(side / scale.zoom)
+            if step:
+                leads = np.concatenate([corners, *(rows[:, [0, 1, 5]] for rows in found)])
+                windows = _busiest(windows, span, leads, count)
+            elif not scale.is_whole:
+                windows = _spread(tile_windows(scene.size, span, 0), count + 1)
+            views = [self.planner.view(window, scale.zoom) for window in windows]
+            images = [view.render(scene) for view in views]
+            found.append(_once_each(self.detect(scene, views, images), windows))
+            corners = np.concatenate([_corners(image, view) for image, view in zip(images, views, strict=True)])
+            pixels += sum(math.prod(view.canvas) for view in views)
+            for earlier, rows in enumerate(found):
+                mass[earlier, step] = (rows[_inside(rows, windows).any(0), 5] ** 4).sum()
+        return Evidence(mass, self._smallness(found[-1], ladder[-1].zoom), pixels)
+
+    def _smallness(self, rows: np.ndarray, zoom: float) -> float:
+        if not self.rule.profile.object_sizes:
+            return 0.0
+        known = np.take(self.rule.profile.object_sizes, rows[:, 6].astype(int), mode="clip")
+        rows, known = rows[known > 0], known[known > 0]
+        return float(rows[:, 5] ** 4 @ np.log(known / (zoom * np.sqrt(np.abs(rows[:, 2] * rows[:, 3])))))
+
+
+def _spread(windows: list[Window], count: int) -> list[Window]:
+    """By the golden ratio, since even steps through a grid's rows can all fall in one column."""
+    if len(windows) <= count:
+        return windows
+    places = (0.5 + np.arange(count) * (math.sqrt(5) - 1) / 2) % 1
+    return [windows[index] for index in np.unique((places * len(windows)).astype(int))]
+
+
+def _busiest(parents: list[Window], span: int, leads: np.ndarray, count: int) -> list[Window]:
+    """Up to `count` windows inside `parents` that hold the most weight of `leads` (x, y, weight)."""
+    candidates = []
+    for x0, y0, x1, y1 in parents:
+        candidates += [
+            (x0 + left, y0 + top, x0 + right, y0 + bottom)
+            for left, top, right, bottom in tile_windows(window_size((x0, y0, x1, y1)), span, 0.75)
+        ]
+    holds, weights = _inside(leads, candidates), leads[:, 2].copy()
+    chosen: list[Window] = []
+    while len(chosen) < count and (not chosen or weights[holds.any(0)].any()):
+        best = int((holds @ weights).argmax())
+        chosen.append(candidates[best])
+        weights[holds[best]] = 0
+    return chosen
+
+
+def _inside(points: np.ndarray, windows: list[Window]) -> np.ndarray:
+    """(windows, points), for points in the first two columns."""
+    x0, y0, x1, y1 = np.array(windows).T[..., None]
+    return (points[:, 0] >= x0) & (points[:, 0] < x1) & (points[:, 1] >= y0) & (points[:, 1] < y1)
+
+
+def _once_each(found: list[np.ndarray], windows: list[Window]) -> np.ndarray:
+    """Where windows overlap, the one whose middle is nearest speaks."""
+    middles = np.reshape(windows, (-1, 2, 2)).mean(1)
+    kept = []
+    for index, rows in enumerate(found):
+        distances = np.linalg.norm(rows[:, :2] - middles[:, None], axis=-1)
+        kept.append(rows[np.where(_inside(rows, windows), distances, np.inf).argmin(0) == index])
+    return np.concatenate(kept)
+
+
+def _corners(image: np.ndarray, view: View) -> np.ndarray:
+    """Leads at an input's sharpest corners."""
+    gain = 128 / max(image.shape)
+    grey = cv2.cvtColor(cv2.resize(image, None, fx=gain, fy=gain), cv2.COLOR_BGR2GRAY)
+    corners = cv2.goodFeaturesToTrack(grey, maxCorners=32, qualityLevel=0.05, minDistance=3)
+    points = np.empty((0, 2)) if corners is None else corners.reshape(-1, 2) / gain
+    back = np.linalg.inv(view.matrix)
+    return np.column_stack([points @ back[:2, :2].T + back[:2, 2], np.full(len(points), _CORNER_WEIGHT)])
