@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test test-faults lint install
+.PHONY: demo test test-faults test-tensorrt test-edge lint install
 
 demo: install
 	$(BIN)/jcpb demo
@@ -13,6 +13,13 @@ test: install
 
 test-faults: install
 	$(PYTEST) -m slow
+
+test-tensorrt: install
+	$(PYTEST) -m tensorrt
+
+# EDGE_PYTHON names a Python 3.10, if python3.10 is not on the PATH.
+test-edge: install
+	$(PYTEST) -m edge
 
 lint: install
 	$(BIN)/ruff check .

@@ -30,8 +30,9 @@ scales: [1.0] # test-time zooms, such as [0.7, 1, 1.4]; augment=True adds flips 
 protocol: coco # how val matches and averages: coco, voc07 (also called dota) or voc12
 class_map: # val: pairs the dataset's class names with the model's where they differ, as {airplane: plane}
 predictions: # val: a folder of any detector's Task1 or YOLO txt files, scored without a model
-nms_candidates: 10000 # export nms=True: the most boxes over conf, per image, that enter NMS
-nms_depth: 32 # export nms=True: the longest chain of suppressions that is followed
+nms_candidates: # export nms=True: the most boxes over conf, per image, that enter NMS; unset is a third of the cells
+nms_depth: 8 # export nms=True: the longest chain of suppressions that is followed
+uint8: False # export: the input is 8-bit BGR (batch, height, width, 3), and the graph does the rest
 save_csv: False # predictions.csv, one row a box
 save_dota: False # DOTA Task1 and Task2 files
 save_geojson: False # a map layer for each georeferenced scene

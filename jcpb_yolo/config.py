@@ -142,8 +142,9 @@ class Settings:
     protocol: str = "coco"
     class_map: Any = None
     predictions: str | None = None
-    nms_candidates: int = 10000
-    nms_depth: int = 32
+    nms_candidates: int | None = None
+    nms_depth: int = 8
+    uint8: bool = False
     save_csv: bool = False
     save_dota: bool = False
     save_geojson: bool = False
@@ -173,8 +174,18 @@ class Settings:
         self.protocol = choose("protocol", self.protocol, PROTOCOLS)
         for key in ("nms_candidates", "nms_depth"):
             value = getattr(self, key)
-            _require(type(value) is int and value > 0, key, value, "a whole number from 1")
-        for key in ("keep_ratio", "antialias", "freeze_norm", "merge", "save_csv", "save_dota", "save_geojson"):
+            is_unset = value is None and key == "nms_candidates"
+            _require(is_unset or (type(value) is int and value > 0), key, value, "a whole number from 1")
+        for key in (
+            "keep_ratio",
+            "antialias",
+            "freeze_norm",
+            "merge",
+            "uint8",
+            "save_csv",
+            "save_dota",
+            "save_geojson",
+        ):
             _require(isinstance(getattr(self, key), bool), key, getattr(self, key), "True or False")
         bands = _as_list(self.bands)
         bands_are_valid = len(bands) in {0, 1, 3} and all(type(band) is int and band >= 1 for band in bands)

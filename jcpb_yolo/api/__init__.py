@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from jcpb_yolo.backends import runs_without_torch
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.inference.run import collected
 
@@ -14,8 +15,9 @@ if TYPE_CHECKING:
 class YOLO:
     """A model from a YAML, one of our checkpoints, stock Ultralytics OBB weights, or an export.
 
-    `plugins` names .py files or modules that register the model's own blocks. An ONNX file predicts and tracks
-    without torch; everything else is an Ultralytics `Model`. With no model, `train` starts from the published weights.
+    `plugins` names .py files or modules that register the model's own blocks. ONNX, TensorRT and ncnn exports
+    predict and track without torch; everything else is an Ultralytics `Model`. With no model, `train` starts from the
+    published weights.
     """
 
     model: Any
@@ -25,8 +27,8 @@ class YOLO:
         if cls._results is not YOLO._results:  # already one of the two kinds
             return super().__new__(cls)
         kind: type[YOLO]
-        if str(model).lower().endswith(".onnx"):
-            from jcpb_yolo.api.onnx_model import OnnxModel as kind
+        if runs_without_torch(model):
+            from jcpb_yolo.api.exported_model import ExportedModel as kind
         else:
             from jcpb_yolo.api.torch_model import TorchModel as kind
         return super().__new__(kind if cls is YOLO else type(cls.__name__, (cls, kind), {}))

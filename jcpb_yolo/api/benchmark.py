@@ -22,6 +22,7 @@ VARIANTS: dict[str, dict[str, Any] | None] = {
     "onnx-fp16": {"quantize": 16},
     "onnx-int8": {"quantize": 8},
     "openvino": {"format": "openvino"},
+    "ncnn": {"format": "ncnn"},
     "engine": {"format": "engine", "quantize": 16},
 }
 _STAGES = ("read", "preprocess", "inference", "postprocess")
@@ -45,6 +46,7 @@ def benchmark(
     import torch
 
     can_run = {"openvino": find_spec("openvino"), "engine": find_spec("tensorrt") and torch.cuda.is_available()}
+    can_run["ncnn"] = find_spec("ncnn") and find_spec("pnnx")
     wanted = [key for key in VARIANTS if can_run.get(key, True)] if format is None else np.atleast_1d(format).tolist()
     if unknown := [key for key in wanted if key not in VARIANTS]:
         raise InputError(f"format={unknown[0]}: expected {', '.join(VARIANTS)}.{did_you_mean(unknown[0], VARIANTS)}")

@@ -1,4 +1,4 @@
-"""`YOLO` on the Ultralytics engine: YAML models, checkpoints, and exports other than ONNX."""
+"""`YOLO` on the Ultralytics engine: YAML models, checkpoints, and the exports that need torch."""
 
 from collections.abc import Iterator
 from pathlib import Path

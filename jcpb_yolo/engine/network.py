@@ -13,11 +13,11 @@ from ultralytics.nn.autobackend import AutoBackend
 from ultralytics.utils.torch_utils import attempt_compile, select_device
 
 from jcpb_yolo import processes
+from jcpb_yolo.backends import open_export, runs_without_torch
+from jcpb_yolo.backends.base import CPU_BATCH_PIXELS, GPU_BATCH_PIXELS, ExportedNetwork
 from jcpb_yolo.config import PROFILE_KEY, InputProfile
 from jcpb_yolo.engine.options import use_all_threads
 from jcpb_yolo.errors import InputError
-from jcpb_yolo.inference.detector import CPU_BATCH_PIXELS, GPU_BATCH_PIXELS
-from jcpb_yolo.inference.onnx_network import OnnxNetwork
 from jcpb_yolo.nn.cpu_fusion import pack_convolutions
 
 # Changing one of these needs a new Network.
@@ -84,10 +84,9 @@ class Network:
             return output.float().cpu().numpy()
 
 
-def load_network(model: Any, args: Any) -> Network | OnnxNetwork:
-    """ONNX files run as they do in predict, on onnxruntime alone."""
-    is_onnx = isinstance(model, str) and model.lower().endswith(".onnx")
-    return OnnxNetwork(model, args.device) if is_onnx else Network.load(model, args)
+def load_network(model: Any, args: Any) -> Network | ExportedNetwork:
+    """Exports run as they do in predict."""
+    return open_export(model, args.device) if runs_without_torch(model) else Network.load(model, args)
 
 
 def to_input(images: np.ndarray, device: torch.device) -> torch.Tensor:

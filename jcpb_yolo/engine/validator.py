@@ -27,7 +27,8 @@ from jcpb_yolo.evaluation.scorecard import HEADER, Scorecard
 from jcpb_yolo.geometry import transform_boxes
 from jcpb_yolo.imagery.opening import open_scene
 from jcpb_yolo.imagery.scale import Scale
-from jcpb_yolo.inference.detector import Detector, Input, Job, warn_capped
+from jcpb_yolo.inference.detector import Detector, Input, Job
+from jcpb_yolo.inference.limits import warn_of_limits
 from jcpb_yolo.inference.outputs import open_outputs
 from jcpb_yolo.inference.prediction import Prediction
 from jcpb_yolo.inference.series import FileBlock
@@ -85,7 +86,7 @@ class Validator(Isolated, OBBValidator):
         order = sorted(range(len(plans)), key=lambda i: plans[i][0])
         parcels = processes.parcels(plans[i][1] / self.arguments.engine["batch"] for i in order)
         own = {index: parcel for index, parcel in zip(order, parcels, strict=True) if processes.is_own(parcel)}
-        found, capped, speed, scales = {}, [], Counter[str](), []
+        found, limits, speed, scales = {}, [], Counter[str](), []
         with closing(detector.run(self._jobs(own))) as jobs:
             for job in TQDM(jobs, desc=HEADER, total=len(own)):
                 job.scene.close()
@@ -94,19 +95,18 @@ class Validator(Isolated, OBBValidator):
                 if self.args.single_cls:
                     job.detections[:, 6] = 0
                 found[job.origin] = job.detections
-                capped += [job.name] * job.capped
+                limits += [(key, job.name) for key in job.limits]
                 scales.append(job.scale)
                 speed.update({stage: time / len(own) for stage, time in job.speed.items()})
         self.speed, losses, batches = dict(speed), Counter[str](), 0
-        for part in processes.gathered((found, capped, self.loss, self.batch_i)):
+        for part in processes.gathered((found, limits, self.loss, self.batch_i)):
             found, batches = found | part[0], batches + part[3]
-            capped = list(dict.fromkeys(capped + part[1]))
+            limits = limits + part[1]
             losses.update(part[2])
         self.loss = {name: total / batches for name, total in losses.items()}
         if not self.training:
             _log_scales([scale for part in processes.gathered(scales) for scale in part if scale])
-        if capped and not self.training:
-            warn_capped(capped, self.args.max_det)
+            warn_of_limits(limits, self.args.max_det)
         return [found[index] for index in range(len(order))]
 
     def _write_outputs(self, found: list[np.ndarray]) -> None:

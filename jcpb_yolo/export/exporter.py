@@ -1,4 +1,7 @@
-"""The engine's exporter, with our metadata, precision handling, in-graph NMS and self-check."""
+"""The engine's exporter, with our metadata, precision handling, in-graph NMS and self-check.
+
+TensorRT engines and ncnn folders are made from our ONNX file.
+"""
 
 import json
 import logging
@@ -11,31 +14,36 @@ from pathlib import Path
 from typing import Any
 
 import onnx
-import torch
 import ultralytics.utils
 from ultralytics.engine import exporter
 
-from jcpb_yolo.arguments import Arguments
+from jcpb_yolo.arguments import Arguments, plain
+from jcpb_yolo.backends.base import to_float_input
 from jcpb_yolo.config import PROFILE_KEY, InputProfile, choose
 from jcpb_yolo.engine.isolation import Isolated
 from jcpb_yolo.engine.network import Network, load_network
 from jcpb_yolo.errors import InputError
-from jcpb_yolo.export.graph_nms import GraphNms, append_nms
+from jcpb_yolo.export.engine import build_engine, require_gpu
+from jcpb_yolo.export.graph_nms import GraphNms, append_nms, default_candidates
+from jcpb_yolo.export.graphs import take_bytes
 from jcpb_yolo.export.naming import free_path
-from jcpb_yolo.export.probes import probe_batches
-from jcpb_yolo.export.verification import Difference, compare
+from jcpb_yolo.export.ncnn import write_ncnn
+from jcpb_yolo.export.precision import to_fp16, to_int8
+from jcpb_yolo.export.probes import Probes
+from jcpb_yolo.export.verification import Difference
 from jcpb_yolo.files import replacing
-from jcpb_yolo.inference.onnx_network import to_float_input
-from jcpb_yolo.inference.selection import Selection
+from jcpb_yolo.inference.detector import Detector
 from jcpb_yolo.nn.heads.base import Head
 from jcpb_yolo.runtime import LOGGER
 
-EXPORT_DEFAULTS = {"batch": 1, "device": None, "data": None, "conf": 0.25, "max_det": 3000}  # TensorRT's TopK: < 3,840
-_FORMATS = {name: name for name in ("onnx", "openvino", "engine", "torchscript")} | {"tensorrt": "engine"}
-_NEEDS = {"openvino": "openvino", "engine": "tensorrt"}
+EXPORT_DEFAULTS = {"batch": 1, "device": None, "data": None, "conf": 0.25, "max_det": 3000}
+_OPSET = 17  # the first with LayerNormalization; every JetPack 6 runtime takes it
+_FORMATS = {name: name for name in ("onnx", "openvino", "engine", "ncnn", "torchscript")} | {"tensorrt": "engine"}
+_FROM_ONNX = {"onnx", "engine", "ncnn"}
+_NEEDS = {"openvino": ["openvino"], "engine": ["tensorrt"], "ncnn": ["ncnn", "pnnx"]}
 _CALIBRATION_IMAGES, _CHECKED_IMAGES = 256, 4
 _MOST_FLOAT32_PIXELS = 0.1
-_BUILT_INTO_NMS = ("conf", "iou", "max_det", "nms_rule", "merge")
+_BUILT_INTO_NMS = ("conf", "iou", "max_det", "nms_rule", "merge", "nms_candidates", "nms_depth")
 
 
 class Exporter(Isolated, exporter.Exporter):
@@ -43,21 +51,16 @@ class Exporter(Isolated, exporter.Exporter):
 
     def __init__(self, arguments: Arguments, callbacks: Any = None) -> None:
         self.arguments, args = arguments, arguments.engine
-        kind = args["format"] = choose("format", args["format"], _FORMATS)
-        if kind in _NEEDS and not find_spec(_NEEDS[kind]):
-            raise InputError(f"format={kind} needs a package that is not installed: pip install {_NEEDS[kind]}")
-        if args["nms"] and kind != "onnx":
-            raise InputError("nms=True is for format=onnx; TensorRT can build its engine from that file")
-        if args["quantize"] not in {None, 32, 16, 8} or (args["quantize"] == 8 and kind not in {"onnx", "engine"}):
-            raise InputError(f"quantize={args['quantize']} is not supported for format={kind}")
-        if args["quantize"] == 8 and not args["data"]:
-            raise InputError("INT8 needs data= to calibrate on")
+        self.kind = args["format"] = choose("format", args["format"], _FORMATS)
+        _require_supported(arguments.as_dict())
+        if self.kind == "engine":
+            require_gpu(args["device"])
         # The engine writes the raw float32 network; its own NMS is approximate, and its FP16 rounds coordinates.
-        raw = {"nms": args["nms"] and None, "data": args["data"] if kind == "engine" else None, "fraction": 1.0}
-        super().__init__(
-            overrides=args | raw | {"split": "val"} | ({"quantize": None} if kind == "onnx" else {}),
-            _callbacks=callbacks,
-        )
+        raw = {"nms": args["nms"] and None, "data": None, "fraction": 1.0, "split": "val"}
+        if self.kind in _FROM_ONNX:
+            raw |= {"format": "onnx", "quantize": None, "workspace": None, "opset": args["opset"] or _OPSET}
+            raw |= {"device": None}  # traced on the CPU, so that the graph is the same on every machine
+        super().__init__(overrides=args | raw, _callbacks=callbacks)
 
     def __call__(self, model: Any) -> str:
         """Export into a temporary folder, check the result, and only then put it beside the weights."""
@@ -80,7 +83,7 @@ class Exporter(Isolated, exporter.Exporter):
                 ultralytics.utils.LOGGER.removeFilter(_is_warning)
             self._check(model, made)
             target = beside.with_name(made.name)
-            if made.suffix == ".onnx" and not self.args.exist_ok:
+            if not self.args.exist_ok:
                 target = free_path(made, target)
             for file in made.iterdir() if made.is_dir() else [made]:
                 with replacing(target / file.name if made.is_dir() else target) as temporary:
@@ -89,68 +92,95 @@ class Exporter(Isolated, exporter.Exporter):
         return str(target)
 
     def run_callbacks(self, event: str) -> None:
-        if event == "on_export_start":  # the metadata exists by now, and no format has written it yet
-            args = self.arguments.as_dict()
+        if event == "on_export_start":  # the metadata and the input's size exist by now, and nothing is written yet
+            settings = self.arguments.settings
+            settings.nms_candidates = settings.nms_candidates or default_candidates(*self.imgsz)
+            args, self.probes = self.arguments.as_dict(), Probes(self.arguments, self.imgsz, self.profile)
             self.metadata[PROFILE_KEY] = json.dumps(asdict(self.profile))
             self.metadata["description"] = "jcpb_yolo oriented-box model"  # the engine's names the dataset's path
-            self.metadata["args"] |= {"data": None, "quantize": args["quantize"], "nms": self._adds_nms or args["nms"]}
-            self.metadata["args"] |= {key: args[key] for key in _BUILT_INTO_NMS} if self._adds_nms else {}
+            self.metadata["args"] |= {"data": None} | {key: args[key] for key in ("quantize", "nms", "uint8")}
+            self.metadata["args"] |= {key: args[key] for key in _BUILT_INTO_NMS} if args["nms"] else {}
         super().run_callbacks(event)
 
-    @property
-    def _adds_nms(self) -> bool:
-        return bool(self.arguments.engine["nms"])
-
     def export_onnx(self) -> str:
-        file, args, settings = Path(super().export_onnx()), self.arguments.engine, self.arguments.settings
-        if args["format"] != "onnx":
+        file, args = Path(super().export_onnx()), self.arguments.engine
+        if self.kind not in _FROM_ONNX:
             return str(file)
         network = onnx.load(file)
-        if args["quantize"] in {8, 16}:
-            from jcpb_yolo.export.precision import to_fp16, to_int8
+        if self.kind == "ncnn":
+            folder = file.with_name(f"{file.stem}_ncnn_model")
+            write_ncnn(network, plain(self.metadata), folder, args["quantize"] == 16)
+            return str(folder)
+        if args["quantize"] == 8:
+            file = file.with_stem(f"{file.stem}_int8")
+        onnx.save(self._finished(network), file)
+        if self.kind == "engine":
+            build_engine(file, file.with_suffix(".engine"), workspace=args["workspace"])
+        return str(file.with_suffix(f".{self.kind}"))
 
-            if args["quantize"] == 8:
-                file = file.with_stem(f"{file.stem}_int8")
-                network = to_int8(network, map(to_float_input, self._probes(_CALIBRATION_IMAGES)))
-            else:
-                network = to_fp16(network)
-        if self._adds_nms:
-            limits = settings.nms_candidates, settings.nms_depth, settings.nms_rule == "shape", settings.merge
-            network = append_nms(
-                network, GraphNms(args["conf"], args["iou"], args["max_det"], args["agnostic_nms"], *limits)
+    def _finished(self, network: onnx.ModelProto) -> onnx.ModelProto:
+        options = self.arguments.namespace()
+        if options.quantize == 8:
+            network = to_int8(network, map(to_float_input, self.probes.batches(_CALIBRATION_IMAGES)))
+        elif options.quantize == 16:
+            network = to_fp16(network)
+        if options.nms:
+            nms = GraphNms(
+                options.conf,
+                options.iou,
+                options.max_det,
+                options.agnostic_nms,
+                options.nms_candidates,
+                options.nms_depth,
+                by_shape=options.nms_rule == "shape",
+                merge=options.merge,
             )
+            network = append_nms(network, nms)
+        if options.uint8:
+            take_bytes(network)
         onnx.helper.set_model_props(network, {key: str(value) for key, value in self.metadata.items()})
         onnx.checker.check_model(network)
-        onnx.save(network, file)
-        return str(file)
-
-    def get_int8_calibration_dataloader(self, prefix: str = "") -> Any:
-        """For TensorRT's own calibrator."""
-        images = [image for batch in self._probes(_CALIBRATION_IMAGES) for image in batch]
-        examples: Any = [{"img": torch.from_numpy(image).flip(2).permute(2, 0, 1)} for image in images]
-        return torch.utils.data.DataLoader(examples, self.args.batch)
-
-    def _probes(self, count: int) -> Any:
-        return probe_batches(self.arguments, self.imgsz, self.profile, count)
+        return network
 
     def _check(self, model: Any, made: Path) -> None:
-        options = self.arguments.namespace()
-        is_float32, options.quantize, options.device = options.quantize in {None, 32}, None, self.args.device or "cpu"
-        selection = Selection(
-            options.conf,
-            options.iou,
-            options.max_det,
-            agnostic=options.agnostic_nms,
-            by_shape=options.nms_rule == "shape",
-            merge=options.merge,
-        )
-        exported = load_network(str(made), options)
-        probes, in_order = self._probes(_CHECKED_IMAGES), getattr(model.model[-1], "has_fixed_cells", True)
-        self.difference = compare(Network.load(model, options), exported, probes, selection, in_order)
-        images = "images of data=" if options.data else "generated images (data= checks on yours)"
-        LOGGER.info(f"Checked against PyTorch on {_CHECKED_IMAGES} {images}: {self.difference}")
-        if not self.difference.pixels <= (_MOST_FLOAT32_PIXELS if is_float32 else float("inf")):
+        args = self.arguments.engine
+        predicting = replace(self.arguments, engine=args | {"mode": "predict", "rect": True}, given={})
+        options = predicting.namespace()
+        options.quantize, options.device = None, "cpu"
+        reference = Detector.for_run(Network.load(model, options), predicting)
+        options.device = args["device"] if self.kind == "engine" else self.args.device or "cpu"
+        exported = Detector.for_run(load_network(str(made), options), predicting)
+
+        self.difference = difference = Difference()
+        for batch in self.probes.batches(_CHECKED_IMAGES):
+            difference.add_outputs(reference, exported, batch, getattr(model.model[-1], "has_fixed_cells", True))
+        difference.add_predictions(reference, exported, self.probes.scenes(_CHECKED_IMAGES))
+        images = "images of data=" if args["data"] else "generated images (data= checks on yours)"
+        LOGGER.info(f"Checked against PyTorch on {images}: {difference}.")
+        if not exported.network.any_size and (difference.same_boxes < difference.boxes or not args["data"]):
+            LOGGER.info(
+                f"This export pads every image to {self.imgsz[1]}x{self.imgsz[0]}, which changes some boxes of images "
+                "with another shape. The weights do the same with rect=False."
+            )
+        is_exact = args["quantize"] in {None, 32} and self.kind != "engine"  # TensorRT computes float32 as TF32
+        if not difference.pixels <= (_MOST_FLOAT32_PIXELS if is_exact else float("inf")):
             LOGGER.warning(f"A float32 export should agree within {_MOST_FLOAT32_PIXELS} px. Run val on it before use.")
+
+
+def _require_supported(args: dict[str, Any]) -> None:
+    kind = args["format"]
+    if missing := [package for package in _NEEDS.get(kind, ()) if not find_spec(package)]:
+        raise InputError(f"format={kind} needs a package that is not installed: pip install {' '.join(missing)}")
+    is_onnx_inside = kind in {"onnx", "engine"}
+    for key in ("nms", "uint8"):
+        if args[key] and not is_onnx_inside:
+            raise InputError(f"{key}=True is for format=onnx and format=engine")
+    if args["quantize"] not in {None, 32, 16, 8} or (args["quantize"] == 8 and not is_onnx_inside):
+        raise InputError(f"quantize={args['quantize']} is not supported for format={kind}")
+    if args["quantize"] == 8 and not args["data"]:
+        raise InputError("INT8 needs data= to calibrate on")
+    if kind == "ncnn" and (args["dynamic"] or args["batch"] != 1):
+        raise InputError("format=ncnn takes one image of one size; leave out dynamic= and batch=")
 
 
 def _is_warning(record: logging.LogRecord) -> bool:

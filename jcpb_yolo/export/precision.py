@@ -7,25 +7,50 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from onnx import TensorProto, helper, numpy_helper
 from onnxruntime import quantization
-from onnxruntime.transformers import float16, onnx_model
+
+from jcpb_yolo.export.graphs import body_nodes
+
+_STAYS_FLOAT32 = {"Cast", "Shape", "Size", "ConstantOfShape", "Range"}
 
 
 def to_fp16(network: onnx.ModelProto) -> onnx.ModelProto:
-    body = {node.name for node in _body(network)}
-    rest = [node.name for node in network.graph.node if node.name not in body]
-    converted = onnx_model.OnnxModel(
-        float16.convert_float_to_float16(network, keep_io_types=True, node_block_list=rest)
-    )
-    _drop_round_trips(converted.model.graph)
-    converted.prune_graph()
-    converted.topological_sort()
-    return converted.model
+    """The body's nodes compute in half precision. A tensor is cast, once, where it crosses to the other kind."""
+    graph = onnx.shape_inference.infer_shapes(network).graph
+    body, weights = {node.name for node in body_nodes(graph)}, {tensor.name: tensor for tensor in graph.initializer}
+    kinds = {value.name: value.type.tensor_type.elem_type for value in (*graph.input, *graph.value_info)}
+    kinds |= {name: tensor.data_type for name, tensor in weights.items()}
+    activations, nodes = {graph.input[0].name}, []  # shapes can be computed in floats too, and must stay exact
+
+    def converted(name: str, kind: int) -> str:
+        if kinds.get(name) not in {TensorProto.FLOAT, TensorProto.FLOAT16} - {kind}:
+            return name
+        twin = f"{name}/{TensorProto.DataType.Name(kind).lower()}"
+        if twin not in kinds and name in weights:
+            weights[twin] = numpy_helper.from_array(numpy_helper.to_array(weights[name]).astype(np.float16), twin)
+        elif twin not in kinds:
+            nodes.append(helper.make_node("Cast", [name], [twin], twin, to=kind))
+        kinds[twin] = kind
+        return twin
+
+    for node in graph.node:
+        follows_image = not activations.isdisjoint(node.input) and node.op_type not in _STAYS_FLOAT32
+        kind = TensorProto.FLOAT16 if follows_image and node.name in body else TensorProto.FLOAT
+        typed = {"Resize": 1, "Shape": 0}.get(node.op_type, len(node.input))  # a resize's scales are always float32
+        node.input[:typed] = [converted(name, kind) for name in node.input[:typed]]
+        kinds |= {name: kind for name in node.output if kinds.get(name) == TensorProto.FLOAT}
+        activations.update(node.output if follows_image else ())
+        nodes.append(node)
+    used = {name for node in nodes for name in node.input}
+    kept = [tensor for name, tensor in weights.items() if name in used]
+    network.graph.CopyFrom(helper.make_graph(nodes, graph.name, graph.input, graph.output, kept))
+    return network
 
 
 def to_int8(network: onnx.ModelProto, batches: Iterable[np.ndarray]) -> onnx.ModelProto:
     """QDQ form, symmetric and per channel as TensorRT needs it, with ranges from `batches` of inputs."""
-    convolutions = [node for node in _body(network) if node.op_type == "Conv"]
+    convolutions = [node for node in body_nodes(network.graph) if node.op_type == "Conv"]
     # The first layer sees pixels, and depthwise layers mix ranges that one scale can't serve; neither costs much.
     dense = [node.name for node in convolutions[1:] if all(a.i == 1 for a in node.attribute if a.name == "group")]
     options = {"ActivationSymmetric": True, "QuantizeBias": False, "OpTypesToExcludeOutputQuantization": ["Conv"]}
@@ -57,29 +82,3 @@ class _Calibration(quantization.CalibrationDataReader):
     def get_next(self) -> dict[str, np.ndarray] | None:
         batch = next(self.batches, None)
         return None if batch is None else {self.input_name: batch}
-
-
-def _body(network: onnx.ModelProto) -> list[onnx.NodeProto]:
-    """The nodes that feed some convolution, in order: all but the output layers and what follows them."""
-    needed: set[str] = set()
-    body = []
-    for node in reversed(network.graph.node):
-        # RoIAlign's inputs are boxes, even if a convolution follows it.
-        feeds_convolution = not needed.isdisjoint(node.output) and node.op_type != "GridSample"
-        if feeds_convolution:
-            body.append(node)
-        if feeds_convolution or node.op_type == "Conv":
-            needed.update(node.input)
-    return body[::-1]
-
-
-def _drop_round_trips(graph: onnx.GraphProto) -> None:
-    """The converter wraps every float32 node in casts, which would round to half between two of them."""
-
-    def casts_to(node: onnx.NodeProto | None, kind: int) -> bool:
-        return node is not None and node.op_type == "Cast" and node.attribute[0].i == kind
-
-    maker = {output: node for node in graph.node for output in node.output}
-    for node in graph.node:
-        if casts_to(node, onnx.TensorProto.FLOAT) and casts_to(maker.get(node.input[0]), onnx.TensorProto.FLOAT16):
-            node.input[0] = maker[node.input[0]].input[0]

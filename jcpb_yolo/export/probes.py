@@ -1,4 +1,7 @@
-"""Network inputs for calibrating and checking an export."""
+"""Images for calibrating and checking an export.
+
+They come from all over the train split of `data=`, so that val stays unseen; without `data=` they are generated.
+"""
 
 from collections.abc import Iterator
 from itertools import cycle, islice
@@ -6,35 +9,58 @@ from itertools import cycle, islice
 import numpy as np
 
 from jcpb_yolo.arguments import Arguments
-from jcpb_yolo.config import InputProfile
+from jcpb_yolo.config import InputProfile, Scaling
 from jcpb_yolo.data.synthetic import generate_scene
 from jcpb_yolo.imagery.opening import open_scene
 from jcpb_yolo.imagery.scale import ScaleRule
+from jcpb_yolo.imagery.scenes import ArrayScene, Scene
 from jcpb_yolo.inference.views import ViewPlanner
+from jcpb_yolo.labels.annotations import Sample
 from jcpb_yolo.labels.subsets import dataset_of, select
 
+_LARGEST_CHECKED = 2048  # px of a scene
 
-def probe_batches(arguments: Arguments, size: list[int], profile: InputProfile, count: int) -> Iterator[np.ndarray]:
-    """Batches of about `count` 8-bit BGR inputs of `size` (height, width), as predict would make them.
 
-    They come from all over the train split of `data=`, so that val stays unseen; without `data=` they are generated.
-    """
-    args, (height, width), rng = arguments.engine, size, np.random.default_rng(0)
-    if args["data"]:
-        dataset = dataset_of(args)
-        split = args["split"] if "split" in arguments.given or "train" not in dataset.splits else "train"
-        samples = select(dataset.splits.get(split) or dataset.split(split), split, args)
-        planner = ViewPlanner((width, height), any_size=False, keep_ratio=profile.keep_ratio)
-        rule, views = ScaleRule(profile, (width, height)), []
-        for sample in samples:
+class Probes:
+    def __init__(self, arguments: Arguments, size: list[int], profile: InputProfile) -> None:
+        """`size` is the export's height and width."""
+        args, self._size, self._profile = arguments.engine, size, profile
+        self._batch, self._samples = args["batch"], list[Sample]()
+        if args["data"]:
+            dataset = dataset_of(args)
+            split = args["split"] if "split" in arguments.given or "train" not in dataset.splits else "train"
+            self._samples = select(dataset.splits.get(split) or dataset.split(split), split, args)
+
+    def batches(self, count: int) -> Iterator[np.ndarray]:
+        """About `count` 8-bit BGR inputs, as predict would make them."""
+        (height, width), rng = self._size, np.random.default_rng(0)
+        if self._samples:
+            images = self._rendered(count, rng)
+        else:
+            images = [generate_scene(max(height, width, 96), rng)[0][:height, :width] for _ in range(count)]
+        for start in range(0, len(images), self._batch):
+            yield np.stack(list(islice(cycle(images), start, start + self._batch)))
+
+    def scenes(self, count: int) -> Iterator[Scene]:
+        """Images in their own shapes; of a big scene, its corner."""
+        rng, scaling = np.random.default_rng(0), Scaling(antialias=self._profile.scaling.antialias)
+        for index in rng.permutation(len(self._samples))[:count]:
+            with open_scene(self._samples[index].image, self._profile.scaling) as scene:
+                width, height = (min(side, _LARGEST_CHECKED) for side in scene.size)
+                yield ArrayScene(scene.read((0, 0, width, height)), scaling)
+        side = max(*self._size, 96)
+        for _ in range(0 if self._samples else count):
+            yield ArrayScene(generate_scene(side, rng)[0][: side * 3 // 4], scaling)
+
+    def _rendered(self, count: int, rng: np.random.Generator) -> list[np.ndarray]:
+        size = self._size[1], self._size[0]
+        planner = ViewPlanner(size, any_size=False, keep_ratio=self._profile.keep_ratio)
+        rule, views, images = ScaleRule(self._profile, size), [], []
+        for sample in self._samples:
             scale = rule.settled(sample.size, None) or rule.ladder(sample.size)[-1]
             views += [(sample, view) for view in planner.plan(sample.size, scale)[0]]
-        images = []
         for index in sorted(rng.permutation(len(views))[:count]):
             sample, view = views[index]
-            with open_scene(sample.image, profile.scaling) as scene:
+            with open_scene(sample.image, self._profile.scaling) as scene:
                 images.append(view.render(scene))
-    else:
-        images = [generate_scene(max(*size, 96), rng)[0][:height, :width] for _ in range(count)]
-    for start in range(0, len(images), args["batch"]):
-        yield np.stack(list(islice(cycle(images), start, start + args["batch"])))
+        return images

@@ -24,17 +24,27 @@ def _ratio(top: Tensor, bottom: Tensor, otherwise: Tensor | float) -> Tensor:
     return torch.where(usable, top / torch.where(usable, bottom, 1.0), otherwise)
 
 
+def _edge_ends(centre: Tensor, along: Tensor, across: Tensor) -> tuple[Tensor, Tensor]:
+    """One coordinate (4, ...) of where a box's edges start, and of where they end."""
+    back, front = centre - along, centre + along
+    corners = [back - across, front - across, front + across, back + across]
+    return torch.stack(corners), torch.stack([*corners[1:], corners[0]])
+
+
 def aligned_iou(first: Tensor, second: Tensor) -> Tensor:
     """IoU (...) of boxes (..., 5) that broadcast together. Half precision is computed as float32."""
-    first, second = (_upcast(b).where(b.isfinite().all(-1, keepdim=True), 0.0) for b in (first, second))
-    a, b = first[..., 2:3].abs() / 2, first[..., 3:4].abs() / 2
-    half_w, half_h = second[..., 2:3].abs() / 2, second[..., 3:4].abs() / 2
-    dx, dy = (second[..., :2] - first[..., :2]).split(1, -1)
-    cos_a, sin_a, turn = first[..., 4:].cos(), first[..., 4:].sin(), second[..., 4:] - first[..., 4:]
-    along, across = half_w * first.new_tensor([-1, 1, 1, -1]), half_h * first.new_tensor([-1, -1, 1, 1])
-    x0 = dx * cos_a + dy * sin_a + along * turn.cos() - across * turn.sin()
-    y0 = dy * cos_a - dx * sin_a + along * turn.sin() + across * turn.cos()
-    x1, y1 = x0.roll(-1, -1), y0.roll(-1, -1)
+    return finite_iou(*(_upcast(b).where(b.isfinite().all(-1, keepdim=True), 0.0) for b in (first, second)))
+
+
+def finite_iou(first: Tensor, second: Tensor) -> Tensor:
+    """As `aligned_iou`, for finite float32 or float64 boxes. Corners lie along the first axis, which vectorises."""
+    first_x, first_y, first_w, first_h, first_angle = first.unbind(-1)
+    x, y, w, h, angle = second.unbind(-1)
+    a, b, half_w, half_h = (side.abs() / 2 for side in (first_w, first_h, w, h))
+    dx, dy, turn = x - first_x, y - first_y, angle - first_angle
+    cos_a, sin_a, cos, sin = first_angle.cos(), first_angle.sin(), turn.cos(), turn.sin()
+    x0, x1 = _edge_ends(dx * cos_a + dy * sin_a, half_w * cos, -half_h * sin)
+    y0, y1 = _edge_ends(dy * cos_a - dx * sin_a, half_w * sin, half_h * cos)
 
     slope = _ratio(x1 - x0, y1 - y0, 0.0)
     start_y, end_y = _clamp(y0, b), _clamp(y1, b)
@@ -42,9 +52,9 @@ def aligned_iou(first: Tensor, second: Tensor) -> Tensor:
     start, end = _clamp(start_x, a), _clamp(end_x, a)
     # The limit for an upright edge leaves the value alone but keeps the gradient right.
     share_inside = _ratio(end - start, end_x - start_x, (start_x.abs() < a).to(a.dtype))
-    shared = ((end_y - start_y) * (end - share_inside * ((start + end) / 2 - start_x))).sum(-1)
+    shared = ((end_y - start_y) * (end - share_inside * ((start + end) / 2 - start_x))).sum(0)
 
-    area_a, area_b = 4 * (a * b)[..., 0], 4 * (half_w * half_h)[..., 0]
+    area_a, area_b = 4 * a * b, 4 * half_w * half_h
     shared = torch.where(torch.minimum(area_a, area_b) > 0, shared, 0.0)
     iou = (shared / (area_a + area_b - shared).clamp(min=1e-18)).clamp(max=1.0)
     return torch.where(iou > _ROUNDING, iou, 0.0)

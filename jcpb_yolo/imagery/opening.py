@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -36,20 +37,27 @@ def may_be_mapped(path: Path) -> bool:
     return is_raster(path) or any(map(os.path.exists, (f"{path}.aux.xml", f"{stem}.prj", f"{stem}.PRJ")))
 
 
+class PictureScene(ArrayScene):
+    def __init__(self, path: Path, scaling: Scaling) -> None:
+        self._path, pixels, transparent = path, decode_image(path), None
+        if pixels.shape[2] == 4:
+            transparent = None if pixels[..., 3].all() else pixels[..., 3] == 0
+            pixels = cv2.cvtColor(pixels, cv2.COLOR_BGRA2BGR)
+        super().__init__(pixels, scaling, path, transparent)
+
+    @cached_property
+    def georeference(self) -> "Georeference | None":
+        return image_georeference(self._path)
+
+
 def open_scene(path: Path, scaling: Scaling) -> Scene:
     """The image file at `path`, turned as a viewer would show it."""
-    if is_raster(path):
+    with _reading(path):
+        if not is_raster(path):
+            return PictureScene(path, scaling)
         from jcpb_yolo.imagery.rasters import RasterScene
 
-        with _reading(path):
-            return RasterScene(path, scaling)
-    pixels, transparent = decode_image(path), None
-    if pixels.shape[2] == 4:
-        transparent = None if pixels[..., 3].all() else pixels[..., 3] == 0
-        pixels = cv2.cvtColor(pixels, cv2.COLOR_BGRA2BGR)
-    scene = ArrayScene(pixels, scaling, path, transparent)
-    scene.georeference = image_georeference(path)
-    return scene
+        return RasterScene(path, scaling)
 
 
 def decode_image(path: Path) -> np.ndarray:
@@ -74,11 +82,12 @@ def image_size(path: Path, may_be_drawn: bool = True) -> Size:
 def image_georeference(path: Path) -> "Georeference | None":
     if not may_be_mapped(path):
         return None
-    from jcpb_yolo.imagery.gdal import open_raster, stored_turn
-    from jcpb_yolo.imagery.georeference import read_georeference
+    with _reading(path):
+        from jcpb_yolo.imagery.gdal import open_raster, stored_turn
+        from jcpb_yolo.imagery.georeference import read_georeference
 
-    with _reading(path), open_raster(path) as raster:
-        return read_georeference(raster, stored_turn(raster))
+        with open_raster(path) as raster:
+            return read_georeference(raster, stored_turn(raster))
 
 
 def copy_image(source: Path, target: Path) -> None:
@@ -101,6 +110,8 @@ def _reading(path: Path) -> Iterator[None]:
         if not path.stat().st_size:
             raise InputError(f"{path} is empty")
         yield
+    except ModuleNotFoundError as error:
+        raise InputError(f"{path} needs the package {error.name}: pip install rasterio pyproj") from None
     except MemoryError:
         raise InputError(f"{path} is too large for this machine's memory") from None
     except (OSError, cv2.error) as error:

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import write_file
 from jcpb_yolo.imagery.fill import blacken, untagged_fill, without_glints
 from jcpb_yolo.imagery.gdal import environment, open_raster, stored_turn
-from jcpb_yolo.imagery.georeference import read_georeference
+from jcpb_yolo.imagery.georeference import Georeference, read_georeference
 from jcpb_yolo.imagery.scenes import Scene, resized
 from jcpb_yolo.imagery.stretch import Levels, choose_bands, choose_stretch, to_bgr
 from jcpb_yolo.imagery.turns import Turn
@@ -32,7 +33,6 @@ class RasterScene(Scene):
         raster = self._raster
         self._turn, self._stored_size = stored_turn(raster), (raster.width, raster.height)
         self.size, self.dtype = self._turn.size(self._stored_size), raster.dtypes[0]
-        self.georeference = read_georeference(raster, self._turn)
         if "complex" in self.dtype:
             raise InputError(f"{path} holds complex values; save their amplitude instead")
         kinds, colours = raster.colorinterp, (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
@@ -56,6 +56,10 @@ class RasterScene(Scene):
 
         self._antialias = scaling.antialias
         self._stretch = choose_stretch(scaling, self.dtype, lambda: self._measure()[1], path)
+
+    @cached_property
+    def georeference(self) -> Georeference | None:
+        return read_georeference(self._raster, self._turn)
 
     def read(self, window: Window | None = None, size: Size | None = None) -> np.ndarray:
         window = self._turn.stored_window(window or (0, 0, *self.size), self._stored_size)

@@ -22,8 +22,11 @@ MOST_DECODED_PIXELS = 1 << 30  # OpenCV's own limit
 class Scene(ABC):
     size: Size
     dtype: str
-    georeference: "Georeference | None" = None
     has_fill = False  # if so, its fill is read as pure black, and nothing else is
+
+    @property
+    def georeference(self) -> "Georeference | None":
+        return None
 
     @abstractmethod
     def read(self, window: Window | None = None, size: Size | None = None) -> np.ndarray:

@@ -9,18 +9,19 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from tqdm import tqdm
 
 from jcpb_yolo.arguments import Arguments
-from jcpb_yolo.config import InputProfile
+from jcpb_yolo.backends.base import Network
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.geometry import transform_boxes
 from jcpb_yolo.imagery.fill import lies_on_fill
 from jcpb_yolo.imagery.scale import Scale, ScaleRule
 from jcpb_yolo.imagery.scenes import Scene
+from jcpb_yolo.inference.limits import limits_reached
 from jcpb_yolo.inference.probing import LEAST_SCORE, Prober
 from jcpb_yolo.inference.seams import join_tiles
 from jcpb_yolo.inference.selection import Selection
@@ -31,24 +32,9 @@ from jcpb_yolo.runtime import LOGGER
 T = TypeVar("T")
 
 _VIEWS_WORTH_A_BAR = 16
-CPU_BATCH_PIXELS, GPU_BATCH_PIXELS = 1 << 19, 1 << 23  # past these, a batch only takes memory
 _LARGEST_BATCH = 16
 _HELD_SOURCE_PIXELS = 1 << 25
 _DEFAULT_CONF = {"predict": 0.25, "track": 0.1, "val": 0.01, "train": 0.01}  # the engine's, for OBB
-
-
-class Network(Protocol):
-    names: dict[int, str]
-    stride: int
-    profile: InputProfile
-    input_size: list[int] | None  # height and width, if the model states them
-    any_size: bool
-    gives_final_boxes: bool
-    batch_pixels: int  # the input pixels that keep its device busy
-    runs_on_any_thread: bool  # at full speed; torch's CPU thread pool slows down if a second one is started
-
-    def __call__(self, images: np.ndarray) -> np.ndarray:
-        """The raw output for 8-bit BGR images (B, H, W, 3)."""
 
 
 @dataclass
@@ -63,7 +49,7 @@ class Job:
     scale: Scale | None = None
     passes: list[list[View]] = field(default_factory=list)
     found: list[np.ndarray] = field(default_factory=list)  # per view
-    capped: bool = False  # a view reached max_det
+    limits: set[str] = field(default_factory=set)  # those that a view reached, by their keys
     failure: InputError | None = None
     progress: Any = None
     detections: np.ndarray = field(default_factory=lambda: np.empty((0, 7)))  # cx, cy, w, h, θ, score, class
@@ -165,9 +151,13 @@ class Detector:
         inputs: list[Input] = []
         completed: list[Job] = []
         for job in _with_read_times(jobs):
-            job.scale = job.scale or self._known_scale(job)
-            if job.scale is None or (completed and completed[-1].parcel != job.parcel):
-                yield Batch(inputs, completed, None if job.scale else job)
+            try:
+                job.scale = self._known_scale(job)
+            except InputError as error:
+                job.failure = error
+            needs_probe = not (job.scale or job.failure)
+            if needs_probe or (completed and completed[-1].parcel != job.parcel):
+                yield Batch(inputs, completed, job if needs_probe else None)
                 inputs, completed = [], []
             if job.scale:
                 job.passes = self.planner.plan(job.scene.size, job.scale)
@@ -189,8 +179,9 @@ class Detector:
         yield Batch(inputs, completed)
 
     def _known_scale(self, job: Job) -> Scale | None:
-        size, georeference = job.scene.size, job.scene.georeference
-        gsd = georeference.gsd(size) if georeference and self.rule.profile.gsd_range else None
+        size = job.scene.size
+        georeference = job.scene.georeference if self.rule.profile.gsd_range and not self.rule.gsd else None
+        gsd = georeference.gsd(size) if georeference else None
         if scale := self.rule.settled(size, gsd):
             return scale
         evidence = job.series.recall(job.scene, self.rule) if job.series else None
@@ -250,8 +241,10 @@ class Detector:
         with _timed(jobs, "postprocess"):
             for item, output in zip(inputs, outputs, strict=True):
                 rows = selection.select(output, self.network.gives_final_boxes)
-                is_full = self.network.gives_final_boxes and len(rows) == len(output)
-                item.job.capped |= len(rows) > selection.max_det or is_full
+                if len(rows) > selection.max_det:
+                    item.job.limits.add("max_det")
+                if self.network.gives_final_boxes:
+                    item.job.limits |= limits_reached(output, len(rows))
                 if item.job.scene.has_fill:
                     rows = rows[~lies_on_fill(rows[:, :5], item.image)]
                 item.found = rows = rows[rows[:, 2] * rows[:, 3] != 0][: selection.max_det]
@@ -265,7 +258,8 @@ class Detector:
             parts.append(join_tiles(views, own, job.scene.size) if len(views) > 1 else own[0])
         rows = self.selection.suppress(np.concatenate(parts)) if job.view_count > 1 else parts[0]
         most = self.selection.max_det * max(map(len, job.passes))
-        job.capped |= len(rows) > most
+        if len(rows) > most:
+            job.limits.add("max_det")
         return rows[:most]
 
 
@@ -298,11 +292,6 @@ def _check_fixed_nms(export_args: dict[str, Any], conf: float, given: dict[str, 
     for key in ("iou", "nms_rule", "merge"):
         if given.get(key) is not None and given[key] != export_args.get(key, given[key]):
             raise InputError(f"{key}={given[key]}: this export has {key}={export_args[key]} built in; export it again")
-
-
-def warn_capped(names: list[str], max_det: int) -> None:
-    more = f" and {len(names) - 1} more" if len(names) > 1 else ""
-    LOGGER.warning(f"{names[0]}{more}: more than max_det={max_det} boxes, or an export's limit; the weakest were cut.")
 
 
 def prefetched(items: Iterator[T], holds_up: Callable[[T], bool] = lambda _: False) -> Generator[T, None, None]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from jcpb_yolo.imagery.scale import STEP, Scale, ScaleRule
+from jcpb_yolo.imagery.scale import SLACK, STEP, Scale, ScaleRule
 from jcpb_yolo.imagery.scenes import Scene
 from jcpb_yolo.imagery.tiling import tile_windows
 from jcpb_yolo.imagery.windows import Window, window_size
@@ -30,7 +30,7 @@ _SMALL, _MOST_EXTRA_ZOOM, _LEAST_SIZED_MASS = 1.5, 2, 3.0
 
 class Evidence(NamedTuple):
     mass: np.ndarray  # [i, j] for i ≤ j: what zoom i finds on the ground of zoom j's windows
-    smallness: float  # at the last zoom: the sum of score⁴ × log(known size / found size)
+    smallness: np.ndarray  # at each zoom, the sum of score⁴ × log(known size / found size)
     pixels: int  # that the network was given
 
     @classmethod
@@ -38,7 +38,7 @@ class Evidence(NamedTuple):
         """Of several images, with one crowded image counting no more than another."""
         weights = [1 / max(part.mass.max(), 1.0) for part in parts]
         mass = np.sum([weight * part.mass for weight, part in zip(weights, parts, strict=True)], axis=0)
-        smallness = sum(weight * part.smallness for weight, part in zip(weights, parts, strict=True))
+        smallness = np.sum([weight * part.smallness for weight, part in zip(weights, parts, strict=True)], axis=0)
         return cls(mass, smallness, parts[-1].pixels)
 
     @property
@@ -60,9 +60,11 @@ class Evidence(NamedTuple):
     def choose(self, ladder: list[Scale]) -> Scale:
         step, top = self.best_step, ladder[-1]
         mass = self.mass[step, step]
+        if mass < (_LEAST_MASS if ladder[0].is_whole else _LEAST_SAMPLED_MASS):
+            return top
+        shortfall = math.exp(self.smallness[step] / mass) if mass >= _LEAST_SIZED_MASS else 1.0
         if step < len(ladder) - 1:
-            return ladder[step] if mass >= (_LEAST_MASS if ladder[0].is_whole else _LEAST_SAMPLED_MASS) else top
-        shortfall = math.exp(self.smallness / mass) if mass >= _LEAST_SIZED_MASS else 1.0
+            return ladder[step + (shortfall > SLACK)]
         if shortfall < _SMALL or top.zoom >= 1:
             return top
         return top._replace(zoom=min(top.zoom * min(shortfall, _MOST_EXTRA_ZOOM), 1.0))
@@ -95,7 +97,8 @@ class Prober:
             pixels += sum(math.prod(view.canvas) for view in views)
             for earlier, rows in enumerate(found):
                 mass[earlier, step] = (rows[_inside(rows, windows).any(0), 5] ** 4).sum()
-        return Evidence(mass, self._smallness(found[-1], ladder[-1].zoom), pixels)
+        smallness = [self._smallness(rows, scale.zoom) for rows, scale in zip(found, ladder, strict=True)]
+        return Evidence(mass, np.array(smallness), pixels)
 
     def _smallness(self, rows: np.ndarray, zoom: float) -> float:
         if not self.rule.profile.object_sizes:

@@ -16,10 +16,12 @@ import cv2
 
 from jcpb_yolo import processes
 from jcpb_yolo.arguments import Arguments
+from jcpb_yolo.backends.base import Network
 from jcpb_yolo.errors import InputError, SourcesFailed
 from jcpb_yolo.imagery.opening import open_scene
 from jcpb_yolo.imagery.scenes import ArrayScene, Scene
-from jcpb_yolo.inference.detector import Detector, Job, Network, warn_capped
+from jcpb_yolo.inference.detector import Detector, Job
+from jcpb_yolo.inference.limits import warn_of_limits
 from jcpb_yolo.inference.outputs import OUTPUTS, RUN_WIDE_OUTPUTS
 from jcpb_yolo.inference.outputs.pictures import drawn
 from jcpb_yolo.inference.prediction import Prediction, count_classes
@@ -107,7 +109,8 @@ class PredictRun:
 
     def predictions(self) -> Generator[Prediction, None, None]:
         """Predictions in source order. Sources that fail are passed over, then raised together at the end."""
-        options, capped, kinds = self.options, list[str](), [source.kind for source in self.sources]
+        options, kinds = self.options, [source.kind for source in self.sources]
+        limits: set[tuple[str, str]] = set()
         overlap = "live" not in kinds and kinds != ["array"]  # there, threads and batches would only add delay
         if "live" in kinds:
             self.detector.batch = self.detector.batch or 1
@@ -135,7 +138,10 @@ class PredictRun:
                         continue
                     if frame is None:
                         end_source()
-                    capped += [job.name] * (job.capped and job.name not in capped[-1:])
+                    new_limits = {(key, job.name) for key in job.limits} - limits
+                    if self.sources[index].kind == "live":  # it may never end
+                        warn_of_limits(new_limits, options.max_det)
+                    limits |= new_limits
                     if options.verbose:
                         LOGGER.info(_log_line(prediction))
                     yield prediction
@@ -144,7 +150,7 @@ class PredictRun:
             else:
                 end_source()
             recorder.finish()
-        self._report(capped)
+        self._report(sorted(limits))
 
     def _recorder(self, stack: ExitStack) -> tuple[Recorder, list[int]]:
         """And the sources that are still to do."""
@@ -154,12 +160,11 @@ class PredictRun:
         recorder = ResumableRecorder(*common, self.sources, None if self.is_resumed else self.job)
         return recorder, [index for index, is_finished in enumerate(recorder.is_finished) if not is_finished]
 
-    def _report(self, capped: list[str]) -> None:
-        parts = processes.gathered((capped, self.failures)) if self.is_shared else [(capped, self.failures)]
+    def _report(self, limits: list[tuple[str, str]]) -> None:
+        parts = processes.gathered((limits, self.failures)) if self.is_shared else [(limits, self.failures)]
         if self.is_shared and processes.RANK:
             return  # torchrun would end the first process before it has listed the failures
-        if capped := [name for own, _ in parts for name in own]:
-            warn_capped(capped, self.options.max_det)
+        warn_of_limits((item for own, _ in parts for item in own), self.options.max_det)
         if self.save_dir:
             LOGGER.info(f"Results saved to {self.save_dir}")
         if failures := sorted(item for _, own in parts for item in own.items()):

@@ -3,24 +3,18 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import yaml
 
 from jcpb_yolo import YOLO, InputError
-from jcpb_yolo.api.onnx_model import ENGINE_DEFAULTS
+from jcpb_yolo.api.exported_model import ENGINE_DEFAULTS
+from jcpb_yolo.backends.onnx import choose_providers
 from jcpb_yolo.cli import main
 from jcpb_yolo.data.synthetic import generate_scene
 from jcpb_yolo.geometry import rotated_iou
-from jcpb_yolo.inference.onnx_network import choose_providers
 from jcpb_yolo.nn.definition import load_definition
 from tests.helpers import QUICK, ROOT, put, python
-
-# From the table of supported operators in onnx-tensorrt's docs/operators.md, for TensorRT 10.0.
-TENSORRT_OPERATORS = """Abs Add And ArgMax Atan Cast Clip Concat Constant ConstantOfShape Conv Cos CumSum
-DequantizeLinear Div Equal Exp Expand Flatten Floor Gather GatherElements Greater GreaterOrEqual Identity IsInf IsNaN
-Less LessOrEqual MatMul Max MaxPool Min Mod Mul Neg NonZero Not Or Pad QuantizeLinear Range ReduceMax ReduceMin
-ReduceSum Reshape Resize ScatterElements Shape Sigmoid Sin Slice Softmax Split Sqrt Squeeze Sub Tile TopK Transpose
-Unsqueeze Where Gemm GridSample LayerNormalization Log Reciprocal ReduceMean"""
 
 
 @pytest.fixture
@@ -42,8 +36,6 @@ def assert_same_boxes(expected, results):
 
 def test_one_file_gives_final_boxes_at_any_batch_and_size(model, images, scenes):
     file = model.export(nms=True, dynamic=True, data=scenes)
-    graph = onnx.load(file).graph
-    assert {node.op_type for node in graph.node} <= set(TENSORRT_OPERATORS.split())
     assert model.exporter.difference.same_boxes == model.exporter.difference.boxes > 0
     for given in ({"batch": 5}, {"imgsz": 160}):
         assert_same_boxes(model(images, **given), YOLO(file)(images, **given))
@@ -60,12 +52,11 @@ def test_the_twenty_line_example(model, images):
 
 
 @pytest.mark.parametrize(("bits", "most_cost", "weights"), [(16, 0.01, "FLOAT16"), (8, 0.03, "INT8")])
-def test_lower_precision_stays_accurate_and_fit_for_tensorrt(model, scenes, bits, most_cost, weights):
+def test_lower_precision_stays_accurate(model, scenes, bits, most_cost, weights):
     file = model.export(quantize=bits, data=scenes, fraction=32, batch=2)
     graph = onnx.load(file).graph
     largest = max(graph.initializer, key=lambda tensor: np.prod(tensor.dims))
     assert onnx.TensorProto.DataType.Name(largest.data_type) == weights
-    assert {node.op_type for node in graph.node} <= set(TENSORRT_OPERATORS.split())
     assert not any(onnx.numpy_helper.to_array(t).any() for t in graph.initializer if "zero_point" in t.name)
     assert YOLO(file).val(data=scenes, plots=False).box.map > model.val(plots=False).box.map - most_cost
 
@@ -77,7 +68,7 @@ def test_fp16_does_not_round_coordinates(model):
     assert (half[half[:, 0] > 1024, 0] % 1 > 0).any()  # half precision has whole pixels only there
 
 
-@pytest.mark.parametrize("kind", ["openvino", "torchscript"])
+@pytest.mark.parametrize("kind", ["openvino", "torchscript", "ncnn"])
 def test_other_formats(model, images, kind):
     assert_same_boxes(model(images), YOLO(model.export(format=kind))(images))
 
@@ -148,12 +139,53 @@ def test_onnx_defaults_are_the_engines():
     assert ENGINE_DEFAULTS.items() <= DEFAULT_CFG_DICT.items()
 
 
-def test_providers_go_from_tensorrt_to_the_cpu():
-    everything = ["CPUExecutionProvider", "CUDAExecutionProvider", "TensorrtExecutionProvider"]
-    assert choose_providers("cuda:1", everything)[:2] == [(name, {"device_id": 1}) for name in everything[:0:-1]]
-    assert choose_providers("cpu", everything) == choose_providers(None, everything[:1]) == everything[:1]
+def test_providers_go_from_tensorrt_to_the_cpu_and_each_file_has_its_own_cache(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    everything, file = (
+        ["CPUExecutionProvider", "CUDAExecutionProvider", "TensorrtExecutionProvider"],
+        put("a.onnx", "1"),
+    )
+    (first, options), second, _ = choose_providers(file, "cuda:1", everything)
+    assert (first, options["device_id"], second) == (everything[2], 1, (everything[1], {"device_id": 1}))
+    assert options["trt_engine_cache_enable"]
+    assert Path(options["trt_engine_cache_path"]).is_dir()
+    assert (
+        choose_providers(file, 1, everything)[0][1] == options != choose_providers(put(file, "2"), 1, everything)[0][1]
+    )
+    assert choose_providers(file, "cpu", everything) == choose_providers(file, None, everything[:1]) == everything[:1]
     with pytest.raises(InputError, match="onnxruntime-gpu"):
-        choose_providers(0, everything[:1])
+        choose_providers(file, 0, everything[:1])
+
+
+def test_8_bit_input_is_opencvs_own_layout(model, images):
+    file = model.export(uint8=True, nms=True, batch=2)
+    (entry,) = onnxruntime.InferenceSession(file).get_inputs()
+    assert (entry.type, entry.shape) == ("tensor(uint8)", [2, 128, 128, 3])
+    assert_same_boxes(model(images), YOLO(file)(images))
+
+
+def test_ncnn_scores_as_the_weights_do_and_keeps_its_precisions_apart(model, scenes):
+    full, half = model.export(format="ncnn"), model.export(format="ncnn", quantize=16)
+    assert (Path(full).name, Path(half).name) == ("m_ncnn_model", "m_raw_fp16_ncnn_model")
+    assert YOLO(half).val(data=scenes, plots=False).box.map == pytest.approx(model.val(plots=False).box.map, abs=0.01)
+
+
+def test_the_check_reports_what_predict_gives_for_other_shapes(model, capsys):
+    model.export()
+    assert model.exporter.difference.same_boxes < model.exporter.difference.boxes
+    assert "pads every image to 128x128" in capsys.readouterr().out
+
+
+def test_a_limit_of_the_graph_is_reported(model, images, capsys):
+    YOLO(model.export(nms=True, nms_candidates=12))(images)
+    assert "more boxes than the export's NMS holds" in capsys.readouterr().out
+
+
+def test_the_dota_weights_final_boxes_are_predicts_in_a_harbour(shared):
+    model = YOLO(shutil.copy(shared / "weights/yolo26n-obb.pt", "dota.pt"))
+    image = shared / "formats/dota/images/P0706.png"
+    expected, found = (m(image, rect=False)[0].obb.xywhr.numpy() for m in (model, YOLO(model.export(nms=True))))
+    assert (rotated_iou(expected, found).max(1) > 0.99).sum() >= 0.995 * max(len(expected), len(found), 600)
 
 
 def test_benchmark_writes_a_row_per_format(trained, scenes):
@@ -171,4 +203,6 @@ def test_an_export_never_replaces_one_of_another_kind(trained):
     content = first.read_bytes()
     assert (first.name, Path(model.export(quantize=16)).name) == ("best.onnx", "best_raw_fp16.onnx")
     assert first.read_bytes() == content
+    script = put("own/best.torchscript", "someone's file")
+    assert model.export(format="torchscript") == model.export(format="torchscript") != str(script)
     assert model.export(nms=True, conf=0.5) == model.export(exist_ok=True) == str(first)

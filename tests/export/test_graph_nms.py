@@ -7,6 +7,7 @@ import pytest
 
 from jcpb_yolo.export.graph_nms import GraphNms, append_nms
 from jcpb_yolo.geometry import canonical, rotated_iou, rotated_nms
+from jcpb_yolo.inference.limits import limits_reached
 from jcpb_yolo.inference.selection import Selection
 from tests.helpers import CASES, random_boxes
 
@@ -16,8 +17,8 @@ def nms_session(**changes):
     shape = ["batch", 7, "anchors"]
     ends = [[onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)] for name in ("in", "out")]
     graph = onnx.helper.make_graph([onnx.helper.make_node("Identity", ["in"], ["out"])], "g", *ends)
-    model = onnx.helper.make_model(graph, ir_version=10, opset_imports=[onnx.helper.make_opsetid("", 18)])
-    settings = {"conf": 0.25, "iou": 0.3, "max_det": 3000, "agnostic": False, "candidates": 10000, "depth": 32}
+    model = onnx.helper.make_model(graph, ir_version=10, opset_imports=[onnx.helper.make_opsetid("", 17)])
+    settings = {"conf": 0.25, "iou": 0.3, "max_det": 3000, "agnostic": False, "candidates": 7168, "depth": 32}
     session = onnxruntime.InferenceSession(append_nms(model, GraphNms(**settings | changes)).SerializeToString())
     return lambda *images: session.run(None, {"in": np.stack(images)})[0]
 
@@ -85,12 +86,35 @@ def test_an_empty_scene(nms):
     assert not nms(np.zeros((7, 50), np.float32)).any()
 
 
-def test_past_the_candidate_limit_the_weakest_go():
-    boxes, scores = [[50 * i, 0, 20, 10, 0] for i in range(100)], np.linspace(0.3, 0.99, 100)
-    (rows,) = nms_session(candidates=20, max_det=50)(raw(boxes, scores))
-    assert rows[:21, 4] == pytest.approx([*scores[:-21:-1], 0])
+def test_past_the_candidate_limit_the_weakest_go_and_the_last_row_says_so():
+    boxes, scores = [[50 * i, 0, 20, 10, 0] for i in range(400)], np.linspace(0.3, 0.99, 400)
+    for candidates, count in ((20, 20), (1024, 256)):  # in the second case, the contenders are too many
+        (rows,) = nms_session(candidates=candidates, max_det=500)(raw(boxes, scores))
+        assert rows[: count + 1, 4] == pytest.approx([*scores[::-1][:count], 0])
+        assert limits_reached(rows, count) == {"nms_candidates"}
+
+
+@pytest.mark.parametrize("iou", [0.05, 0.3, 0.5, 0.8])
+@pytest.mark.parametrize("agnostic", [False, True])
+def test_the_answer_is_exact_at_any_threshold_or_says_that_it_is_not(iou, agnostic):
+    run, exact = nms_session(iou=iou, agnostic=agnostic, candidates=2048, depth=16), 0
+    for seed, side in enumerate([60, 150, 300, 500, 700, 900]):
+        rng = np.random.default_rng(seed)
+        boxes = np.repeat(random_boxes(40, side, seed, (4, 90)), 6, 0) + rng.normal(0, (2, 2, 1, 1, 0.1), (240, 5))
+        output = raw(boxes, rng.random(240), rng.integers(2, size=240))
+        (rows,), expected = run(output), Selection(0.25, iou, 3000, agnostic=agnostic).select(output, False)
+        if not limits_reached(rows, 0):
+            assert rows[rows[:, 4] > 0, 4] == pytest.approx(expected[:, 5])
+            exact += 1
+    assert exact >= 4
+
+
+def test_non_finite_candidates_are_left_out(nms):
+    (rows,) = nms(raw([[np.nan, 0, 9, 9, 0], [50, 0, np.inf, 9, 0], [99, 0, 20, 9, 0]], [0.9, 0.8, 0.7]))
+    assert rows[:2].ravel() == pytest.approx([99, 0, 20, 9, 0.7, 0, 0] + [0] * 7)
 
 
 def test_depth_is_the_length_of_the_chains_that_resolve():
     chain = raw([[0, 4 * i, 60, 10, 0] for i in range(12)], np.linspace(0.9, 0.5, 12))
-    assert [(nms_session(depth=depth)(chain)[0, :, 4] > 0).sum() for depth in (1, 11)] == [1, 6]
+    (shallow,), (deep,) = (nms_session(depth=depth)(chain) for depth in (1, 11))
+    assert (limits_reached(shallow, 0), limits_reached(deep, 0), (deep[:, 4] > 0).sum()) == ({"nms_depth"}, set(), 6)

@@ -16,9 +16,8 @@ from jcpb_yolo.labels.formats.values import are_pixels, collect, difficulty, is_
 NAME = "DOTA"
 _FLAGS = {"0", "1", "2"}
 _GSD = re.compile(r"^gsd: *(\d+\.?\d*)\s", re.IGNORECASE | re.MULTILINE)
-_MACHINE_WRITTEN = re.compile(
-    r"((?:(?:imagesource|gsd):.*\n)*+)(?:(?:-?\d{1,8}+(?:\.\d++)?+ ){8}[A-Za-z][\w-]*+ [012](?:\r?\n|\Z))++"
-)
+_HEADER = re.compile(r"(?:(?:imagesource|gsd):.*\n){0,2}")
+_MACHINE_ROW = re.compile(r"^(?:-?\d{1,8}(?:\.\d+)? ){8}[A-Za-z][\w-]* [012](?:\r?\n|\Z)", re.MULTILINE)
 
 
 def recognises(file: LabelFile) -> bool:
@@ -60,9 +59,10 @@ def read_row(row: Row) -> Shape:
 
 def read_machine_written(path: Path, text: str) -> list[Shape] | None:
     """A file exactly as DOTA's tools write it, all rows at once; None for any other, which is read row by row."""
-    if not (header := _MACHINE_WRITTEN.fullmatch(text)):
+    body = _HEADER.sub("", text, count=1)
+    if not body or _MACHINE_ROW.sub("", body):
         return None
-    first_line, fields = header[1].count("\n") + 1, text[header.end(1) :].split()
+    first_line, fields = text.count("\n", 0, len(text) - len(body)) + 1, body.split()
     corners = np.array([list(map(float, fields[column::10])) for column in range(8)]).T.reshape(-1, 4, 2)
     places = (f"{name}:{line}" for name in [str(path)] for line in itertools.count(first_line))
     return list(map(Shape, corners, fields[8::10], map(int, fields[9::10]), places))

@@ -8,9 +8,9 @@ from jcpb_yolo.labels.formats.values import points
 
 NAME = "ICDAR"
 CLASS = "text"
-_NUMBER = r"[-+]?\d++(?:\.\d++)?+(?:[eE][-+]?\d++)?+"
-_CORNERS = rf'(?:"?{_NUMBER}"? *+[,;\t][ \t]*+){{8}}'
-_ROW = re.compile(rf"[\ufeff \t]*+({_CORNERS})(.*)")
+_NUMBER = r"[-+]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"
+_CORNERS = rf'(?:"?{_NUMBER}"? *[,;\t][ \t]*){{8}}'
+_ROW = re.compile(rf"[\ufeff \t]*({_CORNERS})(.*)")
 _UNREADABLE = re.compile(r'(.*[,;\t])?"?###"?[\s,;]*')
 _NOT_BLANK = re.compile(r"[^\s,;\ufeff\x1a]")
 
