@@ -217,7 +217,7 @@ class _FinalBoxes(nn.Module):
 
 def _largest(keys: Tensor, count: int) -> Tensor:
     """The indices of the `count` largest of `keys` (B, N), which are not negative, in order."""
-    parts = []
+    parts: list[Tensor] = []
     for start in range(0, count, MOST_TOP_K):
         if parts:
             keys = keys.scatter(1, parts[-1], torch.full_like(parts[-1], -1, dtype=keys.dtype))

@@ -40,6 +40,13 @@ def test_the_barge_comes_out_turned(name):
     assert sample.difficult.tolist() == [0]
 
 
+@pytest.mark.parametrize("identifier", [0, 0.0, "0"])
+def test_soda_ids_may_be_written_in_any_way(identifier):
+    shape = {"poly": [1, 1, 30, 5, 28, 20, 0, 16], "category_id": identifier}
+    put("set/a.json", json.dumps({"images": {}, "annotations": [shape], "categories": [{"id": 0, "name": "tug"}]}))
+    assert load_dataset(put("set/a.png").parent).split("train")[0].classes.tolist() == [0]
+
+
 def test_words_that_are_no_classes():
     buildings, text = case("geojson-name-column"), case("icdar-text")
     assert (len(buildings.names), len(buildings.split("train")[0].boxes)) == (1, 2)

@@ -27,7 +27,7 @@ def read(file: LabelFile, report: Report) -> list[Annotation]:
         table: dict[str, Any] = {}
 
         def add(node: Node) -> None:
-            if (identifier := _identifier(node, "id")) in table:
+            if (identifier := node.identifier("id")) in table:
                 raise InputError(f"the id {identifier} is used twice")
             table[identifier] = read_one(node)
 
@@ -44,7 +44,7 @@ def read(file: LabelFile, report: Report) -> list[Annotation]:
     )
 
     def read_object(node: Node) -> None:
-        image, category = (_identifier(node, key) for key in ("image_id", "category_id"))
+        image, category = (node.identifier(key) for key in ("image_id", "category_id"))
         if image not in images or category not in categories:
             raise InputError(f"{f'category_id {category}' if image in images else f'image_id {image}'} is not listed")
         # CVAT, which always writes attributes, sets iscrowd on every mask only to say that it is one.
@@ -55,11 +55,6 @@ def read(file: LabelFile, report: Report) -> list[Annotation]:
 
     collect(root.items("annotations"), read_object, report)
     return list(images.values())
-
-
-def _identifier(node: Node, key: str) -> str:
-    value = node.need(key, int | float | str)
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
 
 def _outline(node: Node) -> np.ndarray:

@@ -74,6 +74,11 @@ class Node(NamedTuple):
             raise InputError(f"'{key}' is missing" if value in (None, "") else f"'{key}' can't be {value!r:.40}")
         return value
 
+    def identifier(self, key: str) -> str:
+        """An id as text: 7, 7.0 and "7" are the same."""
+        value = self.need(key, int | float | str)
+        return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+
     def items(self, key: str) -> list["Node"]:
         if not isinstance(values := self.get(key, []), list):
             raise InputError(f"{self.where}: '{key}' must be a list")
@@ -115,7 +120,7 @@ def _parsing(path: Path) -> Iterator[io.BytesIO]:
     except etree.XMLSyntaxError as error:  # libxml2 also refuses nesting over 256 deep, and entities that multiply
         if error.code == etree.ErrorTypes.ERR_NO_MEMORY:
             raise MemoryError from None
-        raise InputError(f"{path}:{error.lineno}: not valid XML: {error.msg}") from None
+        raise InputError(f"{path}:{error.lineno or 1}: not valid XML: {error.msg}") from None
 
 
 def read_json(path: Path) -> Node:

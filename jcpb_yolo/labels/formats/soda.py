@@ -18,12 +18,12 @@ def recognises(file: LabelFile) -> bool:
 
 def read(file: LabelFile, report: Report) -> list[Annotation]:
     root, image = file.json, file.json.get("images")
-    listed = collect(root.items("categories"), lambda node: (node.need("id", int), node.need("name", str)), report)
-    categories = dict(listed or enumerate([*_CATEGORIES.split(), _IGNORED]))
+    listed = collect(root.items("categories"), lambda node: (node.identifier("id"), node.need("name", str)), report)
+    categories = dict(listed) or {str(index): name for index, name in enumerate([*_CATEGORIES.split(), _IGNORED])}
     names = [name for name in categories.values() if name != _IGNORED]
 
     def read_object(node: Node) -> Shape:
-        outline, category = polygon(points(node.need("poly", list))), node.need("category_id", int)
+        outline, category = polygon(points(node.need("poly", list))), node.identifier("category_id")
         if category not in categories:
             raise InputError(f"category_id {category} is not listed")
         if categories[category] == _IGNORED:
