@@ -25,7 +25,7 @@ from jcpb_yolo.geometry.boxes import enclosing_boxes
 from jcpb_yolo.geometry.iou_torch import finite_iou
 from jcpb_yolo.geometry.merging import LEAST_IOU, as_vectors, from_vectors
 
-MOST_TOP_K = 3840  # TensorRT's
+MOST_TOP_K = 3584  # TensorRT needs under 3,840
 _CELLS_PER_CANDIDATE, _FEWEST_CANDIDATES = 3, 1024
 _CANDIDATES_PER_CONTENDER, _FEWEST_CONTENDERS = 6, 256
 _TWINS, _TWIN_REACH = 8, 0.35  # on each side in the spatial order; the reach is a share of the short side
