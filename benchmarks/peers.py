@@ -127,10 +127,10 @@ def crowd(objects=None):
         print(f"{memory:.1f} GB, {memory / sparse_memory:.2f}x its peak memory")
         return
     import torch
+    from jcpb_yolo.engine.options import resolve, use_all_threads
 
     from jcpb_yolo.data.augment import Example, Objects
-    from jcpb_yolo.engine.batches import collate
-    from jcpb_yolo.engine.options import resolve, use_all_threads
+    from jcpb_yolo.data.batches import collate
 
     use_all_threads()
     rng, examples = np.random.default_rng(0), []

@@ -1,44 +1,139 @@
-# Defaults. Every key of Ultralytics' default.yaml is accepted too, with its meaning and, unless listed here, its value.
+# Every key that is read, with its default. modes.yaml has the few that differ by mode.
+# Keys that Ultralytics has keep its meaning, and its value unless a comment says "ours".
 
-# Ultralytics' keys, with values that suit overhead imagery and exact IoU
-iou: 0.3 # NMS threshold; ships side by side overlap far less than this, duplicates far more
-max_det: 10000 # per image or tile; reaching it is reported
-degrees: 180.0 # seen from above, objects point anywhere
-flipud: 0.5
-nbs: 16 # one optimiser step per 16 images
-momentum: 0.9
-warmup_bias_lr: 0.0
-format: onnx
-tracker: botsort.yaml
-
-# Our keys
+# Every mode
+task: obb
+mode: train
+model: # a .yaml, a .pt or an export
+data: # a dataset's folder or YAML
+cfg: # a YAML of keys, such as a run's args.yaml
+imgsz: 640 # the network input's side, or [height, width]; a trained model has its own
+batch: 16 # train: -1, or a share of the GPU's memory, chooses it; predict and val choose unless it is given
+device: # cpu, 0, or 0,1
+project: # results go to project/name; by default runs/obb/<mode>
+name:
+save_dir: # the results' folder itself
+exist_ok: False # reuse that folder
+resume: False # go on with an unfinished run or folder job
+verbose: True
+plots: True
+compile: False # torch.compile, or its mode
+channels_last:
+quantize: # 16 or 8 bits
+classes: # only these class numbers
+single_cls: False
 plugins: # .py files or modules to import first, for the model blocks that they register
-augmentations: # pixel-level albumentations transforms, such as [Blur, {CLAHE: {p: 0.1}}]
-keep_ratio: True # train: False resizes whole images to a square, and the model then predicts that way
-lr_steps: # train: the epochs after which the rate drops to a tenth, such as [8, 11], in place of a gradual decay
-beta2: 0.999 # train: of the Adam family
-swa: 0 # train: how many of the last epochs, or what share, go to stochastic weight averaging
-freeze_norm: False # train: keep the BatchNorm statistics of a timm backbone, as very small batches need
-nms_rule: # fixed, or shape: a lower threshold for slender boxes that cross; unset uses the model's
-merge: True # each kept box becomes the score-weighted mean of those that NMS drops in its favour
+
+# Scenes
 tile: # side of a tile in source pixels; 0 never tiles; unset shows objects at the size that the model knows
 gsd: # metres per pixel of the images, in place of what their georeference says
 overlap: 0.2 # between tiles: a share of the tile if below 1, otherwise pixels
 bands: # red, green and blue as band numbers from 1, or one band for grey; unset uses the model's, then the file's
 stretch: # [low, high] values that become black and white, or 'scene' to measure each scene; unset uses the model's
-scales: [1.0] # test-time zooms, such as [0.7, 1, 1.4]; augment=True adds flips and quarter turns
+rect: False # pad only up to a multiple of the stride
+augment: False # add flipped and turned passes
+scales: [1.0] # test-time zooms, such as [0.7, 1, 1.4]
+
+# Boxes
+conf: # the least score
+iou: 0.3 # ours: NMS threshold; ships side by side overlap far less than this, duplicates far more
+max_det: 10000 # ours: per image or tile; reaching it is reported
+agnostic_nms: False
+nms: # True: NMS inside an export; False: the NMS-free branch
+nms_rule: # fixed, or shape: a lower threshold for slender boxes that cross; unset uses the model's
+merge: True # each kept box becomes the score-weighted mean of those that NMS drops in its favour
+
+# Training: the run
+epochs: 100
+time: # hours, in place of epochs
+patience: 100 # epochs without a better val score
+pretrained: True # or the weights to start from
+cls_remap: True # pretrained class rows follow their names
+freeze: # the first rows, or a list of them
+freeze_norm: False # keep the BatchNorm statistics of a timm backbone, as very small batches need
+fraction: 1.0 # of the train images, or their number
+seed: 0
+deterministic: True
+amp: True # or fp16, bf16, fp32
+cuda_graph: True # on a GPU, replay each step and each prediction as a CUDA graph, if that agrees with eager code
+workers: 8
+cache: False # keep every decoded image in memory
+val: True # after each epoch
+save: True
+save_period: -1
+
+# Training: the optimiser and the loss. The recipe (docs/training.md) sets some of these unless you do.
+optimizer: auto
+lr0: 0.01
+lrf: 0.01 # the last rate, as a share of lr0
+cos_lr: False
+lr_steps: # the epochs after which the rate drops to a tenth, such as [8, 11], in place of a gradual decay
+fresh_rate: 1.0 # how many times as fast as the rest the second look learns
+momentum: 0.9 # ours
+beta2: 0.999 # of the Adam family
+weight_decay: 0.0005
+warmup_epochs: 3.0
+warmup_momentum: 0.8
+warmup_bias_lr: 0.0 # ours
+nbs: 16 # ours: one optimiser step per 16 images
+swa: 0 # how many of the last epochs, or what share, go to stochastic weight averaging
+box: 7.5
+cls: 0.5
+cls_pw: 0.0 # the power of the weights that favour rare classes
+angle: 1.0
+
+# Training: augmentation
+degrees: 180.0 # ours: seen from above, objects point anywhere
+flipud: 0.5 # ours
+fliplr: 0.5
+upright: 0.0 # the share of views that are neither turned nor flipped vertically
+as_is: 0.0 # once mosaic has ended, the share of views that are not turned or flipped at all, and zoomed less
+translate: 0.1
+scale: 0.5 # ± zoom, or [least, most]
+shear: 0.0
+multi_scale: 0.0
+mosaic: 1.0
+close_mosaic: 10 # the last epochs, without mosaic
+mixup: 0.0
+hsv_h: 0.015
+hsv_s: 0.7
+hsv_v: 0.4
+bgr: 0.0
+augmentations: # pixel-level albumentations transforms, such as [Blur, {CLAHE: {p: 0.1}}]
+keep_ratio: True # False resizes whole images to a square, and the model then predicts that way
+antialias: False # shrink images by averaging areas, not bilinearly; the model then predicts that way
+
+# Validation
+split: val
 protocol: coco # how val matches and averages: coco, voc07 (also called dota) or voc12
-class_map: # val: pairs the dataset's class names with the model's where they differ, as {airplane: plane}
-predictions: # val: a folder of any detector's Task1 or YOLO txt files, scored without a model
-nms_candidates: # export nms=True: the most boxes over conf, per image, that enter NMS; unset is a third of the cells
-nms_depth: 8 # export nms=True: the longest chain of suppressions that is followed
-uint8: False # export: the input is 8-bit BGR (batch, height, width, 3), and the graph does the rest
+class_map: # pairs the dataset's class names with the model's where they differ, as {airplane: plane}
+predictions: # a folder of any detector's Task1 or YOLO txt files, scored without a model
+
+# Predicting and tracking
+source:
+vid_stride: 1
+stream_buffer: False # keep every frame of a live source
+tracker: botsort.yaml # ours
+show: False
+show_boxes: True
+show_labels: True
+show_conf: True
+line_width:
+save_frames: False
+save_txt: False
+save_conf: False
+save_crop: False
+save_json: False
 save_csv: False # predictions.csv, one row a box
 save_dota: False # DOTA Task1 and Task2 files
 save_geojson: False # a map layer for each georeferenced scene
 
-# Our training keys that the recipe (docs/training.md) sets unless you do; these values turn each off
-upright: 0.0 # the share of views that are neither turned nor flipped vertically
-as_is: 0.0 # once mosaic has ended, the share of views that are not turned or flipped at all, and zoomed less
-antialias: False # shrink images by averaging areas, not bilinearly; the model then predicts that way
-fresh_rate: 1.0 # how many times as fast as the rest the second look learns
+# Export
+format: onnx # ours
+dynamic: False
+simplify: True
+opset: # 17 for ONNX
+workspace: # GB, for building a TensorRT engine
+uint8: False # the input is 8-bit BGR (batch, height, width, 3), and the graph does the rest
+nms_candidates: # with nms=True: the most boxes over conf, per image, that enter NMS; unset is a third of the cells
+nms_depth: 8 # with nms=True: the longest chain of suppressions that is followed

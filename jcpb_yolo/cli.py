@@ -151,8 +151,8 @@ def _predict(values: dict[str, Any], mode: str = "predict") -> None:
 
 
 def _info(values: dict[str, Any]) -> None:
-    from jcpb_yolo.arguments import check_keys
     from jcpb_yolo.nn.summary import describe
+    from jcpb_yolo.settings import check_keys
 
     check_keys(values, dict.fromkeys(("model", "imgsz", "plugins")))
     model = _model(values, "jcpb-n.yaml")
@@ -168,7 +168,7 @@ def _tool(name: str, package: str = "tools") -> Callable[[dict[str, Any]], None]
         import inspect
         from importlib import import_module
 
-        from jcpb_yolo.arguments import check_keys
+        from jcpb_yolo.settings import check_keys
 
         function = getattr(import_module(f"jcpb_yolo.{package}.{name}"), name)
         declared = inspect.signature(function).parameters

@@ -4,9 +4,12 @@ import atexit
 import os
 from collections.abc import Callable, Iterable
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from jcpb_yolo.errors import InputError
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 T = TypeVar("T")
 
@@ -63,10 +66,18 @@ def from_first(make: Callable[[], T]) -> T:
     return values[0]
 
 
-def parcels(weights: Iterable[float]) -> list[int]:
+def copy_from_first(tensors: Iterable["Tensor"]) -> None:
+    """Overwrite each process's `tensors` with the first one's."""
+    for tensor in tensors if COUNT > 1 else ():
+        shared = tensor.contiguous()
+        join().broadcast(shared, 0)
+        tensor.copy_(shared)
+
+
+def shards(weights: Iterable[float]) -> list[int]:
     """A number for each item, shared by neighbours until their `weights` add up to 1.
 
-    A parcel goes to one process whole, and no batch spans two, so rounding doesn't depend on the number of processes.
+    A shard goes to one process whole, and no batch spans two, so rounding doesn't depend on the number of processes.
     """
     numbers, number, load = [], 0, 0.0
     for weight in weights:
@@ -76,5 +87,5 @@ def parcels(weights: Iterable[float]) -> list[int]:
     return numbers
 
 
-def is_own(parcel: int) -> bool:
-    return parcel % COUNT == RANK
+def is_own(shard: int) -> bool:
+    return shard % COUNT == RANK

@@ -11,6 +11,7 @@ import pytest
 import shapely
 from shapely import affinity
 
+from jcpb_yolo.backends.base import Network
 from jcpb_yolo.config import InputProfile
 from jcpb_yolo.labels.annotations import Sample
 
@@ -107,16 +108,16 @@ def triton_kernels():
     return pytest.importorskip("jcpb_yolo.geometry.iou_triton", reason="Triton comes only with torch's CUDA builds")
 
 
-class BrightBoxFinder:
+class BrightBoxFinder(Network):
     """A stand-in network that boxes every bright blob, so that what lies around a network can be tested exactly."""
 
     stride, input_size, any_size, gives_final_boxes = 32, None, True, False
-    runs_on_any_thread, batch_pixels = True, 1 << 19
 
     def __init__(self, name="bar", profile=None):
         self.names, self.profile, self.batches = {0: name}, profile or InputProfile(), []
+        self.export_args = {}
 
-    def __call__(self, images):
+    def __call__(self, images, conf):
         self.batches.append(images.shape)
         output = np.zeros((len(images), 6, 2000), np.float32)
         for image, columns in zip(images, output, strict=True):
@@ -135,10 +136,10 @@ def run_finder(*args, **given):
 
 def stream_finder(source, mode="predict", network=None, **given):
     """Predictions from the stand-in network, through the same path as a real model's."""
-    from jcpb_yolo.engine.options import resolve
-    from jcpb_yolo.inference.run import MODE_DEFAULTS, PredictRun, RunMemory
+    from jcpb_yolo.inference.run import PredictRun, RunMemory
+    from jcpb_yolo.settings import resolve
 
-    arguments = resolve(mode, MODE_DEFAULTS[mode] | {"imgsz": 256, "verbose": False}, given)
+    arguments = resolve(mode, {"imgsz": 256, "verbose": False}, given)
     return PredictRun(arguments, network or BrightBoxFinder(), source, RunMemory(), False).predictions()
 
 

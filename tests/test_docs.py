@@ -8,8 +8,8 @@ import pytest
 from jcpb_yolo import YOLO
 from jcpb_yolo.ablation.recipe import load_recipe
 from jcpb_yolo.cli import main, parse
-from jcpb_yolo.engine.options import DEFAULTS
 from jcpb_yolo.labels.dataset import load_dataset
+from jcpb_yolo.settings.resolving import KNOWN_KEYS
 from tests.faults.test_training_faults import stopped_after_one_epoch
 from tests.helpers import CASES, ROOT, put, put_video, read_image
 
@@ -65,7 +65,7 @@ def test_commands_run_in_the_order_of_their_page(page, readers_files, stock_weig
 def test_every_command_uses_real_modes_and_keys():
     ours = [words[words.index("jcpb_yolo") + 1 if words[0] == "torchrun" else 1 :] for words in commands()]
     keys = {key for words in ours for key in parse(words)[1]}
-    assert keys - set(DEFAULTS) == {"to", "out", "recipe", "seeds", "variants"}
+    assert keys - KNOWN_KEYS == {"to", "out", "recipe", "seeds", "variants"}
 
 
 def test_the_yaml_examples_work(few_scenes):

@@ -60,7 +60,7 @@ def test_it_overfits_then_validates_predicts_tiles_and_exports(name, few_images)
 
     if name == "pfr-rotate":  # the one with a convolution after its boxes are decoded
         model.export(quantize=16, data=few_images)
-        assert model.exporter.difference.same_boxes == model.exporter.difference.boxes > 0
+        assert model.exporter.difference.pixels < 0.1
     exported = YOLO(model.export(dynamic=True, data=few_images))
     assert model.exporter.difference.pixels < 0.1
     for ours, theirs in zip(alone, exported(images, conf=0.1), strict=True):

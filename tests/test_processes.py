@@ -11,8 +11,8 @@ import torch
 
 from jcpb_yolo import YOLO, InputError
 from jcpb_yolo.engine.checkpoint import load_checkpoint
-from tests.engine.test_training import same_weights
 from tests.helpers import QUICK, TINY_MODEL, outputs_in, put, put_video, python, read_image
+from tests.training.test_training import same_weights
 
 TORCHRUN = ["-m", "torch.distributed.run", "--local-addr=127.0.0.1"]
 TWO = [*TORCHRUN, "--standalone", "--nproc-per-node=2"]

@@ -9,12 +9,11 @@ from jcpb_yolo.ablation.cost import measure_costs
 from jcpb_yolo.ablation.recipe import find_recipe, load_recipe
 from jcpb_yolo.ablation.runs import Run
 from jcpb_yolo.ablation.table import Row, write_results
-from jcpb_yolo.arguments import plain
-from jcpb_yolo.config import Settings
 from jcpb_yolo.errors import FolderInUse, InputError, did_you_mean
 from jcpb_yolo.files import locked
 from jcpb_yolo.nn.registry import load_plugin
 from jcpb_yolo.runtime import LOGGER
+from jcpb_yolo.settings.resolving import checked
 
 
 def ablate(
@@ -29,7 +28,7 @@ def ablate(
 
     `variants` limits what is trained. Several processes may share the work by running the same command.
     """
-    for plugin in Settings(plugins=plain(overrides.get("plugins"))).plugins:
+    for plugin in checked("plugins", overrides.get("plugins")):
         load_plugin(plugin)
     file = find_recipe(str(recipe))
     everything, folder = load_recipe(file, overrides, seeds), Path(project, name or file.stem).expanduser().resolve()

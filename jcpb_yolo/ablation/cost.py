@@ -6,8 +6,8 @@ import numpy as np
 
 from jcpb_yolo.ablation.runs import Run
 from jcpb_yolo.api import YOLO
-from jcpb_yolo.engine.options import resolve
 from jcpb_yolo.labels.subsets import scored_samples
+from jcpb_yolo.settings import resolve
 
 _TIMED_IMAGES, _WARM_UP = 60, 3
 _NOT_FOR_PREDICT = {"data", "split", "plots", "protocol", "batch", "conf"}
@@ -19,7 +19,7 @@ def measure_costs(runs: list[Run]) -> list[dict[str, float]]:
     The runs take turns on each image, so that a busy machine slows all alike.
     """
     models: list[Any] = [YOLO(run.weights) for run in runs]
-    samples, _ = scored_samples(resolve("val", {}, runs[0].variant.val).engine)
+    samples, _ = scored_samples(resolve("val", {}, runs[0].variant.val))
     times = []
     for sample in samples[:1] * _WARM_UP + samples[:_TIMED_IMAGES]:
         for model, run in zip(models, runs, strict=True):

@@ -4,14 +4,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from jcpb_yolo.arguments import check_keys
 from jcpb_yolo.config import CFG_DIR, from_mapping
 from jcpb_yolo.data.photometric import build_transforms
-from jcpb_yolo.engine.options import resolve
 from jcpb_yolo.errors import InputError, did_you_mean
 from jcpb_yolo.files import read_yaml
 from jcpb_yolo.nn.definition import check_definition, load_definition
 from jcpb_yolo.nn.model import OrientedModel
+from jcpb_yolo.settings import check_keys, resolve
 
 SCORES = ("AP50", "AP75", "mAP")
 _TRAIN_DEFAULTS = {"val": False, "plots": False}  # the last epoch is scored, so val chooses nothing
@@ -82,9 +81,9 @@ def _complete(variant: Variant, folder: Path, overrides: dict[str, Any], names: 
         raise InputError(f"{min(taken)}= is set for each run; a recipe has 'model' and 'seeds' of its own")
     if isinstance(variant.train.get("data"), str):
         variant.train = variant.train | {"data": str(folder / variant.train["data"])}
-    arguments = resolve("train", {}, _TRAIN_DEFAULTS | variant.train | overrides)
-    build_transforms(arguments.settings.augmentations)
-    variant.train = arguments.given
+    settings = resolve("train", {}, _TRAIN_DEFAULTS | variant.train | overrides)
+    build_transforms(settings.augmentations)
+    variant.train = settings.given
     if not variant.train.get("data"):
         raise InputError("data= is missing: give the dataset's folder or YAML")
     variant.train["data"] = str(Path(variant.train["data"]).expanduser().resolve())

@@ -11,9 +11,9 @@ import yaml
 from jcpb_yolo.ablation.recipe import Variant
 from jcpb_yolo.api import YOLO
 from jcpb_yolo.engine.checkpoint import load_checkpoint
-from jcpb_yolo.engine.resuming import SPEED_KEYS
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import read_text, safe_name, write_file
+from jcpb_yolo.training.resuming import SPEED_KEYS
 
 
 @dataclass

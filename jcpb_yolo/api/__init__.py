@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from jcpb_yolo.backends import runs_without_torch
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.inference.predictor import Callbacks, Predictor
 from jcpb_yolo.inference.run import collected
+from jcpb_yolo.settings import Settings, resolve
 
 if TYPE_CHECKING:
     from jcpb_yolo.engine.metrics import Metrics
@@ -22,9 +24,11 @@ class YOLO:
 
     model: Any
     overrides: dict[str, Any]
+    callbacks: Callbacks
+    predictor: Predictor[Any] | None
 
     def __new__(cls, model: Any = "", *args: Any, **kwargs: Any) -> "YOLO":
-        if cls._results is not YOLO._results:  # already one of the two kinds
+        if cls._open is not YOLO._open:  # already one of the two kinds
             return super().__new__(cls)
         kind: type[YOLO]
         if runs_without_torch(model):
@@ -57,7 +61,7 @@ class YOLO:
         """Score the model on a split of `data=`, by exact polygon IoU."""
         from jcpb_yolo.engine.validator import validate
 
-        self.metrics = validate(self.model, self.overrides, kwargs, validator, getattr(self, "callbacks", None))
+        self.metrics = validate(self.model, self._settings("val", kwargs), validator, self.callbacks)
         return self.metrics
 
     def train(self, trainer: Any = None, **kwargs: Any) -> "Metrics":
@@ -72,5 +76,18 @@ class YOLO:
     def _open(self, model: str, verbose: bool, plugins: Any) -> None:
         raise NotImplementedError
 
-    def _results(self, mode: str, source: Any, persist: bool, given: dict[str, Any]) -> Iterator[Any]:
+    def _new_predictor(self, settings: Settings) -> Predictor[Any]:
         raise NotImplementedError
+
+    def _settings(self, mode: str, given: dict[str, Any]) -> Settings:
+        return resolve(mode, self.overrides, given)
+
+    def _predictor(self, settings: Settings) -> Predictor[Any]:
+        predictor = self.predictor  # another thread may replace it
+        if not (predictor and predictor.suits(settings)):
+            self.predictor = predictor = self._new_predictor(settings)
+        return predictor
+
+    def _results(self, mode: str, source: Any, persist: bool, given: dict[str, Any]) -> Iterator[Any]:
+        settings = self._settings(mode, given)
+        return self._predictor(settings)(settings, source, persist)

@@ -1,6 +1,6 @@
 """`YOLO` on the Ultralytics engine: YAML models, checkpoints, and the exports that need torch."""
 
-from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,22 +11,14 @@ from ultralytics.utils.callbacks import get_default_callbacks
 
 from jcpb_yolo.api import YOLO
 from jcpb_yolo.api.benchmark import benchmark
-from jcpb_yolo.arguments import Arguments, model_in_cfg, plain
-from jcpb_yolo.config import MODEL_SETTINGS, InputProfile, Settings
+from jcpb_yolo.backends.torch import TorchNetwork
+from jcpb_yolo.config import MODEL_SETTINGS, InputProfile
+from jcpb_yolo.engine.arguments import with_current_names
 from jcpb_yolo.engine.checkpoint import Checkpoint, load_checkpoint, require_oriented, save_checkpoint
-from jcpb_yolo.engine.launch import launch, needs_launch
 from jcpb_yolo.engine.metrics import Metrics
-from jcpb_yolo.engine.network import SETUP_KEYS
-from jcpb_yolo.engine.options import resolve
-from jcpb_yolo.engine.predictor import Predictor
 from jcpb_yolo.engine.results import Results
-from jcpb_yolo.engine.resuming import resumed_arguments
-from jcpb_yolo.engine.starting import DEFAULT_MODEL, definition_for, published_weights
-from jcpb_yolo.engine.trainer import Trainer
-from jcpb_yolo.engine.validator import Validator
 from jcpb_yolo.errors import InputError
-from jcpb_yolo.inference.callbacks import Callbacks
-from jcpb_yolo.inference.run import MODE_DEFAULTS
+from jcpb_yolo.inference.predictor import Callbacks, Predictor
 from jcpb_yolo.nn.definition import load_definition
 from jcpb_yolo.nn.model import OrientedModel
 from jcpb_yolo.nn.registry import load_plugin
@@ -34,6 +26,13 @@ from jcpb_yolo.nn.summary import describe
 from jcpb_yolo.nn.transfer import shaped_for, transfer_weights
 from jcpb_yolo.processes import device_list
 from jcpb_yolo.runtime import LOGGER
+from jcpb_yolo.settings import Settings, model_in_cfg, plain, resolve
+from jcpb_yolo.settings.resolving import checked
+from jcpb_yolo.training.launch import launch, needs_launch
+from jcpb_yolo.training.loop import Trainer
+from jcpb_yolo.training.resuming import resumed_settings
+from jcpb_yolo.training.setup import prepare
+from jcpb_yolo.training.starting import DEFAULT_MODEL, definition_for, published_weights
 
 _INHERITED_KEYS = ("imgsz", "data", "single_cls")  # from the run that trained a checkpoint
 
@@ -45,13 +44,13 @@ def _unshared(name: str) -> Any:
 
 
 class TorchModel(YOLO, Model):
-    predictor: Predictor | None = _unshared("predictor")
+    predictor: Predictor[Results] | None = _unshared("predictor")
     callbacks: Callbacks = _unshared("callbacks")
     ckpt: dict[str, Any]
     ckpt_path: str | None
 
     def _open(self, model: str, verbose: bool, plugins: Any) -> None:
-        self._plugins = Settings(plugins=plain(plugins)).plugins
+        self._plugins = checked("plugins", plugins)
         for plugin in self._plugins:
             load_plugin(plugin)
         self._is_unnamed = not model
@@ -60,12 +59,8 @@ class TorchModel(YOLO, Model):
         self.__dict__.update(predictor=None, callbacks=get_default_callbacks())
 
     @property
-    def task_map(self) -> dict[str, dict[str, type]]:
-        return {"obb": {"model": OrientedModel, "trainer": Trainer, "validator": Validator, "predictor": Predictor}}
-
-    @property
     def names(self) -> dict[int, str]:
-        return self._predictor(self._arguments("predict", {})).model.names if self._is_export else self.model.names
+        return self._predictor(self._settings("predict", {})).model.names if self._is_export else self.model.names
 
     def train(self, trainer: type[Trainer] | None = None, **kwargs: Any) -> Metrics:
         """Train, then hold the best weights. Returns their metrics."""
@@ -75,24 +70,25 @@ class TorchModel(YOLO, Model):
             if not (file := self.ckpt_path if resume is True else resume):
                 raise InputError("resume needs the run's checkpoint: model=runs/obb/train/weights/last.pt")
             resumed = load_checkpoint(file)
-            arguments = resumed_arguments(resumed, kwargs)
+            settings = resumed_settings(resumed, with_current_names(kwargs))
         else:
-            arguments, weights = self._new_run(kwargs)
-        if needs_launch(arguments):
-            return self._train_on_several_devices(trainer, arguments, weights, resumed)
-        self.trainer = (trainer or Trainer)(arguments, self.model.yaml, weights, resumed, self.callbacks)
+            settings, weights = self._new_run(kwargs)
+        if needs_launch(settings):
+            return self._train_on_several_devices(trainer, settings, weights, resumed)
+        model, data = prepare(settings, self.model.yaml, weights, resumed)
+        self.trainer = (trainer or Trainer)(settings, model, data, resumed, self.callbacks)
         self.trainer.train()
         self._adopt(load_checkpoint(self.trainer.best if self.trainer.best.exists() else self.trainer.last))
         self.metrics = self.trainer.validator.metrics
         return self.metrics
 
-    def _new_run(self, given: dict[str, Any]) -> tuple[Arguments, Any]:
-        """Its arguments, and the model whose weights it starts from, if any."""
+    def _new_run(self, given: dict[str, Any]) -> tuple[Settings, Any]:
+        """Its settings, and the model whose weights it starts from, if any."""
         is_unnamed = self._is_unnamed and not self.ckpt
         if is_unnamed and (named := model_in_cfg(given)):
             (self._load if Path(named).suffix.lower() == ".pt" else self._new)(named)
             is_unnamed = False
-        pretrained = self._arguments("train", given, {}).engine["pretrained"]
+        pretrained = resolve("train", {}, with_current_names(given)).pretrained
         weights = self.model if self.ckpt and pretrained else None
         if isinstance(pretrained, str):
             weights = load_checkpoint(pretrained).model
@@ -106,25 +102,27 @@ class TorchModel(YOLO, Model):
         elif weights is self.model and isinstance(weights.model[-1], OBB):
             LOGGER.info(f"This trains the stock head. For ours, give pretrained={self.ckpt_path} in place of model=.")
         inherited |= {key: self.model.yaml[key] for key in MODEL_SETTINGS if key in self.model.yaml}
-        return self._arguments("train", given, inherited), weights
+        return resolve("train", inherited, with_current_names(given)), weights
 
     def _train_on_several_devices(
-        self, trainer: Any, arguments: Arguments, weights: Any, resumed: Checkpoint | None
+        self, trainer: Any, settings: Settings, weights: Any, resumed: Checkpoint | None
     ) -> Metrics:
         if trainer or self.callbacks != get_default_callbacks():
             raise InputError("a trainer or callbacks of your own can't reach other processes; run this under torchrun")
-        folder = launch(arguments, self.model, weights is self.model, resumed, self._plugins) / "weights"
+        folder = launch(settings, self.model, weights is self.model, resumed, self._plugins) / "weights"
         self._adopt(load_checkpoint(folder / "best.pt" if (folder / "best.pt").exists() else folder / "last.pt"))
         kept = {key: self.ckpt["train_args"][key] for key in ("split", "batch", "conf", "iou", "protocol", "tile")}
         with TemporaryDirectory() as scratch:  # the run has written its reports; only the figures are missing here
-            return self.val(**kept, device=device_list(arguments.engine["device"])[0], plots=False, save_dir=scratch)
+            return self.val(**kept, device=device_list(settings.device)[0], plots=False, save_dir=scratch)
 
     def export(self, **kwargs: Any) -> str:
         """Write the model in another format, beside its weights. Returns the path."""
         self._require_weights("export")
-        from jcpb_yolo.export.exporter import EXPORT_DEFAULTS, Exporter
+        from jcpb_yolo.export.exporter import Exporter
 
-        self.exporter = Exporter(self._arguments("export", kwargs, self.overrides | EXPORT_DEFAULTS), self.callbacks)
+        self.exporter = Exporter(
+            resolve("export", self.overrides | {"data": None}, with_current_names(kwargs)), self.callbacks
+        )
         return self.exporter(self.model)
 
     def load(self, weights: str | Path) -> "TorchModel":
@@ -195,16 +193,9 @@ class TorchModel(YOLO, Model):
         if self._is_export:
             raise self._needs_weights(action)
 
-    def _arguments(self, mode: str, given: dict[str, Any], inherited: dict[str, Any] | None = None) -> Arguments:
-        inherited = self.overrides | MODE_DEFAULTS.get(mode, {}) if inherited is None else inherited
-        return resolve(mode, inherited, given)
+    def _settings(self, mode: str, given: dict[str, Any]) -> Settings:
+        return super()._settings(mode, with_current_names(given))
 
-    def _predictor(self, arguments: Arguments) -> Predictor:
-        predictor = self.predictor  # another thread may replace it
-        if not predictor or any(getattr(predictor.args, key) != arguments.engine[key] for key in SETUP_KEYS):
-            self.predictor = predictor = Predictor(arguments, self.model, self.callbacks)
-        return predictor
-
-    def _results(self, mode: str, source: Any, persist: bool, given: dict[str, Any]) -> Iterator[Results]:
-        arguments = self._arguments(mode, given)
-        return self._predictor(arguments)(arguments, source, persist)
+    def _new_predictor(self, settings: Settings) -> Predictor[Results]:
+        network = TorchNetwork.load(self.model, settings)
+        return Predictor(network, settings, self.callbacks, partial(Results.of, device=network.device))

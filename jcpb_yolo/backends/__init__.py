@@ -1,4 +1,4 @@
-"""Exports that run without torch: ONNX files, TensorRT engines and ncnn folders."""
+"""Networks behind one interface. ONNX files, TensorRT engines and ncnn folders run without torch."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING

@@ -3,9 +3,10 @@
 import ast
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -13,30 +14,51 @@ import numpy as np
 from jcpb_yolo import processes
 from jcpb_yolo.config import PROFILE_KEY, InputProfile
 from jcpb_yolo.errors import InputError
-
-CPU_BATCH_PIXELS, GPU_BATCH_PIXELS = 1 << 19, 1 << 23  # past these, a batch only takes memory
+from jcpb_yolo.runtime import CPU_THREADS
 
 Device = str | int | Sequence[str | int] | None
 
 
-class Network(Protocol):
+class Streams(NamedTuple):
+    """How many threads may run batches side by side; with none, the caller's does. Each first calls `start`."""
+
+    number: int
+    start: Callable[[], None] | None = None
+
+
+class Network(ABC):
     names: dict[int, str]
     stride: int
     profile: InputProfile
+    export_args: dict[str, Any]  # what was fixed when it was exported
     input_size: list[int] | None  # height and width, if the model states them
     any_size: bool
     gives_final_boxes: bool
-    batch_pixels: int  # the input pixels that keep its device busy
-    runs_on_any_thread: bool  # at full speed; torch's CPU thread pool slows down if a second one is started
+    is_on_gpu = False
 
-    def __call__(self, images: np.ndarray) -> np.ndarray:
-        """The raw output for 8-bit BGR images (B, H, W, 3)."""
+    @abstractmethod
+    def __call__(self, images: np.ndarray, conf: float) -> Sequence[np.ndarray]:
+        """For each of the 8-bit BGR images (B, H, W, 3), its candidates (4 + classes + 1, N) or its final boxes (N, 7).
+
+        Candidates that score no more than `conf` may be left out.
+        """
+
+    @property
+    def batch_pixels(self) -> int:
+        """Past so many input pixels, a batch only takes memory."""
+        return 1 << 23 if self.is_on_gpu else 1 << 19
+
+    @property
+    def largest_batch(self) -> int:
+        return 64 if self.is_on_gpu else 16
+
+    @contextmanager
+    def streams(self) -> Iterator[Streams]:
+        yield Streams(min(CPU_THREADS, 4 if self.is_on_gpu else 2))
 
 
-class ExportedNetwork(ABC):
+class ExportedNetwork(Network):
     any_size = False
-    runs_on_any_thread = True
-    batch_pixels = CPU_BATCH_PIXELS
     input_type: np.dtype = np.dtype(np.float32)
     batch_range = (1, 1)  # the fewest and most images of one run
 
@@ -46,16 +68,16 @@ class ExportedNetwork(ABC):
             raise InputError(f"{path} is not an oriented-box export of this package or of Ultralytics")
         try:
             self.names = {int(index): str(name) for index, name in _value(metadata["names"]).items()}
-            self.input_size: list[int] | None = list(_value(metadata["imgsz"]))
+            self.input_size = list(_value(metadata["imgsz"]))
             self.stride = int(metadata["stride"])
-            self.export_args: dict[str, Any] = _value(metadata.get("args", {}))
+            self.export_args = _value(metadata.get("args", {}))
             self.gives_final_boxes = bool(self.export_args.get("nms") or _value(metadata.get("end2end")))
             stored = metadata.get(PROFILE_KEY)
             self.profile = InputProfile.from_stored(json.loads(stored)) if stored else InputProfile()
         except (KeyError, ValueError, SyntaxError, TypeError, AttributeError) as error:
             raise InputError(f"{path} has damaged metadata: {error!r}") from error
 
-    def __call__(self, images: np.ndarray) -> np.ndarray:
+    def __call__(self, images: np.ndarray, conf: float) -> Sequence[np.ndarray]:
         (fewest, most), outputs = self.batch_range, []
         for start in range(0, len(images), most):
             batch = images[start : start + most]
@@ -65,7 +87,7 @@ class ExportedNetwork(ABC):
                 batch = to_float_input(batch)
             outputs.append(self.run(np.ascontiguousarray(batch, self.input_type)))
         output = outputs[0] if len(outputs) == 1 else np.concatenate(outputs)
-        return output[: len(images)].astype(np.float32, copy=False)
+        return list(output[: len(images)].astype(np.float32, copy=False))
 
     @abstractmethod
     def run(self, batch: np.ndarray) -> np.ndarray:

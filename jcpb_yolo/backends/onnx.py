@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from jcpb_yolo.backends.base import GPU_BATCH_PIXELS, Device, ExportedNetwork, gpu_index
+from jcpb_yolo.backends.base import Device, ExportedNetwork, gpu_index
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.runtime import CPU_THREADS, LOGGER
 
@@ -29,8 +29,7 @@ class OnnxNetwork(ExportedNetwork):
         batch, self.any_size = self._input.shape[0], not isinstance(self._input.shape[2], int)
         self.batch_range = (batch, batch) if isinstance(batch, int) else (1, sys.maxsize)
         provider = self._session.get_providers()[0]
-        if provider != _CPU:
-            self.batch_pixels = GPU_BATCH_PIXELS
+        self.is_on_gpu = provider != _CPU
         if provider == _TENSORRT:  # it would build anew for every size that is larger or smaller than the last
             self.any_size = False
         LOGGER.info(f"Running {path.name} on ONNX Runtime {onnxruntime.__version__}, {provider}")

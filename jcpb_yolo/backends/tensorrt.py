@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jcpb_yolo.backends.base import GPU_BATCH_PIXELS, Device, ExportedNetwork, gpu_index
+from jcpb_yolo.backends.base import Device, ExportedNetwork, gpu_index
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.runtime import LOGGER
 
@@ -51,7 +51,7 @@ def cuda_call(name: str, *arguments: object) -> Any:
 
 
 class EngineNetwork(ExportedNetwork):
-    batch_pixels = GPU_BATCH_PIXELS
+    is_on_gpu = True
 
     def __init__(self, path: Path, device: Device = None) -> None:
         metadata, plan = unpack_engine(path)

@@ -1,6 +1,7 @@
 """Training views: mosaic, rotation, flips and scale, in one warp from each source image."""
 
 import math
+import multiprocessing
 from collections import OrderedDict
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -14,8 +15,9 @@ from jcpb_yolo.data.scales import span_of
 from jcpb_yolo.geometry import box_corners, crop_boxes, fit_boxes, transform_boxes
 from jcpb_yolo.imagery.opening import is_raster, open_scene
 from jcpb_yolo.imagery.tiling import tile_windows
-from jcpb_yolo.imagery.windows import Window, clipped_window, scaled_size
+from jcpb_yolo.imagery.windows import Size, Window, clipped_window, scaled_size
 from jcpb_yolo.labels.annotations import SLIVER, Sample
+from jcpb_yolo.threads import ordered_map
 
 PADDING = 114  # the engine's grey
 LEAST_VISIBLE = 0.3  # a smaller part of an object is a sliver
@@ -57,6 +59,9 @@ class Augmentation:
         if self.upright and rng.random() < self.upright:
             return replace(self, degrees=0.0, flipud=0.0)
         return self
+
+
+ViewKey = tuple[int, int, bool]  # epoch, index, and whether it may be a mosaic or a mix
 
 
 class Objects(NamedTuple):
@@ -110,12 +115,22 @@ class TrainingViews:
     def __len__(self) -> int:
         return len(self._spots)
 
+    def share_cache(self, workers: int) -> None:
+        """Decode what fits the cache now, so that forked workers share it. If all doesn't, each gets its part."""
+        held = [index for index in range(len(self.samples)) if not self._is_windowed(index)]
+        needed = sum(3 * math.prod(self._kept_size(index)) for index in held)
+        if needed > self._cache_room or multiprocessing.get_start_method() != "fork":
+            self._cache_room /= workers
+            return
+        self._cache.update(zip(held, ordered_map(self._decoded, held, workers), strict=True))
+        self._cache_room -= needed
+
     def unposed_boxes(self) -> np.ndarray:
         """Every object (N, 5) at the size that the network usually sees it."""
         matrices = (np.diag([*self._base_gain(index), 1]) for index in range(len(self.samples)))
         return np.concatenate([transform_boxes(s.boxes, m) for s, m in zip(self.samples, matrices, strict=True)])
 
-    def __getitem__(self, key: tuple[int, int, bool]) -> Example:
+    def __getitem__(self, key: ViewKey) -> Example:
         epoch, index, may_mix = key
         settings, rng = self.settings, np.random.default_rng([self.seed, epoch, index])
         pose = settings.for_view(not may_mix, rng)
@@ -194,26 +209,33 @@ class TrainingViews:
     def _pixels(self, index: int, start: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Pixels that cover `start` to `stop`, their origin, and the source pixels that each spans."""
         sample = self.samples[index]
-        keep = min(1.5 * self._base_gain(index).max(), 1)  # enough detail for the usual largest zoom
-        kept_size = scaled_size(sample.size, keep)
-
-        if math.prod(kept_size) > _MOST_CACHED_PIXELS or self._is_windowed(index):
+        if self._is_windowed(index):
             x0, y0, x1, y1 = clipped_window(start, stop, sample.size)
             with open_scene(sample.image, self.profile.scaling) as scene:
-                pixels = scene.read((x0, y0, x1, y1), scaled_size((x1 - x0, y1 - y0), keep))
+                pixels = scene.read((x0, y0, x1, y1), scaled_size((x1 - x0, y1 - y0), self._kept_gain(index)))
             return pixels, np.array([x0, y0]), np.divide((x1 - x0, y1 - y0), pixels.shape[1::-1])
 
         if index not in self._cache:
-            with open_scene(sample.image, self.profile.scaling) as scene:
-                self._cache[index] = scene.read(size=kept_size)
+            self._cache[index] = self._decoded(index)
             self._cache_room -= self._cache[index].nbytes
             while self._cache_room < 0 and len(self._cache) > 1:
                 self._cache_room += self._cache.popitem(last=False)[1].nbytes
         return self._cache[index], np.zeros(2), np.divide(sample.size, self._cache[index].shape[1::-1])
 
+    def _decoded(self, index: int) -> np.ndarray:
+        with open_scene(self.samples[index].image, self.profile.scaling) as scene:
+            return scene.read(size=self._kept_size(index))
+
+    def _kept_gain(self, index: int) -> float:
+        return min(1.5 * self._base_gain(index).max(), 1)  # enough detail for the usual largest zoom
+
+    def _kept_size(self, index: int) -> Size:
+        return scaled_size(self.samples[index].size, self._kept_gain(index))
+
     def _is_windowed(self, index: int) -> bool:
         sample = self.samples[index]
-        return max(sample.size) > 4 * self._spans[index] and is_raster(sample.image)
+        is_large_raster = max(sample.size) > 4 * self._spans[index] and is_raster(sample.image)
+        return is_large_raster or math.prod(self._kept_size(index)) > _MOST_CACHED_PIXELS
 
 
 def _joined(parts: list[Objects]) -> Objects:

@@ -20,21 +20,6 @@ def jitter_hsv(image: np.ndarray, gains: tuple[float, float, float], rng: np.ran
     return cv2.cvtColor(hsv, cv2.COLOR_HSV2BGR)
 
 
-def plain_transforms(entries: list[Any]) -> list[dict[str, dict[str, Any]]]:
-    """`augmentations=` as plain data, which a checkpoint can hold: [{name: arguments}, ...]."""
-    plain = []
-    for entry in entries:
-        if isinstance(entry, str):
-            entry = {entry: {}}
-        elif hasattr(entry, "to_dict"):  # an albumentations object
-            arguments = entry.to_dict()["transform"]
-            entry = {arguments.pop("__class_fullname__"): arguments}
-        if not isinstance(entry, dict) or not all(isinstance(value, dict | None) for value in entry.values()):
-            raise InputError(f"augmentations: expected a name or {{name: {{arguments}}}}; got {entry}")
-        plain += [{name: arguments or {}} for name, arguments in entry.items()]
-    return plain
-
-
 def build_transforms(entries: list[dict[str, dict[str, Any]]]) -> Any:
     """An albumentations pipeline of exactly these transforms, or None if there are none."""
     if not entries:

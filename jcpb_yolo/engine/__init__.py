@@ -1,4 +1,4 @@
-"""Our trainer, validator and predictor, on the Ultralytics engine."""
+"""The places that know Ultralytics' classes: its checkpoints, keys, results and metrics."""
 
 from jcpb_yolo.engine import isolation
 

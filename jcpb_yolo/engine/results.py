@@ -17,7 +17,7 @@ class Results(ResultWriters, results.Results):
         result.orig_shape, result.save_dir = prediction.scene.size[::-1], save_dir and str(save_dir)
         result.frame = prediction.frame.number if prediction.frame else None
         result.scale = prediction.scale
-        result.update(obb=torch.from_numpy(prediction.table()).to(device))
+        result.update(obb=torch.from_numpy(prediction.detections.float32_table()).to(device))
         return result
 
     def new(self) -> "Results":

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jcpb_yolo.geometry import box_corners, polygon_area, polygon_overlaps
+from jcpb_yolo.detections import Detections
+from jcpb_yolo.geometry import polygon_area, polygon_overlaps
 from jcpb_yolo.geometry.jit import kernel
 from jcpb_yolo.labels.annotations import Sample
 
@@ -13,18 +14,19 @@ THRESHOLDS = np.arange(50, 100, 5) / 100
 UNMATCHED, IGNORED = -1, -2  # a detection's match is one of these, or its object's index
 
 
-class Detections(NamedTuple):
+class Outlines(NamedTuple):
+    """Detections as they are scored. Another detector's may be any quadrilaterals."""
+
     corners: np.ndarray  # (N, 4, 2)
     scores: np.ndarray
     classes: np.ndarray
 
     @classmethod
-    def from_rows(cls, rows: np.ndarray) -> "Detections":
-        """From rows of cx, cy, w, h, θ, score, class."""
-        return cls(box_corners(rows[:, :5].astype(np.float64)), rows[:, 5], rows[:, 6].astype(int))
+    def of(cls, found: Detections) -> "Outlines":
+        return cls(found.corners, found.scores, found.classes)
 
-    def take(self, chosen: np.ndarray) -> "Detections":
-        return Detections(*(column.take(chosen, axis=0) for column in self))
+    def take(self, chosen: np.ndarray) -> "Outlines":
+        return Outlines(*(column.take(chosen, axis=0) for column in self))
 
 
 class Pairs(NamedTuple):
@@ -45,7 +47,7 @@ class ImageMatches:
     it takes the best one still free, as in COCO. A detection of a `difficult` object is neither right nor wrong.
     """
 
-    def __init__(self, sample: Sample, detections: Detections, dota: bool = False) -> None:
+    def __init__(self, sample: Sample, detections: Outlines, dota: bool = False) -> None:
         self.sample, self.dota = sample, dota
         self.detections = detections = detections.take(np.argsort(-detections.scores, kind="stable"))
         i, j, shared = polygon_overlaps(detections.corners, sample.corners)

@@ -10,7 +10,7 @@ import numpy as np
 
 from jcpb_yolo.config import name_key
 from jcpb_yolo.errors import InputError, bullet_list
-from jcpb_yolo.evaluation.matching import Detections
+from jcpb_yolo.evaluation.matching import Outlines
 from jcpb_yolo.files import read_text
 from jcpb_yolo.geometry import fit_boxes, rotated_nms
 from jcpb_yolo.imagery.tiling import TILE_NAME
@@ -29,10 +29,10 @@ class _Batch(NamedTuple):
 
     image_name: str
     file: Path
-    detections: Detections
+    detections: Outlines
 
 
-def read_predictions(folder: Path, samples: list[Sample], names: list[str], merge_iou: float) -> list[Detections]:
+def read_predictions(folder: Path, samples: list[Sample], names: list[str], merge_iou: float) -> list[Outlines]:
     """Each sample's detections. Those on tiles of a sample are moved into it, and merged by NMS at `merge_iou`."""
     if not folder.exists():
         raise InputError(f"predictions={folder}: no such folder")
@@ -70,7 +70,7 @@ def _task1_batches(files: list[Path], names: list[str], report: Report) -> list[
         for row, image in enumerate(images):
             rows_of[image].append(row)
         corners, scores = values[:, 1:].reshape(-1, 4, 2).copy(), values[:, 0].copy()  # `take` copies a strided array
-        table = Detections(corners, scores, np.full(len(values), category))
+        table = Outlines(corners, scores, np.full(len(values), category))
         batches += [_Batch(image, file, table.take(np.array(rows))) for image, rows in rows_of.items()]
     return batches
 
@@ -108,7 +108,7 @@ def _yolo_batch(file: Path, root: Path, class_count: int, report: Report) -> _Ba
         return [*shape.points.flat, number(row.fields[9], "score") if len(row.fields) > 9 else 1, int(shape.category)]
 
     table = np.reshape(collect(iterate_rows(file, read_label_text(file)), read_row, report), (-1, 10))
-    detections = Detections(table[:, :8].reshape(-1, 4, 2), table[:, 8], table[:, 9].astype(int))
+    detections = Outlines(table[:, :8].reshape(-1, 4, 2), table[:, 8], table[:, 9].astype(int))
     return _Batch(file.relative_to(root).with_suffix("").as_posix(), file, detections)
 
 
@@ -126,9 +126,9 @@ def _in_scene(corners: np.ndarray, sample: Sample, tile: re.Match[str] | None, f
     return (corners + origin) / (number_in_name if is_zoom and number_in_name else 1)
 
 
-def _by_sample(batches: list[_Batch], samples: list[Sample], merge_iou: float) -> list[Detections]:
+def _by_sample(batches: list[_Batch], samples: list[Sample], merge_iou: float) -> list[Outlines]:
     index, position = ImageIndex(sample.image for sample in samples), {s.image: i for i, s in enumerate(samples)}
-    parts = [[Detections(np.empty((0, 4, 2)), np.empty(0), np.empty(0, int))] for _ in samples]
+    parts = [[Outlines(np.empty((0, 4, 2)), np.empty(0), np.empty(0, int))] for _ in samples]
     tiled, strangers = set(), []
     for name, file, detections in batches:
         images, tile = index.find(name, file), None
@@ -149,7 +149,7 @@ def _by_sample(batches: list[_Batch], samples: list[Sample], merge_iou: float) -
     if strangers:
         LOGGER.warning(f"Predictions for images outside this split are not scored, such as {strangers[0]}")
 
-    merged = [Detections(*map(np.concatenate, zip(*own, strict=True))) for own in parts]
+    merged = [Outlines(*map(np.concatenate, zip(*own, strict=True))) for own in parts]
     for at in tiled:
         own = merged[at]
         merged[at] = own.take(rotated_nms(fit_boxes(own.corners), own.scores, merge_iou, own.classes))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jcpb_yolo.evaluation.matching import Detections, ImageMatches
+from jcpb_yolo.evaluation.matching import ImageMatches, Outlines
 from jcpb_yolo.evaluation.scores import CURVE_POINTS, figures, score_classes
 from jcpb_yolo.files import write_file
 from jcpb_yolo.labels.annotations import Sample
@@ -26,7 +26,7 @@ _SMOOTHING = 101  # curve points
 
 
 class Scorecard:
-    def __init__(self, samples: list[Sample], found: list[Detections], names: dict[int, str], protocol: str) -> None:
+    def __init__(self, samples: list[Sample], found: list[Outlines], names: dict[int, str], protocol: str) -> None:
         self.names, self.protocol = names, protocol
         self.images = [ImageMatches(*pair, dota=protocol != "coco") for pair in zip(samples, found, strict=True)]
         self.classes = score_classes(self.images, protocol)

@@ -17,11 +17,11 @@ import onnx
 import ultralytics.utils
 from ultralytics.engine import exporter
 
-from jcpb_yolo.arguments import Arguments, plain
 from jcpb_yolo.backends.base import to_float_input
+from jcpb_yolo.backends.torch import TorchNetwork, load_network
 from jcpb_yolo.config import PROFILE_KEY, InputProfile, choose
+from jcpb_yolo.engine.arguments import engine_values
 from jcpb_yolo.engine.isolation import Isolated
-from jcpb_yolo.engine.network import Network, load_network
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.export.engine import build_engine, require_gpu
 from jcpb_yolo.export.graph_nms import GraphNms, append_nms, default_candidates
@@ -33,10 +33,12 @@ from jcpb_yolo.export.probes import Probes
 from jcpb_yolo.export.verification import Difference
 from jcpb_yolo.files import replacing
 from jcpb_yolo.inference.detector import Detector
+from jcpb_yolo.inference.predictor import Callbacks
 from jcpb_yolo.nn.heads.base import Head
+from jcpb_yolo.nn.heads.rpn import OrientedRPN
 from jcpb_yolo.runtime import LOGGER
+from jcpb_yolo.settings import Settings, plain
 
-EXPORT_DEFAULTS = {"batch": 1, "device": None, "data": None, "conf": 0.25, "max_det": 3000}
 _OPSET = 17  # the first with LayerNormalization; every JetPack 6 runtime takes it
 _FORMATS = {name: name for name in ("onnx", "openvino", "engine", "ncnn", "torchscript")} | {"tensorrt": "engine"}
 _FROM_ONNX = {"onnx", "engine", "ncnn"}
@@ -49,24 +51,29 @@ _BUILT_INTO_NMS = ("conf", "iou", "max_det", "nms_rule", "merge", "nms_candidate
 class Exporter(Isolated, exporter.Exporter):
     difference: Difference
 
-    def __init__(self, arguments: Arguments, callbacks: Any = None) -> None:
-        self.arguments, args = arguments, arguments.engine
-        self.kind = args["format"] = choose("format", args["format"], _FORMATS)
-        _require_supported(arguments.as_dict())
+    def __init__(self, settings: Settings, callbacks: Callbacks) -> None:
+        self.settings = settings
+        self.kind = settings.format = choose("format", settings.format, _FORMATS)
+        _require_supported(settings)
         if self.kind == "engine":
-            require_gpu(args["device"])
+            require_gpu(settings.device)
         # The engine writes the raw float32 network; its own NMS is approximate, and its FP16 rounds coordinates.
-        raw = {"nms": args["nms"] and None, "data": None, "fraction": 1.0, "split": "val"}
+        raw: dict[str, object] = {"nms": settings.nms and None, "data": None, "fraction": 1.0, "split": "val"}
         if self.kind in _FROM_ONNX:
-            raw |= {"format": "onnx", "quantize": None, "workspace": None, "opset": args["opset"] or _OPSET}
+            raw |= {"format": "onnx", "quantize": None, "workspace": None, "opset": settings.opset or _OPSET}
             raw |= {"device": None}  # traced on the CPU, so that the graph is the same on every machine
-        super().__init__(overrides=args | raw, _callbacks=callbacks)
+        super().__init__(overrides=engine_values(settings) | raw, _callbacks=callbacks)
 
     def __call__(self, model: Any) -> str:
         """Export into a temporary folder, check the result, and only then put it beside the weights."""
-        profile, settings = getattr(model, "profile", InputProfile()), self.arguments.settings
+        profile, settings = getattr(model, "profile", InputProfile()), self.settings
         settings.nms_rule = settings.nms_rule or profile.nms_rule
         self.profile = replace(profile, nms_rule=settings.nms_rule)
+        if self.kind in {"onnx", "engine"} and any(isinstance(module, OrientedRPN) for module in model.modules()):
+            problem = "TensorRT doesn't build two-stage models: their proposals' NMS has a data-dependent shape"
+            if self.kind == "engine":
+                raise InputError(problem)
+            LOGGER.warning(f"{problem}. The file runs on onnxruntime.")
         beside = Path(getattr(model, "pt_path", None) or Path(model.yaml.get("yaml_file", "model.pt")).name)
         copy = deepcopy(model)
         for module in copy.modules():
@@ -93,33 +100,33 @@ class Exporter(Isolated, exporter.Exporter):
 
     def run_callbacks(self, event: str) -> None:
         if event == "on_export_start":  # the metadata and the input's size exist by now, and nothing is written yet
-            settings = self.arguments.settings
+            settings = self.settings
             settings.nms_candidates = settings.nms_candidates or default_candidates(*self.imgsz)
-            args, self.probes = self.arguments.as_dict(), Probes(self.arguments, self.imgsz, self.profile)
+            values, self.probes = settings.as_dict(), Probes(settings, self.imgsz, self.profile)
             self.metadata[PROFILE_KEY] = json.dumps(asdict(self.profile))
             self.metadata["description"] = "jcpb_yolo oriented-box model"  # the engine's names the dataset's path
-            self.metadata["args"] |= {"data": None} | {key: args[key] for key in ("quantize", "nms", "uint8")}
-            self.metadata["args"] |= {key: args[key] for key in _BUILT_INTO_NMS} if args["nms"] else {}
+            self.metadata["args"] |= {"data": None} | {key: values[key] for key in ("quantize", "nms", "uint8")}
+            self.metadata["args"] |= {key: values[key] for key in _BUILT_INTO_NMS} if settings.nms else {}
         super().run_callbacks(event)
 
     def export_onnx(self) -> str:
-        file, args = Path(super().export_onnx()), self.arguments.engine
+        file, settings = Path(super().export_onnx()), self.settings
         if self.kind not in _FROM_ONNX:
             return str(file)
         network = onnx.load(file)
         if self.kind == "ncnn":
             folder = file.with_name(f"{file.stem}_ncnn_model")
-            write_ncnn(network, plain(self.metadata), folder, args["quantize"] == 16)
+            write_ncnn(network, plain(self.metadata), folder, settings.quantize == 16)
             return str(folder)
-        if args["quantize"] == 8:
+        if settings.quantize == 8:
             file = file.with_stem(f"{file.stem}_int8")
         onnx.save(self._finished(network), file)
         if self.kind == "engine":
-            build_engine(file, file.with_suffix(".engine"), workspace=args["workspace"])
+            build_engine(file, file.with_suffix(".engine"), workspace=settings.workspace)
         return str(file.with_suffix(f".{self.kind}"))
 
     def _finished(self, network: onnx.ModelProto) -> onnx.ModelProto:
-        options = self.arguments.namespace()
+        options = self.settings
         if options.quantize == 8:
             network = to_int8(network, map(to_float_input, self.probes.batches(_CALIBRATION_IMAGES)))
         elif options.quantize == 16:
@@ -130,7 +137,7 @@ class Exporter(Isolated, exporter.Exporter):
                 options.iou,
                 options.max_det,
                 options.agnostic_nms,
-                options.nms_candidates,
+                options.nms_candidates or 0,
                 options.nms_depth,
                 by_shape=options.nms_rule == "shape",
                 merge=options.merge,
@@ -143,43 +150,41 @@ class Exporter(Isolated, exporter.Exporter):
         return network
 
     def _check(self, model: Any, made: Path) -> None:
-        args = self.arguments.engine
-        predicting = replace(self.arguments, engine=args | {"mode": "predict", "rect": True}, given={})
-        options = predicting.namespace()
-        options.quantize, options.device = None, "cpu"
-        reference = Detector.for_run(Network.load(model, options), predicting)
-        options.device = args["device"] if self.kind == "engine" else self.args.device or "cpu"
-        exported = Detector.for_run(load_network(str(made), options), predicting)
+        settings = self.settings
+        predicting = replace(settings, mode="predict", rect=True, quantize=None, device="cpu", given={})
+        reference = Detector.for_run(TorchNetwork.load(model, predicting), predicting)
+        device = settings.device if self.kind == "engine" else self.args.device or "cpu"
+        exported = Detector.for_run(load_network(str(made), replace(predicting, device=device)), predicting)
 
         self.difference = difference = Difference()
         for batch in self.probes.batches(_CHECKED_IMAGES):
             difference.add_outputs(reference, exported, batch, getattr(model.model[-1], "has_fixed_cells", True))
         difference.add_predictions(reference, exported, self.probes.scenes(_CHECKED_IMAGES))
-        images = "images of data=" if args["data"] else "generated images (data= checks on yours)"
+        images = "images of data=" if settings.data else "generated images (data= checks on yours)"
         LOGGER.info(f"Checked against PyTorch on {images}: {difference}.")
-        if not exported.network.any_size and (difference.same_boxes < difference.boxes or not args["data"]):
+        if not exported.network.any_size and (difference.same_boxes < difference.boxes or not settings.data):
             LOGGER.info(
                 f"This export pads every image to {self.imgsz[1]}x{self.imgsz[0]}, which changes some boxes of images "
                 "with another shape. The weights do the same with rect=False."
             )
-        is_exact = args["quantize"] in {None, 32} and self.kind != "engine"  # TensorRT computes float32 as TF32
+        is_exact = settings.quantize in {None, 32} and self.kind != "engine"  # TensorRT computes float32 as TF32
         if not difference.pixels <= (_MOST_FLOAT32_PIXELS if is_exact else float("inf")):
             LOGGER.warning(f"A float32 export should agree within {_MOST_FLOAT32_PIXELS} px. Run val on it before use.")
 
 
-def _require_supported(args: dict[str, Any]) -> None:
-    kind = args["format"]
+def _require_supported(settings: Settings) -> None:
+    kind = settings.format
     if missing := [package for package in _NEEDS.get(kind, ()) if not find_spec(package)]:
         raise InputError(f"format={kind} needs a package that is not installed: pip install {' '.join(missing)}")
     is_onnx_inside = kind in {"onnx", "engine"}
     for key in ("nms", "uint8"):
-        if args[key] and not is_onnx_inside:
+        if getattr(settings, key) and not is_onnx_inside:
             raise InputError(f"{key}=True is for format=onnx and format=engine")
-    if args["quantize"] not in {None, 32, 16, 8} or (args["quantize"] == 8 and not is_onnx_inside):
-        raise InputError(f"quantize={args['quantize']} is not supported for format={kind}")
-    if args["quantize"] == 8 and not args["data"]:
+    if settings.quantize == 8 and not is_onnx_inside:
+        raise InputError(f"quantize={settings.quantize} is not supported for format={kind}")
+    if settings.quantize == 8 and not settings.data:
         raise InputError("INT8 needs data= to calibrate on")
-    if kind == "ncnn" and (args["dynamic"] or args["batch"] != 1):
+    if kind == "ncnn" and (settings.dynamic or settings.batch != 1):
         raise InputError("format=ncnn takes one image of one size; leave out dynamic= and batch=")
 
 

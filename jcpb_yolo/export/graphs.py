@@ -9,14 +9,22 @@ def body_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     """The nodes that feed some convolution, in order: all but the output layers and what follows them."""
     needed: set[str] = set()
     body = []
-    for node in reversed(graph.node):
-        # RoIAlign's inputs are boxes, even if a convolution follows it.
-        feeds_convolution = not needed.isdisjoint(node.output) and node.op_type != "GridSample"
+    for node in reversed(dense_nodes(graph)):
+        feeds_convolution = not needed.isdisjoint(node.output)
         if feeds_convolution:
             body.append(node)
         if feeds_convolution or node.op_type == "Conv":
             needed.update(node.input)
     return body[::-1]
+
+
+def dense_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+    """Those that work on whole maps: all before features are sampled at boxes."""
+    sampled: set[str] = set()
+    for node in graph.node:
+        if node.op_type == "GridSample" or not sampled.isdisjoint(node.input):
+            sampled.update(node.output)
+    return [node for node in graph.node if sampled.isdisjoint(node.output)]
 
 
 def take_bytes(network: onnx.ModelProto) -> None:

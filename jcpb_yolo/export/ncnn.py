@@ -13,14 +13,14 @@ from onnx.utils import Extractor
 
 from jcpb_yolo.backends.ncnn import DECODER, METADATA, PARAMETERS, WEIGHTS
 from jcpb_yolo.errors import InputError
-from jcpb_yolo.export.graphs import body_nodes
+from jcpb_yolo.export.graphs import body_nodes, dense_nodes
 
 
 def write_ncnn(network: onnx.ModelProto, metadata: dict[str, Any], folder: Path, is_half: bool) -> None:
     network = onnx.shape_inference.infer_shapes(network)
     graph = network.graph
     inside = {node.name for node in body_nodes(graph)}
-    inside |= {node.name for node in graph.node if node.op_type == "Conv"}
+    inside |= {node.name for node in dense_nodes(graph) if node.op_type == "Conv"}
     made = [output for node in graph.node if node.name in inside for output in node.output]
     wanted = {name for node in graph.node if node.name not in inside for name in node.input}
     cut = [name for name in made if name in wanted]

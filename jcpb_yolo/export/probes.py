@@ -8,7 +8,6 @@ from itertools import cycle, islice
 
 import numpy as np
 
-from jcpb_yolo.arguments import Arguments
 from jcpb_yolo.config import InputProfile, Scaling
 from jcpb_yolo.data.synthetic import generate_scene
 from jcpb_yolo.imagery.opening import open_scene
@@ -17,19 +16,20 @@ from jcpb_yolo.imagery.scenes import ArrayScene, Scene
 from jcpb_yolo.inference.views import ViewPlanner
 from jcpb_yolo.labels.annotations import Sample
 from jcpb_yolo.labels.subsets import dataset_of, select
+from jcpb_yolo.settings import Settings
 
 _LARGEST_CHECKED = 2048  # px of a scene
 
 
 class Probes:
-    def __init__(self, arguments: Arguments, size: list[int], profile: InputProfile) -> None:
+    def __init__(self, settings: Settings, size: list[int], profile: InputProfile) -> None:
         """`size` is the export's height and width."""
-        args, self._size, self._profile = arguments.engine, size, profile
-        self._batch, self._samples = args["batch"], list[Sample]()
-        if args["data"]:
-            dataset = dataset_of(args)
-            split = args["split"] if "split" in arguments.given or "train" not in dataset.splits else "train"
-            self._samples = select(dataset.splits.get(split) or dataset.split(split), split, args)
+        self._size, self._profile = size, profile
+        self._batch, self._samples = int(settings.batch), list[Sample]()
+        if settings.data:
+            dataset = dataset_of(settings)
+            split = settings.split if "split" in settings.given or "train" not in dataset.splits else "train"
+            self._samples = select(dataset.splits.get(split) or dataset.split(split), split, settings)
 
     def batches(self, count: int) -> Iterator[np.ndarray]:
         """About `count` 8-bit BGR inputs, as predict would make them."""

@@ -1,4 +1,4 @@
-"""Exact IoU and NMS in plain torch: differentiable, and on any device. `iou_cpu.py` explains the formula."""
+"""Exact IoU in plain torch: differentiable, and on any device. `iou_cpu.py` explains the formula."""
 
 import torch
 from torch import Tensor
@@ -8,7 +8,6 @@ from jcpb_yolo.geometry.boxes import enclosing_boxes
 _TINY = 1e-9
 _ROUNDING = 1e-6
 _PAIRS_PER_CHUNK = 1 << 20
-_NMS_BLOCK = 1024
 
 
 def _upcast(boxes: Tensor) -> Tensor:
@@ -71,24 +70,3 @@ def pairwise_iou(first: Tensor, second: Tensor) -> Tensor:
         values = aligned_iou(rows[i], second[j])
         blocks.append(values.new_zeros(len(rows), len(second)).index_put((i, j), values))
     return torch.cat(blocks)
-
-
-@torch.no_grad()
-def greedy_nms(boxes: Tensor, classes: Tensor, threshold: float) -> Tensor:
-    """Indices that greedy NMS keeps among `boxes`, which are sorted best first. Memory is linear in their number."""
-
-    def suppresses(first: Tensor, second: Tensor) -> Tensor:
-        return (pairwise_iou(boxes[first], boxes[second]) > threshold) & (classes[first, None] == classes[second])
-
-    indices = torch.arange(len(boxes), device=boxes.device)
-    kept = indices[:0]
-    for block in indices.split(_NMS_BLOCK):
-        for earlier in kept.split(4 * _NMS_BLOCK):
-            block = block[~suppresses(earlier, block).any(0)]
-        within = suppresses(block, block).triu(1)
-        # Each round settles at least one more box, and the fixed point is the greedy answer.
-        alive = torch.ones_like(block, dtype=torch.bool)
-        while not torch.equal(alive, update := ~(within & alive[:, None]).any(0)):
-            alive = update
-        kept = torch.cat([kept, block[alive]])
-    return kept

@@ -1,7 +1,4 @@
-"""Triton kernels for exact IoU and NMS on CUDA tensors. `iou_cpu.py` explains the formula.
-
-They have run only in Triton's interpreter, so they are used only when JCPB_TRITON=1.
-"""
+"""Triton kernels for exact IoU and NMS on CUDA tensors. `iou_cpu.py` explains the formula."""
 
 import torch
 import triton

@@ -8,6 +8,8 @@ from jcpb_yolo.geometry.iou_cpu import COS, REACH_X, SIN, X, box_table, iou_with
 from jcpb_yolo.geometry.jit import kernel
 from jcpb_yolo.geometry.rtree import STACK_SIZE, RTree, build_rtree, find_leaves
 
+_MOST_FOR_THE_CPU = 2000  # boxes on a GPU; up to so many, the way through the host is the faster
+
 
 def rotated_nms(boxes: Array, scores: Array, iou: float, classes: Array | None = None, by_shape: bool = False) -> Array:
     """Indices of the boxes (N, 5) that greedy NMS keeps, best first; ties go to the lower index.
@@ -26,13 +28,10 @@ def rotated_nms(boxes: Array, scores: Array, iou: float, classes: Array | None =
         return _compiled_nms(boxes, scores, iou, classes, by_shape)
 
     torch = namespace(boxes)
-    if boxes.device.type == "cpu" or by_shape:
+    if boxes.device.type == "cpu" or by_shape or len(boxes) <= _MOST_FOR_THE_CPU or not uses_triton(boxes):
         return torch.from_numpy(_compiled_nms(boxes, scores, iou, classes, by_shape)).to(boxes.device)
 
-    if uses_triton(boxes):
-        from jcpb_yolo.geometry.iou_triton import greedy_nms
-    else:
-        from jcpb_yolo.geometry.iou_torch import greedy_nms
+    from jcpb_yolo.geometry.iou_triton import greedy_nms
 
     ranking = torch.argsort(-torch.as_tensor(scores, device=boxes.device), stable=True)
     classes = torch.zeros_like(ranking) if classes is None else torch.as_tensor(classes, device=boxes.device)

@@ -1,6 +1,7 @@
 """Rasters of any size, depth and band count, read a window at a time."""
 
 import math
+import threading
 import warnings
 from functools import cached_property
 from pathlib import Path
@@ -30,7 +31,7 @@ _measured: dict[tuple[object, ...], tuple[float | None, Levels]] = {}  # trainin
 class RasterScene(Scene):
     def __init__(self, path: Path, scaling: Scaling) -> None:
         self._path, self._raster = path, open_raster(path)
-        raster = self._raster
+        raster, self._lock = self._raster, threading.Lock()  # GDAL lets one thread at a time use a dataset
         self._turn, self._stored_size = stored_turn(raster), (raster.width, raster.height)
         self.size, self.dtype = self._turn.size(self._stored_size), raster.dtypes[0]
         if "complex" in self.dtype:
@@ -134,7 +135,7 @@ class RasterScene(Scene):
         x0, y0, x1, y1 = window
         area = {"window": ((y0, y1), (x0, x1)), "out_shape": size and size[::-1], "resampling": Resampling.nearest}
         try:
-            with environment():
+            with self._lock, environment():
                 values = self._raster.read(self._bands, **area)
                 fill = np.zeros(values.shape[1:], bool)
                 if self._has_mask:

@@ -12,7 +12,7 @@ from typing_extensions import Self
 
 from jcpb_yolo.geometry import box_corners, enclosing_boxes
 from jcpb_yolo.geometry.arrays import as_float64
-from jcpb_yolo.inference.outputs.pictures import draw_rows
+from jcpb_yolo.inference.outputs.pictures import draw_detections
 from jcpb_yolo.inference.prediction import Prediction, count_classes
 from jcpb_yolo.inference.results import ResultWriters
 
@@ -105,7 +105,7 @@ class ArrayResults(ResultWriters):
         self.path, self.names, self.speed = prediction.source.name, prediction.names, prediction.speed
         self.frame, self.save_dir = prediction.frame and prediction.frame.number, save_dir and str(save_dir)
         self.scale = prediction.scale
-        self.obb = OrientedBoxes(prediction.table(), self.orig_shape)
+        self.obb = OrientedBoxes(prediction.detections.float32_table(), self.orig_shape)
 
     def __len__(self) -> int:
         return len(self.obb)
@@ -139,7 +139,7 @@ class ArrayResults(ResultWriters):
             raise TypeError(f"plot() got an unexpected keyword argument '{min(unknown)}'")
         options = SimpleNamespace(show_conf=conf, line_width=line_width, show_labels=labels, show_boxes=boxes)
         canvas, gain = (self.orig_img, self._preview_gain) if img is None else (img, 1.0)
-        picture = draw_rows(canvas, *self._rows(gain), self.names, options)
+        picture = draw_detections(canvas, self._detections().scaled(gain), self.names, options)
         if save:
             self._save_picture(picture, filename)
         if show:
@@ -159,12 +159,12 @@ class ArrayResults(ResultWriters):
 
     def summary(self, normalize: bool = False, decimals: int = 5) -> list[dict[str, Any]]:
         corners = as_float64(self.obb.xyxyxyxyn if normalize else self.obb.xyxyxyxy).round(decimals).reshape(-1, 8)
-        keys, (rows, ids) = [f"{axis}{corner}" for corner in "1234" for axis in "xy"], self._rows()
+        keys, found = [f"{axis}{corner}" for corner in "1234" for axis in "xy"], self._detections()
         return [
-            {"name": self.names[int(row[6])], "class": int(row[6]), "confidence": round(row[5], decimals)}
+            {"name": self.names[category], "class": category, "confidence": round(score, decimals)}
             | {"box": dict(zip(keys, corners[i].tolist(), strict=True))}
-            | ({} if ids is None else {"track_id": int(ids[i])})
-            for i, row in enumerate(rows.tolist())
+            | ({} if found.ids is None else {"track_id": int(found.ids[i])})
+            for i, (category, score) in enumerate(zip(found.classes.tolist(), found.scores.tolist(), strict=True))
         ]
 
     def to_json(self, normalize: bool = False, decimals: int = 5) -> str:

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePath
 from types import SimpleNamespace
-from typing import Any
+from typing import cast
 
 import numpy as np
 
-from jcpb_yolo.geometry import box_corners, canonical
+from jcpb_yolo.detections import Detections
 from jcpb_yolo.imagery.scale import Scale
 from jcpb_yolo.imagery.scenes import Scene
 from jcpb_yolo.imagery.video import Frame
-from jcpb_yolo.imagery.windows import scaled_size
+from jcpb_yolo.imagery.windows import Size, scaled_size
 from jcpb_yolo.inference.sources import Source
 
 _MOST_SHOWN_PIXELS = 1 << 26
@@ -30,34 +30,18 @@ class Prediction:
     source: Source
     frame: Frame | None
     scene: Scene  # open until the next prediction is asked for
-    rows: np.ndarray  # (N, 7): cx, cy, w, h, θ, score, class
+    detections: Detections
     names: dict[int, str]
     speed: dict[str, float]
-    ids: np.ndarray | None = None  # when tracking
     scale: Scale | None = None
 
     @classmethod
     def without_pixels(
-        cls, source: Source, rows: np.ndarray, names: dict[int, str], frame: int = 0, ids: Any = None, size: Any = None
+        cls, source: Source, detections: Detections, names: dict[int, str], frame: int = 0, size: Size | None = None
     ) -> "Prediction":
         """Enough for the outputs that are text."""
-        scene: Any = SimpleNamespace(size=size)
-        return cls(source, Frame(np.empty(0), frame, 0, 0) if frame else None, scene, rows, names, {}, ids)
-
-    @property
-    def classes(self) -> list[int]:
-        return self.rows[:, 6].astype(int).tolist()
-
-    @cached_property
-    def corners(self) -> np.ndarray:
-        return box_corners(self.rows[:, :5])
-
-    def table(self) -> np.ndarray:
-        """float32 rows as the engine's results hold them: box, id if tracking, score, class."""
-        ids = [] if self.ids is None else [self.ids]
-        return np.column_stack([canonical(self.rows[:, :5].astype(np.float32)), *ids, self.rows[:, 5:]]).astype(
-            np.float32
-        )
+        scene = cast(Scene, SimpleNamespace(size=size))
+        return cls(source, Frame(np.empty(0), frame, 0, 0) if frame else None, scene, detections, names, {})
 
     @property
     def output(self) -> PurePath:

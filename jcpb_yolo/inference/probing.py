@@ -12,6 +12,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from jcpb_yolo.detections import Detections
 from jcpb_yolo.imagery.scale import SLACK, STEP, Scale, ScaleRule
 from jcpb_yolo.imagery.scenes import Scene
 from jcpb_yolo.imagery.tiling import tile_windows
@@ -25,7 +26,7 @@ _GAIN_PER_STEP = STEP**0.3  # a finer zoom takes longer, so it must find more
 _MARGIN_PER_STEP = 0.3  # far finer zooms see much more clutter, of which some scores well
 _LEAST_MASS, _LEAST_SAMPLED_MASS = 0.05, 0.5  # without that much, the training zoom is the safe one
 _CORNER_WEIGHT = 1e-3  # where nothing is detected, texture draws the windows
-_SMALL, _MOST_EXTRA_ZOOM, _LEAST_SIZED_MASS = 1.5, 2, 3.0
+_SMALL, _MOST_EXTRA_ZOOM, _LEAST_SIZED_MASS = 1.5, 2, 2.0
 
 
 class Evidence(NamedTuple):
@@ -74,19 +75,19 @@ class Evidence(NamedTuple):
 class Prober:
     rule: ScaleRule
     planner: ViewPlanner
-    detect: Callable[[Scene, list[View], list[np.ndarray]], list[np.ndarray]]  # each input's rows, in scene pixels
+    detect: Callable[[Scene, list[View], list[np.ndarray]], list[Detections]]  # in scene pixels
 
     def measure(self, scene: Scene) -> Evidence:
         ladder, side = self.rule.ladder(scene.size), min(*self.rule.input_size, _LARGEST_WINDOW)
-        covering = math.prod(scene.size) * (ladder[-1].zoom / side) ** 2
-        count = min(max(round(_SHARE_OF_WINDOWS * covering), _FEWEST_WINDOWS), _MOST_WINDOWS)
+        windows_in_scene = math.prod(scene.size) * (ladder[-1].zoom / side) ** 2
+        count = min(max(round(_SHARE_OF_WINDOWS * windows_in_scene), _FEWEST_WINDOWS), _MOST_WINDOWS)
         mass, pixels = np.zeros((len(ladder), len(ladder))), 0
-        found: list[np.ndarray] = []
+        found: list[Detections] = []
         windows, corners = [(0, 0, *scene.size)], np.empty((0, 3))
         for step, scale in enumerate(ladder):
             span = round(side / scale.zoom)
             if step:
-                leads = np.concatenate([corners, *(rows[:, [0, 1, 5]] for rows in found)])
+                leads = np.concatenate([corners, *(np.column_stack([own.boxes[:, :2], own.scores]) for own in found)])
                 windows = _busiest(windows, span, leads, count)
             elif not scale.is_whole:
                 windows = _spread(tile_windows(scene.size, span, 0), count + 1)
@@ -95,17 +96,17 @@ class Prober:
             found.append(_once_each(self.detect(scene, views, images), windows))
             corners = np.concatenate([_corners(image, view) for image, view in zip(images, views, strict=True)])
             pixels += sum(math.prod(view.canvas) for view in views)
-            for earlier, rows in enumerate(found):
-                mass[earlier, step] = (rows[_inside(rows, windows).any(0), 5] ** 4).sum()
-        smallness = [self._smallness(rows, scale.zoom) for rows, scale in zip(found, ladder, strict=True)]
+            for earlier, own in enumerate(found):
+                mass[earlier, step] = (own.scores[_inside(own.boxes, windows).any(0)] ** 4).sum()
+        smallness = [self._smallness(own, scale.zoom) for own, scale in zip(found, ladder, strict=True)]
         return Evidence(mass, np.array(smallness), pixels)
 
-    def _smallness(self, rows: np.ndarray, zoom: float) -> float:
+    def _smallness(self, found: Detections, zoom: float) -> float:
         if not self.rule.profile.object_sizes:
             return 0.0
-        known = np.take(self.rule.profile.object_sizes, rows[:, 6].astype(int), mode="clip")
-        rows, known = rows[known > 0], known[known > 0]
-        return float(rows[:, 5] ** 4 @ np.log(known / (zoom * np.sqrt(np.abs(rows[:, 2] * rows[:, 3])))))
+        known = np.take(self.rule.profile.object_sizes, found.classes, mode="clip")
+        found, known = found[known > 0], known[known > 0]
+        return float(found.scores**4 @ np.log(known / (zoom * np.sqrt(found.areas))))
 
 
 def _spread(windows: list[Window], count: int) -> list[Window]:
@@ -139,14 +140,14 @@ def _inside(points: np.ndarray, windows: list[Window]) -> np.ndarray:
     return (points[:, 0] >= x0) & (points[:, 0] < x1) & (points[:, 1] >= y0) & (points[:, 1] < y1)
 
 
-def _once_each(found: list[np.ndarray], windows: list[Window]) -> np.ndarray:
+def _once_each(found: list[Detections], windows: list[Window]) -> Detections:
     """Where windows overlap, the one whose middle is nearest speaks."""
     middles = np.reshape(windows, (-1, 2, 2)).mean(1)
     kept = []
-    for index, rows in enumerate(found):
-        distances = np.linalg.norm(rows[:, :2] - middles[:, None], axis=-1)
-        kept.append(rows[np.where(_inside(rows, windows), distances, np.inf).argmin(0) == index])
-    return np.concatenate(kept)
+    for index, own in enumerate(found):
+        distances = np.linalg.norm(own.boxes[:, :2] - middles[:, None], axis=-1)
+        kept.append(own[np.where(_inside(own.boxes, windows), distances, np.inf).argmin(0) == index])
+    return Detections.concatenate(kept)
 
 
 def _corners(image: np.ndarray, view: View) -> np.ndarray:

@@ -7,15 +7,19 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jcpb_yolo import processes
+from jcpb_yolo.detections import Detections
 from jcpb_yolo.files import read_text, write_file
 from jcpb_yolo.inference.prediction import Prediction
 from jcpb_yolo.inference.sources import Source
+from jcpb_yolo.settings import Settings
+from jcpb_yolo.settings.resolving import mode_defaults
 
 FOLDER = ".progress"
 _TABLES = """
@@ -30,12 +34,12 @@ _IRRELEVANT = {"resume", "source", "model", "device", "batch", "verbose", "show"
 _IRRELEVANT |= {"project", "name", "exist_ok", "save_dir"}
 
 
-def describe_job(options: Any, source: Any) -> dict[str, Any]:
+def describe_job(settings: Settings, source: Any) -> dict[str, Any]:
     """What must be the same for one run to go on with another's work."""
     items = source if isinstance(source, list | tuple) else [source]
-    job = {key: value for key, value in vars(options).items() if key not in _IRRELEVANT}
+    job = {key: value for key, value in settings.as_dict().items() if key not in _IRRELEVANT}
     job["source"] = [os.path.abspath(Path(item).expanduser()) for item in items]
-    return job | {"model": _stamp(Path(options.model or "."))}
+    return job | {"model": _stamp(Path(settings.model or "."))}
 
 
 def find_folder(planned: Path, job: dict[str, Any]) -> tuple[Path | None, str]:
@@ -44,11 +48,18 @@ def find_folder(planned: Path, job: dict[str, Any]) -> tuple[Path | None, str]:
     files = [file for file in planned.parent.glob(f"*/{FOLDER}/job.json") if pattern.fullmatch(file.parts[-3])]
     for file in sorted(files, key=lambda file: file.stat().st_mtime_ns, reverse=True):
         stored = json.loads(read_text(file))
-        if not (different := [key for key in job if stored.get(key) != job[key]]):
+        if not (
+            different := [key for key in job if stored.get(key) not in (job[key], None) or _is_new(key, job, stored)]
+        ):
             return file.parents[1], ""
         if "source" not in different:
             reason = f"{file.parents[1]} was made with another {different[0]}="
     return None, reason
+
+
+def _is_new(key: str, job: dict[str, Any], stored: dict[str, Any]) -> bool:
+    """Whether `job` sets a key that was unset. A job of 0.1.0 lacks later keys, and left `conf` to the mode."""
+    return stored.get(key) is None and job[key] != mode_defaults(job["mode"]).get(key)
 
 
 def start_job(folder: Path, job: dict[str, Any]) -> None:
@@ -88,8 +99,9 @@ class Progress:
         with _named(file), closing(_connect(file)) as database:
             query = "SELECT frame, rows, ids FROM found WHERE source = ? ORDER BY frame"
             for number, rows, ids in database.execute(query, [key]):
-                ids = None if ids is None else np.frombuffer(ids, np.int64)
-                yield Prediction.without_pixels(source, np.frombuffer(rows).reshape(-1, 7), names, number, ids)
+                found = Detections.from_table(np.frombuffer(rows).reshape(-1, 7))
+                found = replace(found, ids=None if ids is None else np.frombuffer(ids, np.int64))
+                yield Prediction.without_pixels(source, found, names, number)
 
     @contextmanager
     def recording(self) -> Iterator[None]:
@@ -101,8 +113,9 @@ class Progress:
 
     def add(self, prediction: Prediction) -> None:
         number = prediction.frame.number if prediction.frame else 0
-        ids = None if prediction.ids is None else prediction.ids.astype(np.int64).tobytes()
-        values = _key(prediction.source), number, prediction.rows.astype(np.float64).tobytes(), ids
+        found = prediction.detections
+        ids = None if found.ids is None else found.ids.astype(np.int64).tobytes()
+        values = _key(prediction.source), number, replace(found, ids=None).table().astype(np.float64).tobytes(), ids
         with _named(self._file):
             self._database.execute("INSERT INTO found VALUES (?, ?, ?, ?)", values)
 

@@ -11,12 +11,15 @@ from jcpb_yolo.inference.prediction import Prediction
 from jcpb_yolo.inference.progress import FOLDER, Progress, start_job
 from jcpb_yolo.inference.sources import Source
 from jcpb_yolo.runtime import LOGGER
+from jcpb_yolo.settings import Settings
 
 
 class Recorder:
     """The outputs `keys` in `folder`. Leaving `stack` finishes their files."""
 
-    def __init__(self, keys: list[str], folder: Path, options: Any, names: dict[int, str], stack: ExitStack) -> None:
+    def __init__(
+        self, keys: list[str], folder: Path, options: Settings, names: dict[int, str], stack: ExitStack
+    ) -> None:
         self.outputs = open_outputs(keys, folder, options, names, stack)
 
     def write(self, prediction: Prediction, index: int) -> None:
@@ -38,7 +41,7 @@ class ResumableRecorder(Recorder):
         self,
         keys: list[str],
         folder: Path,
-        options: Any,
+        options: Settings,
         names: dict[int, str],
         stack: ExitStack,
         sources: list[Source],

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from jcpb_yolo.config import Scaling
+from jcpb_yolo.detections import Detections
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import spreadsheet_text, write_file
 from jcpb_yolo.geometry.arrays import as_float64
@@ -43,12 +44,12 @@ class ResultWriters:
 
     def save_txt(self, txt_file: str | Path, save_conf: bool = False) -> str:
         """Replace `txt_file` with YOLO-OBB rows; without detections it is empty."""
-        write_file(Path(txt_file), yolo_text(*self._rows(), self.orig_shape[::-1], save_conf))
+        write_file(Path(txt_file), yolo_text(self._detections(), self.orig_shape[::-1], save_conf))
         return str(txt_file)
 
     def save_crop(self, save_dir: str | Path, file_name: str | Path = "im.jpg") -> None:
-        rows, _ = self._rows(self._preview_gain)
-        write_crops(Path(save_dir), Path(file_name).stem, ArrayScene(self.orig_img, Scaling()), rows, self.names)
+        found = self._detections().scaled(self._preview_gain)
+        write_crops(Path(save_dir), Path(file_name).stem, ArrayScene(self.orig_img, Scaling()), found, self.names)
 
     def to_csv(self, normalize: bool = False, decimals: int = 5) -> str:
         """Ultralytics' columns. `save_csv=True` writes one column per value."""
@@ -63,7 +64,5 @@ class ResultWriters:
     def _preview_gain(self) -> float:
         return self.orig_img.shape[1] / self.orig_shape[1]
 
-    def _rows(self, gain: float = 1.0) -> tuple[np.ndarray, np.ndarray | None]:
-        data = as_float64(self.obb.data)
-        rows = data[:, [0, 1, 2, 3, 4, -2, -1]] * (gain, gain, gain, gain, 1, 1, 1)
-        return rows, data[:, 5].astype(int) if self.obb.is_track else None
+    def _detections(self) -> Detections:
+        return Detections.from_table(as_float64(self.obb.data))

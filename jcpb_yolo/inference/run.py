@@ -2,9 +2,7 @@
 
 import os
 import sys
-import tempfile
 import threading
-import urllib.request
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
@@ -15,28 +13,24 @@ from typing import Any, TypeVar
 import cv2
 
 from jcpb_yolo import processes
-from jcpb_yolo.arguments import Arguments
 from jcpb_yolo.backends.base import Network
 from jcpb_yolo.errors import InputError, SourcesFailed
-from jcpb_yolo.imagery.opening import open_scene
-from jcpb_yolo.imagery.scenes import ArrayScene, Scene
 from jcpb_yolo.inference.detector import Detector, Job
+from jcpb_yolo.inference.jobs import JobReader
 from jcpb_yolo.inference.limits import warn_of_limits
 from jcpb_yolo.inference.outputs import OUTPUTS, RUN_WIDE_OUTPUTS
 from jcpb_yolo.inference.outputs.pictures import drawn
 from jcpb_yolo.inference.prediction import Prediction, count_classes
 from jcpb_yolo.inference.progress import describe_job, find_folder
 from jcpb_yolo.inference.recorder import Recorder, ResumableRecorder
-from jcpb_yolo.inference.series import Clip, FileBlock
-from jcpb_yolo.inference.sources import Source, find_sources
+from jcpb_yolo.inference.series import Arrays
+from jcpb_yolo.inference.sources import find_sources
 from jcpb_yolo.inference.tracking import Tracker, TrackerSettings
-from jcpb_yolo.inference.video import read_frames
 from jcpb_yolo.runtime import LOGGER
+from jcpb_yolo.settings import Settings
 
 T = TypeVar("T")
 
-MODE_DEFAULTS = {mode: {"batch": 1, "save": False, "rect": True} for mode in ("predict", "track")}
-_PARCEL_IMAGES, _PARCEL_BYTES = 16, 16 << 20
 _NO_WINDOW = "show=True needs a screen and the opencv-python build with windows; use save=True"
 
 
@@ -45,7 +39,7 @@ class RunMemory:
     """What one model's calls share: the tracker for `persist`, and the output folder until a name repeats."""
 
     tracker: Tracker | None = None
-    clip: Clip = field(default_factory=Clip)  # of the arrays so far
+    arrays: Arrays = field(default_factory=Arrays)
     planned_dir: Path | None = None
     save_dir: Path | None = None
     outputs: set[str] = field(default_factory=set)
@@ -55,18 +49,18 @@ class RunMemory:
 class PredictRun:
     """Creating one finds the sources and claims the folder, so what is wrong with either is refused at once."""
 
-    def __init__(self, arguments: Arguments, network: Network, source: Any, memory: RunMemory, persist: bool) -> None:
-        self.options = options = arguments.namespace()
+    def __init__(self, settings: Settings, network: Network, source: Any, memory: RunMemory, persist: bool) -> None:
+        self.options = options = settings
         if options.show and sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
             raise InputError(_NO_WINDOW)  # OpenCV would abort the process
-        self.detector, self.names = Detector.for_run(network, arguments), network.names
-        self.scaling = arguments.settings.scaling(network.profile.scaling)
+        self.detector, self.names = Detector.for_run(network, settings), network.names
+        self.scaling = settings.scaling(network.profile.scaling)
         self.memory, self.failures = memory, dict[int, str]()
         self.tracking = TrackerSettings.named(options.tracker) if options.mode == "track" else None
         self.persist, self.tracked_source = persist, ""
         self.tracker: Tracker | None = None
         source = options.source if source is None else source
-        self.sources = find_sources(source, arguments.planned_save_dir())
+        self.sources = find_sources(source, settings.planned_save_dir())
         self.output_keys = [key for key in OUTPUTS if getattr(options, key)]
         # Tracked still images are one clip, so they can't be taken apart.
         are_files = all(
@@ -77,22 +71,22 @@ class PredictRun:
         is_job = are_files and (len(self.sources) > 1 or options.resume)
         self.is_shared = is_job and processes.COUNT > 1
         self.job = describe_job(options, source) if is_job and self.output_keys else None
-        choose = partial(self._choose_folder, arguments)
+        choose = partial(self._choose_folder, settings)
         self.save_dir, self.is_resumed = processes.from_first(choose) if self.is_shared else choose()
 
-    def _choose_folder(self, arguments: Arguments) -> tuple[Path | None, bool]:
+    def _choose_folder(self, settings: Settings) -> tuple[Path | None, bool]:
         """Where outputs go, and whether an earlier attempt's are there."""
         if self.job and self.options.resume:
-            folder, reason = find_folder(arguments.planned_save_dir().resolve(), self.job)
+            folder, reason = find_folder(settings.planned_save_dir().resolve(), self.job)
             if folder:
                 return folder, True
             LOGGER.warning(f"Starting from the first source: {reason}.")
             self.memory.planned_dir = None
         with self.memory.lock:
-            return self._save_dir(arguments) if self.output_keys else None, False
+            return self._save_dir(settings) if self.output_keys else None, False
 
-    def _save_dir(self, arguments: Arguments) -> Path:
-        memory, planned = self.memory, arguments.planned_save_dir().resolve()
+    def _save_dir(self, settings: Settings) -> Path:
+        memory, planned = self.memory, settings.planned_save_dir().resolve()
         files = [source.location for source in self.sources if isinstance(source.location, Path)]
         places = {folder.resolve() for folder in {file.parent for file in files}}
         places |= {file.resolve().parent for file in files if file.is_symlink()}
@@ -102,7 +96,7 @@ class PredictRun:
         outputs |= RUN_WIDE_OUTPUTS.intersection(self.output_keys)
         folder = memory.save_dir if memory.planned_dir == planned and memory.outputs.isdisjoint(outputs) else None
         if folder is None or any(place.is_relative_to(folder) for place in places):
-            memory.planned_dir, memory.outputs, folder = planned, set(), arguments.claim_save_dir()
+            memory.planned_dir, memory.outputs, folder = planned, set(), settings.claim_save_dir()
         memory.save_dir = folder
         memory.outputs |= outputs
         return folder
@@ -125,7 +119,7 @@ class PredictRun:
                 unended.clear()
 
             for job in stack.enter_context(closing(self.detector.run(jobs, overlap))):
-                index, frame = job.origin
+                index, frame = job.index, job.frame
                 if unended != [index]:
                     end_source()
                     unended.append(index)
@@ -171,49 +165,17 @@ class PredictRun:
             raise SourcesFailed([message for _, message in failures], len(self.sources))
 
     def _jobs(self, indices: list[int]) -> Generator[Job, None, None]:
-        parcels = processes.parcels(map(_share_of_parcel, self.sources))
-        blocks = FileBlock.for_each([s.location for s in self.sources if s.kind == "image"], self.scaling)
-        for index in indices:
-            source, parcel = self.sources[index], parcels[index]
-            if self.is_shared and not processes.is_own(parcel):
-                continue
-            try:
-                if source.kind in {"video", "live"}:
-                    with closing(read_frames(source, self.options.vid_stride, self.options.stream_buffer)) as frames:
-                        clip = Clip()
-                        for frame in frames:
-                            scene: Scene = ArrayScene(frame.pixels, self.scaling, source.name)
-                            yield Job(scene, source.name, (index, frame), parcel, clip)
-                else:
-                    scene = self._open(source)
-                    series = self._clip_of(scene) if source.kind == "array" else blocks.get(source.location)
-                    yield Job(scene, source.name, (index, None), parcel, series)
-            except InputError as error:
-                self._fail(index, error)
-
-    def _clip_of(self, scene: Scene) -> Clip | None:
-        if self.detector.rule.settled(scene.size, None):
-            return None
-        self.memory.clip = clip = self.memory.clip.continued_by(scene)
-        return clip
-
-    def _open(self, source: Source) -> Scene:
-        if source.kind == "array":
-            return ArrayScene(source.location, self.scaling, source.name)
-        if source.kind == "image":
-            return open_scene(source.location, self.scaling)
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            file = Path(folder, Path(source.name).name)
-            try:
-                urllib.request.urlretrieve(source.location, file)
-            except (OSError, ValueError) as error:
-                raise InputError(f"{source.name} can't be fetched: {error}") from error
-            return open_scene(file, self.scaling)
+        options = self.options
+        reader = JobReader(
+            self.sources, self.scaling, self._fail, self.memory.arrays, options.vid_stride, options.stream_buffer
+        )
+        shards = reader.shards(self.detector.network.largest_batch)
+        return reader.jobs({i: shards[i] for i in indices if not self.is_shared or processes.is_own(shards[i])})
 
     def _prediction(self, job: Job) -> Prediction:
         if job.failure:
             raise job.failure
-        source, frame = self.sources[job.origin[0]], job.origin[1]
+        source, frame = self.sources[job.index], job.frame
         prediction = Prediction(source, frame, job.scene, job.detections, self.names, job.speed, scale=job.scale)
         if self.tracking:
             clip = source.name if frame else "images"  # still images in a row count as one clip
@@ -221,7 +183,7 @@ class PredictRun:
                 self.tracker = self.memory.tracker if self.persist and not self.tracked_source else None
             self.memory.tracker = self.tracker = self.tracker or Tracker(self.tracking)
             self.tracked_source = clip
-            prediction.rows, prediction.ids = self.tracker.update(job.detections, prediction.image)
+            prediction.detections = self.tracker.update(job.detections, prediction.image)
         return prediction
 
     def _fail(self, index: int, error: InputError) -> None:
@@ -229,12 +191,6 @@ class PredictRun:
         self.failures.setdefault(index, str(error))
         if is_new and len(self.sources) > 1:
             LOGGER.warning(error)
-
-
-def _share_of_parcel(source: Source) -> float:
-    if source.kind != "image":
-        return float(source.kind == "video")
-    return max(1 / _PARCEL_IMAGES, source.location.stat().st_size / _PARCEL_BYTES if source.location.is_file() else 0)
 
 
 def collected(results: Iterator[T]) -> list[T]:
@@ -251,14 +207,17 @@ def collected(results: Iterator[T]) -> list[T]:
 def _log_line(prediction: Prediction) -> str:
     frame = prediction.frame
     position = f" frame {frame.number}" + (f"/{frame.total}" if frame.total else "") if frame else ""
-    found, (width, height) = count_classes(prediction.classes, prediction.names), prediction.scene.size
+    found, (width, height) = (
+        count_classes(prediction.detections.classes.tolist(), prediction.names),
+        prediction.scene.size,
+    )
     scale = prediction.scale
     is_plain = not scale or (scale.is_whole and scale.reason != "probe")
     line = f"{prediction.source.name}{position}: {width}x{height} {found}, {prediction.speed['inference']:.1f}ms"
     return line if is_plain else f"{line} ({scale})"
 
 
-def _show(prediction: Prediction, options: Any) -> bool:
+def _show(prediction: Prediction, options: Settings) -> bool:
     """Show the prediction in a window; false once the user presses q."""
     try:
         cv2.imshow("jcpb", drawn(prediction, options))

@@ -5,8 +5,8 @@ from collections import defaultdict
 import cv2
 import numpy as np
 
+from jcpb_yolo.detections import Detections
 from jcpb_yolo.geometry import (
-    box_corners,
     canonical,
     crop_boxes,
     enclosing_boxes,
@@ -22,7 +22,7 @@ _COVERED_SHARE = 0.5
 _CORNERS = [[0, 1], [2, 1], [2, 3], [0, 3]]  # of an upright x0, y0, x1, y1
 
 
-def join_tiles(views: list[View], found: list[np.ndarray], size: Size) -> np.ndarray:
+def join_tiles(views: list[View], found: list[Detections], size: Size) -> Detections:
     """One pass's detections in scene pixels, with pieces resolved. Plain duplicates are left for NMS.
 
     A detection that reaches a seam is a piece. Pieces that agree where their tiles overlap are fused. If some tile
@@ -33,32 +33,32 @@ def join_tiles(views: list[View], found: list[np.ndarray], size: Size) -> np.nda
     at_border = windows == (0, 0, *size)
     interiors = windows + np.where(at_border, np.inf, -margin) * (-1, -1, 1, 1)
 
-    rows = np.concatenate(found)
+    every = Detections.concatenate(found)
     tiles = np.repeat(np.arange(len(views)), [len(part) for part in found])
-    bounds = enclosing_boxes(rows[:, :5])
+    bounds = enclosing_boxes(every.boxes)
     is_whole = _lies_in(bounds, interiors[tiles])
-    whole, pieces, tiles = rows[is_whole], rows[~is_whole], tiles[~is_whole]
+    whole, pieces, tiles = every[is_whole], every[~is_whole], tiles[~is_whole]
     seen = bounds[~is_whole].clip(np.tile(windows[tiles, :2], 2), np.tile(windows[tiles, 2:], 2))
     groups = _groups(pieces, tiles, windows)
-    fused = np.reshape([_enclose(pieces[members]) for members in groups], (-1, 7))
+    fused = Detections.concatenate([_enclose(pieces[members]) for members in groups])
     seen = np.reshape([[*seen[members, :2].min(0), *seen[members, 2:].max(0)] for members in groups], (-1, 4))
 
     dropped = np.zeros(len(fused), bool)
     piece, tile, _ = polygon_overlaps(seen[:, _CORNERS], windows[:, _CORNERS])
     dropped[piece[_lies_in(seen[piece], interiors[tile])]] = True
-    rest = np.concatenate([whole, fused[~dropped]])
-    piece, other, shared = polygon_overlaps(box_corners(fused[:, :5]), box_corners(rest[:, :5]))
-    area = fused[piece, 2] * fused[piece, 3]
-    is_part = (rest[other, 6] == fused[piece, 6]) & (rest[other, 2] * rest[other, 3] > area)
-    dropped[piece[is_part & (rest[other, 5] > fused[piece, 5] / 2) & (shared > _COVERED_SHARE * area)]] = True
-    return np.concatenate([whole, fused[~dropped]])
+    rest = Detections.concatenate([whole, fused[~dropped]])
+    piece, other, shared = polygon_overlaps(fused.corners, rest.corners)
+    small, large = fused[piece], rest[other]
+    is_part = (large.classes == small.classes) & (large.areas > small.areas) & (shared > _COVERED_SHARE * small.areas)
+    dropped[piece[is_part & (large.scores > small.scores / 2)]] = True
+    return Detections.concatenate([whole, fused[~dropped]])
 
 
 def _lies_in(bounds: np.ndarray, windows: np.ndarray) -> np.ndarray:
     return np.logical_and(bounds[:, :2] >= windows[:, :2], bounds[:, 2:] <= windows[:, 2:]).min(axis=1)
 
 
-def _groups(pieces: np.ndarray, tiles: np.ndarray, windows: np.ndarray) -> list[list[int]]:
+def _groups(pieces: Detections, tiles: np.ndarray, windows: np.ndarray) -> list[list[int]]:
     groups = {index: [index] for index in range(len(pieces))}
     group_of = np.arange(len(pieces))
     for _, i, j in sorted(_links(pieces, tiles, windows), reverse=True):
@@ -69,11 +69,10 @@ def _groups(pieces: np.ndarray, tiles: np.ndarray, windows: np.ndarray) -> list[
     return list(groups.values())
 
 
-def _links(pieces: np.ndarray, tiles: np.ndarray, windows: np.ndarray) -> list[tuple[float, int, int]]:
+def _links(pieces: Detections, tiles: np.ndarray, windows: np.ndarray) -> list[tuple[float, int, int]]:
     """(strength, i, j) for pieces of two tiles that look the same in the strip that both tiles see."""
-    corners = box_corners(pieces[:, :5])
-    first, second, _ = polygon_overlaps(corners, corners)
-    candidates = (tiles[first] < tiles[second]) & (pieces[first, 6] == pieces[second, 6])
+    first, second, _ = polygon_overlaps(pieces.corners, pieces.corners)
+    candidates = (tiles[first] < tiles[second]) & (pieces.classes[first] == pieces.classes[second])
     by_tiles = defaultdict(list)
     for i, j in zip(first[candidates].tolist(), second[candidates].tolist(), strict=True):
         by_tiles[tiles[i], tiles[j]].append((i, j))
@@ -81,18 +80,18 @@ def _links(pieces: np.ndarray, tiles: np.ndarray, windows: np.ndarray) -> list[t
     for (a, b), pairs in by_tiles.items():
         x0, y0 = np.maximum(windows[a, :2], windows[b, :2])
         x1, y1 = np.minimum(windows[a, 2:], windows[b, 2:])
-        left, right = pieces[np.array(pairs).T]
-        (one, one_visible), (other, other_visible) = (crop_boxes(p[:, :5], (x0, y0, x1, y1)) for p in (left, right))
+        left, right = (pieces[side] for side in np.array(pairs).T)
+        (one, one_visible), (other, other_visible) = (crop_boxes(p.boxes, (x0, y0, x1, y1)) for p in (left, right))
         iou = rotated_iou(one, other, aligned=True) * (one_visible * other_visible > 0)
-        strength = iou * np.minimum(left[:, 5], right[:, 5])
+        strength = iou * np.minimum(left.scores, right.scores)
         links += [(strength[k], *pairs[k]) for k in np.flatnonzero(iou > _SAME_OBJECT_IOU)]
     return links
 
 
-def _enclose(pieces: np.ndarray) -> np.ndarray:
+def _enclose(pieces: Detections) -> Detections:
     if len(pieces) == 1:
-        return pieces[0]
-    origin = pieces[0, :2]  # OpenCV works in float32
-    centre, sides, degrees = cv2.minAreaRect((box_corners(pieces[:, :5]).reshape(-1, 2) - origin).astype(np.float32))
-    box = canonical(np.array([*(origin + centre), *sides, np.radians(degrees)]))
-    return np.array([*box, pieces[:, 5].max(), pieces[0, 6]])
+        return pieces
+    origin = pieces.boxes[0, :2]  # OpenCV works in float32
+    centre, sides, degrees = cv2.minAreaRect((pieces.corners.reshape(-1, 2) - origin).astype(np.float32))
+    box = canonical(np.array([[*(origin + centre), *sides, np.radians(degrees)]]))
+    return Detections(box, pieces.scores.max(keepdims=True), pieces.classes[:1])

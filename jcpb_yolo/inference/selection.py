@@ -1,11 +1,14 @@
-"""From a network's raw output to detections: rows of cx, cy, w, h, θ, score, class, best first."""
+"""From a network's output to detections, best first."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from jcpb_yolo.detections import Detections
 from jcpb_yolo.geometry import rotated_nms
 from jcpb_yolo.geometry.merging import merged_boxes
+
+_BOX = [0, 1, 2, 3, -1]  # in both of Ultralytics' layouts, the angle comes last
 
 
 @dataclass
@@ -19,34 +22,39 @@ class Selection:
     by_shape: bool = False
     merge: bool = False
 
-    def select(self, output: np.ndarray, is_final: bool) -> np.ndarray:
+    def select(self, output: np.ndarray, is_final: bool) -> Detections:
         return self._from_final(output) if is_final else self._from_candidates(output)
 
-    def _from_candidates(self, output: np.ndarray) -> np.ndarray:
-        """From one image's (4 + nc + 1, A) output. Low scores go first, so the rest costs little."""
+    def _from_candidates(self, output: np.ndarray) -> Detections:
+        """From one image's (4 + classes + 1, cells) output. Low scores go first, so the rest costs little."""
         scores = output[4:-1]
         cells = np.flatnonzero(scores.max(0) > self.conf)
         if not len(cells):
-            return np.empty((0, 7))
+            return Detections.empty()
         if self.every_class:
             classes, among = np.nonzero(scores[:, cells] > self.conf)
             cells = cells[among]
         else:
             classes = scores[:, cells].argmax(0)
-        rows = np.column_stack([output[:4, cells].T, output[-1, cells], scores[classes, cells], classes])
-        return self.suppress(self._wanted(rows), self.merge)
+        boxes = output[:, cells][_BOX].T.astype(np.float64)
+        return self.suppress(
+            self._wanted(Detections(boxes, scores[classes, cells].astype(np.float64), classes)), self.merge
+        )
 
-    def _from_final(self, output: np.ndarray) -> np.ndarray:
-        """From one image's (N, 7) output of an NMS-free head, in the engine's order: box, score, class, θ."""
-        return self._wanted(output[output[:, 4] > self.conf][:, [0, 1, 2, 3, 6, 4, 5]].astype(np.float64))
+    def _from_final(self, output: np.ndarray) -> Detections:
+        """From one image's rows of cx, cy, w, h, score, class, θ."""
+        rows = output[output[:, 4] > self.conf].astype(np.float64)
+        return self._wanted(Detections(rows[:, _BOX], rows[:, 4], rows[:, 5].astype(int)))
 
-    def suppress(self, rows: np.ndarray, merge: bool = False) -> np.ndarray:
-        boxes, scores, groups = rows[:, :5], rows[:, 5], rows[:, 6] * (not self.agnostic)
-        kept = rotated_nms(boxes, scores, self.iou, groups, self.by_shape)
-        if not merge or len(kept) == len(rows):
-            return rows[kept]
-        return np.column_stack([merged_boxes(boxes, scores, groups, kept, self.iou), rows[kept, 5:]])
+    def suppress(self, found: Detections, merge: bool = False) -> Detections:
+        groups = found.classes * float(not self.agnostic)
+        kept = rotated_nms(found.boxes, found.scores, self.iou, groups, self.by_shape)
+        if not merge or len(kept) == len(found):
+            return found[kept]
+        return replace(found[kept], boxes=merged_boxes(found.boxes, found.scores, groups, kept, self.iou))
 
-    def _wanted(self, rows: np.ndarray) -> np.ndarray:
-        rows = rows[np.isfinite(rows).all(1)]
-        return rows if self.classes is None else rows[np.isin(rows[:, 6], self.classes)]
+    def _wanted(self, found: Detections) -> Detections:
+        is_wanted = np.isfinite(found.boxes).all(1) & np.isfinite(found.scores)
+        if self.classes is not None:
+            is_wanted &= np.isin(found.classes, self.classes)
+        return found[is_wanted]

@@ -1,6 +1,7 @@
 """Scenes that share their probing: the frames of a clip, and like files of a folder."""
 
 import math
+import threading
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
@@ -22,14 +23,12 @@ _BLOCK = 256  # files; a survey's height may change along the way
 _FEWEST_SAMPLED, _MOST_SAMPLED = 3, 8
 _SHARE_OF_TIME = 0.04  # that a clip spends on probing again
 _REMEMBERED_PROBES = 3
+_THUMBNAIL = 16  # px
 _LEAST_LIKENESS = 0.9  # the correlation of two frames' thumbnails
 
 
 class Series(Protocol):
-    def recall(self, scene: Scene, rule: ScaleRule) -> Evidence | None:
-        """What is known already. This doesn't run the network."""
-
-    def learn(self, scene: Scene, prober: Prober) -> Evidence: ...
+    def evidence(self, scene: Scene, prober: Prober) -> Evidence: ...
 
 
 class Clip:
@@ -40,24 +39,11 @@ class Clip:
         self._probed_as: tuple[Size, ScaleRule] | None = None
         self._evidence: Evidence | None = None
         self._frames_left = 0
-        self._thumbnail = np.zeros(0)
 
-    def continued_by(self, scene: Scene) -> "Clip":
-        """For arrays, which may be a video's frames or unrelated pictures: this clip, or else a new one."""
-        pixels = scene.read()
-        step = max(min(scene.size) // 64, 1)
-        thumbnail = cv2.resize(pixels[::step, ::step], (16, 16), interpolation=cv2.INTER_AREA).mean(-1).ravel()
-        thumbnail = (thumbnail - thumbnail.mean()) / (thumbnail.std() + 1e-6)
-        is_next = self._thumbnail.size and (thumbnail * self._thumbnail).mean() > _LEAST_LIKENESS
-        clip = self if is_next else Clip()
-        clip._thumbnail = thumbnail
-        return clip
-
-    def recall(self, scene: Scene, rule: ScaleRule) -> Evidence | None:
+    def evidence(self, scene: Scene, prober: Prober) -> Evidence:
         self._frames_left -= 1
-        return self._evidence if self._frames_left > 0 and self._probed_as == (scene.size, rule) else None
-
-    def learn(self, scene: Scene, prober: Prober) -> Evidence:
+        if self._evidence and self._frames_left > 0 and self._probed_as == (scene.size, prober.rule):
+            return self._evidence
         if self._probed_as != (scene.size, prober.rule):
             self._probes.clear()
         self._probes.append(prober.measure(scene))
@@ -66,6 +52,24 @@ class Clip:
         frame_pixels = math.prod(scene.size) * evidence.choose(prober.rule.ladder(scene.size)).zoom ** 2
         self._frames_left = math.ceil(evidence.pixels / frame_pixels / _SHARE_OF_TIME)
         return evidence
+
+
+class Arrays:
+    """Arrays in a row, which may be a video's frames or unrelated pictures. Those that look alike are one clip."""
+
+    def __init__(self) -> None:
+        self._clip, self._thumbnail, self._lock = Clip(), np.zeros(_THUMBNAIL**2), threading.Lock()
+
+    def evidence(self, scene: Scene, prober: Prober) -> Evidence:
+        step = max(min(scene.size) // (4 * _THUMBNAIL), 1)
+        small = cv2.resize(scene.read()[::step, ::step], (_THUMBNAIL, _THUMBNAIL), interpolation=cv2.INTER_AREA)
+        grey = small.mean(-1).ravel()
+        thumbnail = (grey - grey.mean()) / (grey.std() + 1e-6)
+        with self._lock:
+            if (thumbnail * self._thumbnail).mean() < _LEAST_LIKENESS:
+                self._clip = Clip()
+            self._thumbnail = thumbnail
+            return self._clip.evidence(scene, prober)
 
 
 class FileBlock:
@@ -87,10 +91,7 @@ class FileBlock:
         parts = (own[start : start + _BLOCK] for own in by_folder.values() for start in range(0, len(own), _BLOCK))
         return {file: block for part in parts for block in [cls(part, scaling)] for file in part}
 
-    def recall(self, scene: Scene, rule: ScaleRule) -> Evidence | None:
-        return self._verdicts.get(_kind(scene.size, rule))
-
-    def learn(self, scene: Scene, prober: Prober) -> Evidence:
+    def evidence(self, scene: Scene, prober: Prober) -> Evidence:
         kind = _kind(scene.size, prober.rule)
         if kind not in self._verdicts:
             self._verdicts[kind] = self._verdict(kind, prober) if kind else None

@@ -58,6 +58,12 @@ def find_sources(source: Any, save_dir: Path | None = None) -> list[Source]:
     return _with_unique_outputs([_source(item, index, root) for index, item in enumerate(items)])
 
 
+def sources_of(images: list[Path]) -> list[Source]:
+    """For image files that are known to exist."""
+    root = Path(os.path.commonpath([image.parent for image in images]))
+    return _with_unique_outputs([_source(image, index, root) for index, image in enumerate(images)])
+
+
 def _is_stream(text: str) -> bool:
     return (text.isdecimal() and not os.path.exists(text)) or text.partition("://")[0].lower() in _URL_SCHEMES
 

@@ -2,13 +2,14 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 
 import cv2
 import lap
 import numpy as np
 
+from jcpb_yolo.detections import Detections
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import read_yaml
 from jcpb_yolo.geometry import canonical, rotated_iou, rotated_nms
@@ -54,9 +55,9 @@ class _Track:
     velocity: np.ndarray
     id: int = 0  # 0 until it is seen twice, so that one-frame false alarms use up no ids
     missed: int = 0
-    votes: dict[float, float] = field(default_factory=lambda: defaultdict(float))  # summed scores by class
+    votes: dict[int, float] = field(default_factory=lambda: defaultdict(float))  # summed scores by class
 
-    def vote(self, category: float, score: float) -> float:
+    def vote(self, category: int, score: float) -> int:
         """Count a detection, and return the class that leads."""
         self.votes[category] += score
         return max(self.votes, key=self.votes.__getitem__)
@@ -69,10 +70,10 @@ class Tracker:
         self._previous_grey: np.ndarray | None = None
         self._last_id, self._frames = 0, 0
 
-    def update(self, rows: np.ndarray, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Take the next frame's detections (N, 7); return those that belong to a track, and their ids."""
-        rows = rows[rotated_nms(rows[:, :5], rows[:, 5], _SAME_OBJECT_IOU)]
-        settings, scores = self.settings, rows[:, 5]
+    def update(self, found: Detections, image: np.ndarray) -> Detections:
+        """Take the next frame's detections; return those that belong to a track, with their ids."""
+        found = found[rotated_nms(found.boxes, found.scores, _SAME_OBJECT_IOU)]
+        settings, boxes, scores = self.settings, found.boxes, found.scores
         self._frames += 1
         self._move_tracks(self._camera_motion(image) if settings.gmc_method else np.eye(2, 3))
         is_high = scores >= settings.track_high_thresh
@@ -85,19 +86,19 @@ class Tracker:
         ):
             free = [i for i in np.flatnonzero(candidates).tolist() if i not in track_of]
             waiting = [track for track in self._tracks if track.missed and may_match(track)]
-            for t, d in _best_pairs([track.box for track in waiting], rows[free, :5], least_iou, growth):
+            for t, d in _best_pairs([track.box for track in waiting], boxes[free], least_iou, growth):
                 track_of[free[d]] = waiting[t]
-                rows[free[d], :5] = self._follow(waiting[t], rows[free[d], :5])
+                boxes[free[d]] = self._follow(waiting[t], boxes[free[d]])
 
         self._tracks = [track for track in self._tracks if track.missed <= (settings.track_buffer if track.id else 0)]
         for i in np.flatnonzero(is_high & (scores >= settings.new_track_thresh)).tolist():
             if i not in track_of:
-                track_of[i] = _Track(rows[i, :5].copy(), np.zeros(2), self._new_id() if self._frames == 1 else 0)
+                track_of[i] = _Track(boxes[i].copy(), np.zeros(2), self._new_id() if self._frames == 1 else 0)
                 self._tracks.append(track_of[i])
         for i, track in track_of.items():
-            rows[i, 6] = track.vote(rows[i, 6], rows[i, 5])
+            found.classes[i] = track.vote(found.classes[i], scores[i])
         shown = sorted(i for i, track in track_of.items() if track.id)
-        return rows[shown], np.array([track_of[i].id for i in shown], int)
+        return replace(found[shown], ids=np.array([track_of[i].id for i in shown], int))
 
     def _new_id(self) -> int:
         self._last_id += 1

@@ -1,7 +1,5 @@
 """The part of a dataset that a run's arguments select."""
 
-from typing import Any
-
 import numpy as np
 
 from jcpb_yolo.config import InputProfile
@@ -12,24 +10,25 @@ from jcpb_yolo.labels.dataset import Dataset, load_dataset
 from jcpb_yolo.labels.description import SPLITS
 from jcpb_yolo.labels.splits import held_out_before
 from jcpb_yolo.runtime import LOGGER
+from jcpb_yolo.settings import Settings
 
 
-def dataset_of(args: dict[str, Any]) -> Dataset:
-    if not isinstance(args["data"], str):
-        raise InputError(f"{args['mode']} needs data=: one dataset folder or YAML")
-    if args["split"] not in SPLITS:
-        raise InputError(f"split={args['split']}: expected {', '.join(SPLITS)}")
-    return load_dataset(args["data"])
+def dataset_of(settings: Settings) -> Dataset:
+    if settings.data is None:
+        raise InputError(f"{settings.mode} needs data=: one dataset folder or YAML")
+    if settings.split not in SPLITS:
+        raise InputError(f"split={settings.split}: expected {', '.join(SPLITS)}")
+    return load_dataset(settings.data)
 
 
 def scored_samples(
-    args: dict[str, Any], model_names: list[str] | None = None, profile: InputProfile | None = None
+    settings: Settings, model_names: list[str] | None = None, profile: InputProfile | None = None
 ) -> tuple[list[Sample], list[str]]:
     """The samples that val scores, and their class names: the model's, if there is one.
 
     A dataset without splits is scored whole, unless the model was trained on it: then only the part held out.
     """
-    dataset, split, profile = dataset_of(args), args["split"], profile or InputProfile()
+    dataset, split, profile = dataset_of(settings), settings.split, profile or InputProfile()
     if split != "val" or "val" in dataset.splits:
         samples = dataset.split(split)
     elif dataset.has("test") and "train" not in dataset.splits:
@@ -41,19 +40,19 @@ def scored_samples(
     else:
         LOGGER.info(f"{dataset.source} has no val split, so all of it is scored.")
         samples = dataset.split("train")
-    if model_names and not args["single_cls"]:
-        samples = renumber_classes(samples, dataset.names, model_names, args.get("class_map"))
-    return select(samples, split, args), model_names or dataset.names
+    if model_names and not settings.single_cls:
+        samples = renumber_classes(samples, dataset.names, model_names, settings.class_map)
+    return select(samples, split, settings), model_names or dataset.names
 
 
-def select(samples: list[Sample], split: str, args: dict[str, Any]) -> list[Sample]:
+def select(samples: list[Sample], split: str, settings: Settings) -> list[Sample]:
     """Apply `fraction=`, `classes=` and `single_cls=`."""
-    fraction = args["fraction"]
+    fraction = settings.fraction
     shares = dict(zip(SPLITS, fraction, strict=False)) if isinstance(fraction, list) else {"train": fraction}
     share = shares.get(split, 1.0)
     samples = samples[: share if isinstance(share, int) else max(round(len(samples) * share), 1)]
-    if args["classes"] is not None:
-        samples = [sample.keep(np.isin(sample.classes, args["classes"])) for sample in samples]
-    if args["single_cls"]:
+    if settings.classes is not None:
+        samples = [sample.keep(np.isin(sample.classes, settings.classes)) for sample in samples]
+    if settings.single_cls:
         samples = [sample.keep(sample.classes >= 0, np.zeros_like(sample.classes)) for sample in samples]
     return samples

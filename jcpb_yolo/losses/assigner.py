@@ -1,4 +1,7 @@
-"""Which cells learn which object. Cost follows the (object, cell inside it) pairs, never objects × cells."""
+"""Which cells learn which object. Cost follows the (object, cell inside it) pairs, never objects × cells.
+
+JCPB's assignment has fixed shapes and reads nothing back, so that a GPU can replay it as a graph.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -21,6 +24,23 @@ class Level(NamedTuple):
     stride: float
 
 
+class CellPairs(NamedTuple):
+    """Slots for the cells under each box's upright bounds, box after box."""
+
+    box: Tensor
+    cell: Tensor
+    is_inside: Tensor  # the cell's centre lies in the box; false in a spare slot
+
+
+class Objects(NamedTuple):
+    """A batch's, with at least one box, which may lie outside the images."""
+
+    boxes: Tensor  # (N, 5)
+    classes: Tensor
+    images: Tensor
+    pairs: CellPairs
+
+
 class Assignment(NamedTuple):
     """One entry per positive cell."""
 
@@ -30,7 +50,7 @@ class Assignment(NamedTuple):
     score: Tensor  # what its class score should be
 
 
-def covering(boxes: Tensor, side: float) -> Tensor:
+def at_least(boxes: Tensor, side: float) -> Tensor:
     """Boxes (..., 5) with no side under `side`, so that a thin object still covers some cells."""
     return torch.cat([boxes[..., :2], boxes[..., 2:4].clamp(min=side), boxes[..., 4:]], -1)
 
@@ -40,28 +60,74 @@ def box_frame(points: Tensor, boxes: Tensor) -> Tensor:
     return turned(points - boxes[..., :2], -boxes[..., 4])
 
 
+def widened(boxes: Tensor, levels: Sequence[Level]) -> Tensor:
+    """The boxes whose cells an object may take."""
+    return at_least(boxes, 2 * min(level.stride for level in levels))
+
+
+def with_spare(boxes: Tensor) -> Tensor:
+    """`boxes` and one that covers no cell, so that an index into them always exists."""
+    spare = boxes.new_ones(1, 5)
+    spare[:, :2] = -1000.0
+    return torch.cat([boxes, spare])
+
+
+def count_cells(boxes: Tensor, levels: Sequence[Level]) -> int:
+    """The slots that `cell_pairs` needs, with a margin for another device's rounding."""
+    return int(1.01 * _spans(boxes, levels)[1].prod(-1).sum()) + 1
+
+
+def cell_pairs(boxes: Tensor, levels: Sequence[Level], room: int | None = None) -> CellPairs:
+    """For one box or more, in `room` slots; by default as many as they need."""
+    start, span = (values.flatten(0, 1) for values in _spans(boxes, levels))
+    counts = span[:, 0] * span[:, 1]
+    ends = counts.cumsum(0)
+    slot = torch.arange(int(ends[-1]) + 1 if room is None else room, device=boxes.device)
+    group = torch.searchsorted(ends, slot, right=True).clamp(max=len(ends) - 1)  # a box on a level
+    box, level, nth = group // len(levels), group % len(levels), slot - (ends - counts)[group]
+    across = span[group, 0].clamp(min=1)
+    place = start[group] + torch.stack([nth % across, nth // across], 1)
+
+    rows, columns, strides = (_per_level(values, boxes) for values in zip(*levels, strict=True))
+    sizes, own = (rows * columns).long(), boxes[box]
+    offset = box_frame((place + 0.5) * strides[level, None], own)
+    is_inside = (2 * offset.abs() <= own[:, 2:4]).all(1) & (slot < ends[-1])
+    cell = (sizes.cumsum(0) - sizes)[level] + place[:, 1] * columns.long()[level] + place[:, 0]
+    return CellPairs(box, cell * is_inside, is_inside)
+
+
 def cells_inside(boxes: Tensor, levels: Sequence[Level]) -> tuple[Tensor, Tensor]:
     """Every (box index, cell index) pair whose cell centre lies in the box."""
-    bounds = enclosing_boxes(boxes)
-    box_indices, cell_indices, first_cell = [], [], 0
-    for rows, columns, stride in levels:
-        start = (bounds[:, :2] / stride - 0.5).ceil().clamp(min=0)
-        stop = torch.minimum((bounds[:, 2:] / stride + 0.5).floor(), boxes.new_tensor([columns, rows]))
-        start, span = start.long(), (stop - start).clamp(min=0).long()
-        counts = span[:, 0] * span[:, 1]
-        box = torch.repeat_interleave(counts)
-        nth = torch.arange(len(box), device=boxes.device) - (counts.cumsum(0) - counts)[box]
-        column, row = start[box, 0] + nth % span[box, 0], start[box, 1] + nth // span[box, 0]
-        own = boxes[box]
-        inside = (2 * box_frame((torch.stack([column, row], 1) + 0.5) * stride, own).abs() <= own[:, 2:4]).all(1)
-        box_indices.append(box[inside])
-        cell_indices.append((first_cell + row * columns + column)[inside])
-        first_cell += rows * columns
-    return torch.cat(box_indices), torch.cat(cell_indices)
+    pairs = cell_pairs(with_spare(boxes), levels)
+    return pairs.box[pairs.is_inside], pairs.cell[pairs.is_inside]
 
 
-def _cells_near(boxes: Tensor, levels: Sequence[Level]) -> tuple[Tensor, Tensor]:
-    return cells_inside(covering(boxes, 2 * min(level.stride for level in levels)), levels)
+def _spans(boxes: Tensor, levels: Sequence[Level]) -> tuple[Tensor, Tensor]:
+    """(N, levels, 2): the first column and row under each box's upright bounds, and how many there are."""
+    rows, columns, strides = (_per_level(values, boxes) for values in zip(*levels, strict=True))
+    bounds = enclosing_boxes(boxes)[:, None] / strides[:, None]
+    start = (bounds[..., :2] - 0.5).ceil().clamp(min=0)
+    stop = torch.minimum((bounds[..., 2:] + 0.5).floor(), torch.stack([columns, rows], 1))
+    return start.long(), (stop - start).clamp(min=0).long()
+
+
+def _per_level(values: Sequence[float], like: Tensor) -> Tensor:
+    """Filled on the device: a graph can't copy from the host."""
+    return torch.cat([like.new_full((1,), value) for value in values])
+
+
+def marked(indices: Tensor, counts: Tensor, size: int) -> Tensor:
+    """(size,): true at those `indices` where `counts` is."""
+    return counts.new_zeros(size, dtype=torch.float32).scatter_reduce_(0, indices, counts.float(), "amax") > 0
+
+
+def _winners(merit: Tensor, competes: Tensor, places: Tensor, size: int) -> Tensor:
+    """Which entries take their place, of `size`: that of the most `merit`, and of equals the first."""
+    for key in (merit, -torch.arange(len(merit), device=merit.device).to(merit.dtype)):
+        key = key.where(competes, -torch.inf)
+        most = key.new_full((size,), -torch.inf).scatter_reduce_(0, places, key, "amax")
+        competes = competes & (key == most[places])
+    return competes
 
 
 def best_in_group(values: Tensor, groups: Tensor, count: int) -> Tensor:
@@ -80,52 +146,50 @@ def maximum_in_group(values: Tensor, groups: Tensor, count: int) -> Tensor:
 
 @torch.no_grad()
 def assign(
-    logits: Tensor,
-    predicted: Tensor,
-    levels: Sequence[Level],
-    boxes: Tensor,
-    classes: Tensor,
-    images: Tensor,
-    top_k: int,
-    keep: int | None = None,
-) -> Assignment:
+    logits: Tensor, predicted: Tensor, objects: Objects, top_k: int, keep: int | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
     """Give each object its `top_k` best-aligned cells; a cell that several want goes to the one it fits best.
 
-    With `keep`, an object then holds on to only that many of its cells.
-    `logits` is (B, A, classes) and `predicted` (B, A, 5). `boxes` (N, 5), `classes` and `images` (N,) are the objects.
+    `logits` is (B, A, classes) and `predicted` (B, A, 5). With `keep`, an object then holds on to only that many cells.
+    Returns tables (N, top_k): each cell, whether it is taken, and what its class score should be.
     """
-    target, cell = _cells_near(boxes, levels)
-    image = images[target]
-    iou = rotated_iou(predicted[image, cell], boxes[target], aligned=True)
-    alignment = logits[image, cell, classes[target]].float().sigmoid() ** _SCORE_POWER * iou**_IOU_POWER
+    (target, cell, is_inside), (batch, cells, _) = objects.pairs, logits.shape
+    image = objects.images[target]
+    iou = rotated_iou(predicted[image, cell], objects.boxes[target], aligned=True)
+    alignment = logits[image, cell, objects.classes[target]].float().sigmoid() ** _SCORE_POWER * iou**_IOU_POWER
 
-    chosen = best_in_group(alignment, target, top_k)
-    chosen = chosen[best_in_group(iou[chosen], (image * predicted.shape[1] + cell)[chosen], 1)]
+    order = alignment.where(is_inside, -1.0).argsort(descending=True, stable=True)
+    order = order[target[order].argsort(stable=True)]
+    each = torch.arange(len(objects.boxes), device=target.device)
+    slots = torch.searchsorted(target, each)[:, None] + torch.arange(top_k, device=target.device)
+    best = order[slots.clamp(max=len(order) - 1)]
+    is_taken = is_inside[best] & (target[best] == each[:, None]) & (slots < len(order))
+    cell, iou, alignment = cell[best], iou[best], alignment[best]
+
+    places = (objects.images[:, None] * cells + cell).flatten()
+    is_taken = _winners(iou.flatten(), is_taken.flatten(), places, batch * cells).view_as(is_taken)
     if keep and keep < top_k:
-        chosen = chosen[best_in_group(alignment[chosen], target[chosen], keep)]
-    image, cell, target, iou, alignment = (values[chosen] for values in (image, cell, target, iou, alignment))
-    best_alignment, best_iou = (maximum_in_group(values, target, len(boxes)) for values in (alignment, iou))
-    return Assignment(image, cell, target, alignment / best_alignment.clamp(min=1e-30) * best_iou)
+        is_taken = is_taken & (is_taken.cumsum(1) <= keep)
+    iou, alignment = iou.where(is_taken, 0.0), alignment.where(is_taken, 0.0)
+    return cell, is_taken, alignment / alignment.amax(1, keepdim=True).clamp(min=1e-30) * iou.amax(1, keepdim=True)
 
 
 @torch.no_grad()
-def assign_by_overlap(
-    cells: Tensor, predicted: Tensor, levels: Sequence[Level], boxes: Tensor, images: Tensor
-) -> Assignment:
-    """Give each of `cells` (B, K) the object around it that its box in `predicted` (B, K, 5) fits best.
+def assign_by_overlap(chosen: Tensor, predicted: Tensor, objects: Objects, cells: int) -> tuple[Tensor, Tensor]:
+    """Give each of the `chosen` (B, K) of an image's `cells` the object around it that its box (B, K, 5) fits best.
 
-    The result's `cell` counts along K, and its `score` is the IoU.
+    Returns (B, K): the object's index, and the IoU, which is 0 where there is none.
     """
-    batch, count = cells.shape
-    places = cells.new_full((batch, sum(level.rows * level.columns for level in levels)), -1)
-    places.scatter_(1, cells, torch.arange(count, device=cells.device).expand(batch, -1))
-    target, cell = _cells_near(boxes, levels)
-    place = places[images[target], cell]
-    target, place = target[place >= 0], place[place >= 0]
-    image = images[target]
-    iou = rotated_iou(predicted[image, place], boxes[target], aligned=True)
-    chosen = best_in_group(iou, image * count + place, 1)
-    return Assignment(image[chosen], place[chosen], target[chosen], iou[chosen])
+    (target, cell, is_inside), (batch, count) = objects.pairs, chosen.shape
+    ranks = torch.arange(count, device=chosen.device).expand(batch, -1)
+    image = objects.images[target]
+    rank = chosen.new_full((batch, cells), -1).scatter_(1, chosen, ranks)[image, cell]
+    competes, places = is_inside & (rank >= 0), image * count + rank.clamp(min=0)
+    iou = rotated_iou(predicted.flatten(0, 1)[places], objects.boxes[target], aligned=True)
+    wins = _winners(iou, competes, places, batch * count)
+    best_target = target.new_zeros(batch * count).scatter_reduce_(0, places, target * wins, "amax")
+    best_iou = iou.new_zeros(batch * count).scatter_reduce_(0, places, iou * wins, "amax")
+    return best_target.view_as(chosen), best_iou.view_as(chosen)
 
 
 @torch.no_grad()
@@ -135,7 +199,7 @@ def assign_by_centre(cells: Tensor, levels: Sequence[Level], boxes: Tensor, imag
     A cell near an object's centre takes it if its level suits the distance to the far edge; the smallest object wins.
     """
     finest, coarsest = cells[:, 2].min().item(), cells[:, 2].max().item()
-    reach = covering(boxes, 1.5 * finest)
+    reach = at_least(boxes, 1.5 * finest)
     target, cell = cells_inside(reach, levels)
     offset, half, stride = box_frame(cells[cell, :2], reach[target]).abs(), reach[target, 2:4] / 2, cells[cell, 2]
     far_edge = (half + offset).amax(1) / stride

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from jcpb_yolo.losses.assigner import Level, best_in_group, box_frame, cells_inside, covering
+from jcpb_yolo.losses.assigner import Level, at_least, best_in_group, box_frame, cells_inside
 
 _SIGMAS_PER_SIDE = 6
 _LEAST_REGRESSED = 0.3  # of a peak's heat
@@ -25,7 +25,7 @@ class Spread(NamedTuple):
 @torch.no_grad()
 def spread_heat(cells: Tensor, level: Level, boxes: Tensor, images: Tensor) -> Spread:
     """A Gaussian on each object, turned and stretched as it is."""
-    reach = covering(boxes, 3 * level.stride)
+    reach = at_least(boxes, 3 * level.stride)
     target, cell = cells_inside(reach, [level])
     offset = box_frame(cells[cell, :2], reach[target]) / reach[target, 2:4]
     heat = (-(offset * _SIGMAS_PER_SIDE).square().sum(1) / 2).exp().clamp(max=0.999)

@@ -6,10 +6,10 @@ from typing import Any
 
 from ultralytics.utils import ROOT as ENGINE_ROOT
 
-from jcpb_yolo.arguments import check_keys
 from jcpb_yolo.config import CFG_DIR, MODEL_SETTINGS
 from jcpb_yolo.errors import InputError, did_you_mean
 from jcpb_yolo.files import read_yaml
+from jcpb_yolo.settings import check_keys
 
 _KEYS = (
     *("backbone", "head", "nc", "scale", "scales", "activation", "angle_coder", "loss", "options"),

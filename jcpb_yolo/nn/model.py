@@ -2,6 +2,7 @@
 
 import math
 from copy import deepcopy
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from ultralytics.nn.tasks import BaseModel, OBBModel
 
 from jcpb_yolo.config import InputProfile
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.losses.assigner import Level, count_cells, widened
 from jcpb_yolo.nn.builder import build_layers
 from jcpb_yolo.nn.heads.base import Gains, Head, Targets
 
@@ -18,7 +20,8 @@ from jcpb_yolo.nn.heads.base import Gains, Head, Targets
 class OrientedModel(OBBModel):
     task = "obb"
     model: Any  # the layers
-    cpu_autocast = False  # train in bfloat16 on a CPU
+    args: SimpleNamespace  # the run's keys, as the stock loss reads them
+    class_weights: Tensor | None = None
 
     def __init__(self, definition: dict[str, Any], names: dict[int, str] | None = None, download: bool = False) -> None:
         BaseModel.__init__(self)  # not OBBModel's, whose builder knows only the engine's modules
@@ -51,26 +54,33 @@ class OrientedModel(OBBModel):
     def loss(self, batch: dict[str, Any], preds: Any = None) -> tuple[Tensor, dict[str, Tensor]]:
         """The batch's loss terms, scaled by its size as the engine expects, and their values by name."""
         head, images = self.model[-1], batch["img"]
-        if preds is None:
-            with torch.autocast("cpu", enabled=self.cpu_autocast):
-                preds = self.forward(images)
+        preds = self.forward(images) if preds is None else preds
         if not isinstance(head, Head):
-            preds = tree_map_only(Tensor, Tensor.float, preds) if self.cpu_autocast else preds
+            preds = tree_map_only(Tensor, Tensor.float, preds)
             return super().loss(batch | {"bboxes": _stock_angles(batch["bboxes"])}, preds)
-
-        height, width = images.shape[2:]
-        to_pixels = batch["bboxes"].new_tensor([width, height, width, height, 1])
-        targets = Targets(
-            boxes=batch["bboxes"] * to_pixels,
-            classes=batch["cls"].view(-1).long(),
-            images=batch["batch_idx"].long(),
-            ignored_boxes=batch["ignored"] * to_pixels,
-            ignored_images=batch["ignored_idx"].long(),
-        )
-        gains = Gains(self.args.box, self.args.cls, self.args.angle, getattr(self, "class_weights", None))
-        with torch.autocast(images.device.type, enabled=False):
-            terms = head.losses(preds if self.training else preds[1], targets, gains)
+        gains = Gains(self.args.box, self.args.cls, self.args.angle, self.class_weights)
+        terms = head.losses(preds if self.training else preds[1], _targets(batch), gains)
         return torch.stack(list(terms.values())) * len(images), {name: term.detach() for name, term in terms.items()}
+
+    def count_cells(self, batch: dict[str, Any]) -> tuple[int, int]:
+        """The `room` that a batch needs: how many cells lie around its objects, and around its ignored boxes."""
+        targets, (height, width) = _targets(batch), batch["img"].shape[2:]
+        levels = [
+            Level(int(height // stride), int(width // stride), stride) for stride in self.model[-1].stride.tolist()
+        ]
+        return count_cells(widened(targets.boxes, levels), levels), count_cells(targets.ignored_boxes, levels)
+
+
+def _targets(batch: dict[str, Any]) -> Targets:
+    height, width = batch["img"].shape[2:]
+
+    def in_pixels(boxes: Tensor) -> Tensor:
+        x, y, w, h, angle = boxes.unbind(1)
+        return torch.stack([x * width, y * height, w * width, h * height, angle], 1)
+
+    classes, images, ignored_images = (batch[key].view(-1).long() for key in ("cls", "batch_idx", "ignored_idx"))
+    boxes, ignored = in_pixels(batch["bboxes"]), in_pixels(batch["ignored"])
+    return Targets(boxes, classes, images, ignored, ignored_images, *batch.get("room", ()))
 
 
 def _as_list(source: int | list[int]) -> list[int]:

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
-from jcpb_yolo.config import Scaling, Settings
+from jcpb_yolo.config import Scaling
 from jcpb_yolo.errors import InputError, bullet_list
 from jcpb_yolo.files import claim_folder, replacing, write_file
 from jcpb_yolo.geometry import polygon_area, polygon_overlaps
@@ -21,6 +21,7 @@ from jcpb_yolo.labels.annotations import Sample
 from jcpb_yolo.labels.dataset import Dataset, scan_dataset
 from jcpb_yolo.labels.splits import leaks
 from jcpb_yolo.runtime import LOGGER
+from jcpb_yolo.settings import resolve
 
 _DRAWN_PER_SPLIT, _DRAWN_SIDE = 12, 2048
 _LISTED_LEAKS = 3
@@ -31,7 +32,7 @@ def check(
     data: str, project: str = "runs/obb", name: str = "check", exist_ok: bool = False, bands: Any = None
 ) -> Dataset:
     """Print counts and problems, and write plots and drawn labels. Raises if a problem would stop a run."""
-    dataset, scaling = scan_dataset(data), Settings(bands=bands).scaling(Scaling())
+    dataset, scaling = scan_dataset(data), resolve("val", {}, {"bands": bands}).scaling(Scaling())
     report = dataset.report
     readable = _check_pixels(dataset, scaling)
     for sample in _distinct(dataset):

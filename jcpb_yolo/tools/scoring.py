@@ -3,34 +3,30 @@
 from pathlib import Path
 from typing import Any
 
-from jcpb_yolo.arguments import OUR_DEFAULTS, Arguments
 from jcpb_yolo.config import Scaling
 from jcpb_yolo.evaluation.prediction_files import read_predictions
 from jcpb_yolo.evaluation.scorecard import HEADER, Scorecard
 from jcpb_yolo.labels.subsets import scored_samples
 from jcpb_yolo.runtime import LOGGER
-
-_DEFAULTS = {"data": None, "split": "val", "classes": None, "single_cls": False, "fraction": 1.0}
-_DEFAULTS |= {"plots": True, "project": None, "name": None, "exist_ok": False, "save_dir": None, "cfg": None}
+from jcpb_yolo.settings import resolve
 
 
 def score_predictions(**values: Any) -> Scorecard:
     """Score the files in `predictions=` against a split of `data=`, and write metrics.json and the report."""
-    arguments = Arguments.merge("val", OUR_DEFAULTS | _DEFAULTS, values)
-    options = arguments.namespace()
-    samples, names = scored_samples(arguments.engine)
-    found = read_predictions(Path(options.predictions), samples, names, options.iou)
+    options = resolve("val", {}, values)
+    samples, names = scored_samples(options)
+    found = read_predictions(Path(options.predictions or ""), samples, names, options.iou)
     if options.single_cls:
         found, names = [own._replace(classes=own.classes * 0) for own in found], ["item"]
     card = Scorecard(samples, found, dict(enumerate(names)), options.protocol)
     LOGGER.info(HEADER)
     card.log(per_class=True)
-    folder = arguments.claim_save_dir()
+    folder = options.claim_save_dir()
     card.save(folder)
     if options.plots:
         from jcpb_yolo.evaluation.report import write_report
 
-        title = f"{Path(options.predictions).name} on {Path(options.data).name}, {options.split}"
-        write_report(card, folder / "report.html", title, arguments.settings.scaling(Scaling()))
+        title = f"{Path(options.predictions or '').name} on {Path(options.data or '').name}, {options.split}"
+        write_report(card, folder / "report.html", title, options.scaling(Scaling()))
     LOGGER.info(f"Results saved to {folder}")
     return card

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from jcpb_yolo.config import Scaling, Settings
+from jcpb_yolo.config import Scaling
 from jcpb_yolo.data.augment import LEAST_VISIBLE
 from jcpb_yolo.geometry import box_corners, crop_boxes
 from jcpb_yolo.imagery.opening import decode_image, may_be_mapped
@@ -16,6 +16,7 @@ from jcpb_yolo.labels.annotations import SLIVER, Sample
 from jcpb_yolo.labels.dataset import load_dataset
 from jcpb_yolo.labels.writing import DatasetWriter
 from jcpb_yolo.runtime import LOGGER
+from jcpb_yolo.settings.resolving import checked
 
 
 def split(data: str, out: str, tile: int = STANDARD_TILE, overlap: float = 200, to: str = "dota") -> Path:
@@ -23,7 +24,7 @@ def split(data: str, out: str, tile: int = STANDARD_TILE, overlap: float = 200, 
 
     Pixels are kept as they are: rasters and maps become GeoTIFFs, and other pictures PNG.
     """
-    overlap_pixels(Settings(tile=tile, overlap=overlap).overlap, tile)
+    overlap_pixels(checked("overlap", overlap), checked("tile", tile))
     dataset = load_dataset(data)
     writer, count = DatasetWriter(dataset, to, out), 0
     for name, samples in dataset.splits.items():

@@ -9,10 +9,10 @@ from jcpb_yolo.ablation.ablate import ablate
 from jcpb_yolo.ablation.recipe import load_recipe
 from jcpb_yolo.cli import main
 from jcpb_yolo.config import CFG_DIR
-from jcpb_yolo.engine.trainer import Trainer
 from jcpb_yolo.files import locked
-from tests.engine.test_training import same_weights
+from jcpb_yolo.training.loop import Trainer
 from tests.helpers import TINY_MODEL, put, snapshot
+from tests.training.test_training import same_weights
 
 OUT = Path("runs/obb/mine")
 RECIPE = """

@@ -5,7 +5,8 @@ import pytest
 from jcpb_yolo import InputError
 from jcpb_yolo.config import InputProfile
 from jcpb_yolo.data.augment import Augmentation, TrainingViews, objects_in
-from jcpb_yolo.data.photometric import build_transforms, plain_transforms
+from jcpb_yolo.data.photometric import build_transforms
+from jcpb_yolo.settings.resolving import checked
 from tests.helpers import painted, put, sample_of
 
 BOXES = [[80, 60, 90, 30, 0.5], [210, 130, 70, 40, -1.2]]
@@ -69,11 +70,11 @@ def test_a_view_depends_on_seed_epoch_and_index_alone():
 
 def test_albumentations_only_when_named_and_only_on_pixels():
     assert build_transforms([]) is None
-    inverted = views(augmentations=plain_transforms([albumentations.InvertImg(p=1)]))[0, 0, False].image
+    inverted = views(augmentations=checked("augmentations", [albumentations.InvertImg(p=1)]))[0, 0, False].image
     assert (inverted == 255 - views()[0, 0, False].image).all()
     for entry, message in (("Rotate", "not a pixel-level"), ({"Blur": {"limit": 3}}, "Blur: .*limit")):
         with pytest.raises(InputError, match=message):
-            build_transforms(plain_transforms([entry]))
+            build_transforms(checked("augmentations", [entry]))
 
 
 def test_upright_views_keep_their_up_and_the_rest_turn():

@@ -1,4 +1,5 @@
 import os
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 import ultralytics
 
 from jcpb_yolo import YOLO, InputError
+from jcpb_yolo.data.synthetic import write_dataset
 from tests.helpers import CASES, QUICK, put
 from tests.inference.test_outputs import full_disk
 
@@ -14,6 +16,21 @@ from tests.inference.test_outputs import full_disk
 class Trap:
     def __reduce__(self):
         return os.mkdir, ("pwned",)
+
+
+def test_a_run_that_the_first_release_left_unfinished_goes_on():
+    """The file is that of a three-epoch run of `TINY_MODEL` on these scenes, stopped after the first."""
+    data = write_dataset(Path("scenes"), {"train": 8, "val": 4}, 128, seed=1)
+    file = put("old/weights/last.pt", (CASES / "format-1-unfinished.pt").read_bytes())
+    stored, model, seen = torch.load(file)["training"], YOLO(file), {}
+    model.add_callback("on_train_start", lambda t: seen.update(deepcopy(t.optimizer.state_dict()), steps=t.ema.updates))
+    model.train(resume=True, data=data)
+    assert seen["steps"] == stored["ema_updates"] > 0
+    for index, state in stored["optimizer"]["state"].items():
+        assert all(seen["state"][index][key].equal(value) for key, value in state.items())
+    rows = Path("old/results.csv").read_text()
+    assert rows.startswith(stored["results"])
+    assert [len(row.split(",")) for row in rows.split()] == [len(rows.split()[0].split(","))] * 4
 
 
 def test_a_checkpoint_is_plain_data(trained):

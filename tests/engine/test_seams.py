@@ -4,48 +4,26 @@ import inspect
 
 import pytest
 import torch
-from ultralytics.engine import exporter, model, results, trainer, validator
-from ultralytics.utils import DEFAULT_CFG_DICT, metrics, plotting, tal
+from ultralytics.engine import exporter, model, results
+from ultralytics.utils import metrics, plotting, tal
 
 from jcpb_yolo import YOLO
-from jcpb_yolo.arguments import OUR_DEFAULTS
-from jcpb_yolo.config import Settings
-from jcpb_yolo.engine.trainer import Trainer
 from tests.helpers import QUICK, python
-
-OVERRIDDEN_IN_TRAINER = """check_resume get_dataset setup_model _build_train_pipeline get_dataloader get_validator
-auto_batch _model_train _handle_nan_recovery save_model resume_training final_eval plot_training_samples
-plot_training_labels save_metrics optimizer_step preprocess_batch build_optimizer _setup_scheduler"""
-
-
-@pytest.mark.parametrize("name", OVERRIDDEN_IN_TRAINER.split())
-def test_the_engines_loop_calls_what_we_override(name):
-    assert getattr(Trainer, name).__module__.startswith("jcpb_yolo")
-    assert f"self.{name}(" in inspect.getsource(trainer.BaseTrainer)
 
 
 @pytest.mark.parametrize(
     ("code", "text"),
     [
-        (trainer.BaseTrainer, "callbacks.add_integration_callbacks(self)"),
-        (trainer.BaseTrainer, " self.amp = torch.tensor(check_amp(self.model)"),
         (exporter.Exporter, "callbacks.add_integration_callbacks(self)"),
         (exporter.Exporter, 'self.run_callbacks("on_export_start")'),
         (plotting.Annotator, "= check_font("),
         (model.Model, "self._new(model"),
         (model.Model, "self._load(model"),
         (results.Results, "r = self.new()"),
-        (validator.BaseValidator, "self.save_dir = save_dir or"),
     ],
 )
 def test_hooks_are_still_reached(code, text):
     assert text in inspect.getsource(code)
-
-
-def test_our_keys_do_not_shadow_the_engines():
-    ours = set(vars(Settings()))
-    assert not ours & set(DEFAULT_CFG_DICT)
-    assert set(OUR_DEFAULTS) - set(DEFAULT_CFG_DICT) == ours
 
 
 def test_probiou_is_never_used(few_scenes, monkeypatch):

@@ -5,8 +5,9 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from jcpb_yolo.config import Scaling
+from jcpb_yolo.detections import Detections
 from jcpb_yolo.evaluation.diagnosis import Diagnosis
-from jcpb_yolo.evaluation.matching import THRESHOLDS, Detections
+from jcpb_yolo.evaluation.matching import THRESHOLDS, Outlines
 from jcpb_yolo.evaluation.report import write_report
 from jcpb_yolo.evaluation.scorecard import Scorecard
 from jcpb_yolo.evaluation.scores import confusion_matrix
@@ -14,6 +15,10 @@ from tests.evaluation.reference import voc_ap
 from tests.helpers import put, random_boxes, sample_of, shape_iou
 
 NAMES = {0: "ship", 1: "plane"}
+
+
+def outlines(table):
+    return Outlines.of(Detections.from_table(table))
 
 
 def crowded_split(difficult_share):
@@ -27,7 +32,7 @@ def crowded_split(difficult_share):
         picks = rng.integers(25, size=60)
         guesses = boxes[picks] + rng.normal(0, [2, 2, 2, 2, 0.1], (60, 5)) * rng.uniform(0, 2, (60, 1))
         labels = np.where(rng.random(60) < 0.1, 1 - classes[picks], classes[picks])
-        found.append(Detections.from_rows(np.column_stack([guesses, rng.random(60), labels])))
+        found.append(outlines(np.column_stack([guesses, rng.random(60), labels])))
     return samples, found
 
 
@@ -74,7 +79,7 @@ def test_coco_protocol_matches_pycocotools_given_shapely_iou():
 
 
 def test_a_square_turned_45_degrees_fails_at_iou_75():
-    found = Detections.from_rows(np.array([[50, 50, 40, 40, np.pi / 4, 0.9, 0]]))
+    found = outlines(np.array([[50, 50, 40, 40, np.pi / 4, 0.9, 0]]))
     figures = Scorecard([sample_of([[50, 50, 40, 40, 0]])], [found], NAMES, "coco").as_dict()
     assert (figures["AP50"], figures["AP75"], figures["mAP"], figures["angle_error"]) == pytest.approx((1, 0, 0.5, 45))
 
@@ -92,7 +97,7 @@ def one_error_of_each_kind():
         [*boxes[4], 0.05, 0],  # low score; boxes[5] is missed
     ]
     sample = sample_of(boxes, size=(720, 200), image=put("<b>.png", size=(720, 200)))
-    return Scorecard([sample], [Detections.from_rows(np.array(rows))], {0: "<script>x</script>", 1: "b"}, "voc12")
+    return Scorecard([sample], [outlines(np.array(rows))], {0: "<script>x</script>", 1: "b"}, "voc12")
 
 
 def test_each_kind_of_error_is_found_and_priced():
@@ -115,7 +120,7 @@ def test_a_boundary_problem_shows_in_the_angle_slices():
     boxes = np.array([[100 * i, 50, 60, 12, np.radians(angle)] for i, angle in enumerate(range(-83, 90, 15))])
     rows = np.column_stack([boxes, np.ones(12), np.zeros(12)])
     rows[[0, -1], 4] = 0
-    card = Scorecard([sample_of(boxes)], [Detections.from_rows(rows)], NAMES, "coco")
+    card = Scorecard([sample_of(boxes)], [outlines(rows)], NAMES, "coco")
     by_angle = list(Diagnosis(card).slices().values())[2]
     assert [row["AP50"] > 0 for row in by_angle] == [False, *[True] * 10, False]
 

@@ -8,7 +8,6 @@ import pytest
 import yaml
 
 from jcpb_yolo import YOLO, InputError
-from jcpb_yolo.api.exported_model import ENGINE_DEFAULTS
 from jcpb_yolo.backends.onnx import choose_providers
 from jcpb_yolo.cli import main
 from jcpb_yolo.data.synthetic import generate_scene
@@ -131,12 +130,6 @@ def test_onnx_results_match_the_engines(model, exported, images):
         assert np.allclose(getattr(ours.obb, name), getattr(engine.obb, name), atol=0.01)
     assert [row.keys() for row in ours.summary()] == [row.keys() for row in engine.summary()]
     assert [int(box.cls.item()) for box in ours.obb] == engine.obb.cls.tolist()
-
-
-def test_onnx_defaults_are_the_engines():
-    from ultralytics.utils import DEFAULT_CFG_DICT
-
-    assert ENGINE_DEFAULTS.items() <= DEFAULT_CFG_DICT.items()
 
 
 def test_providers_go_from_tensorrt_to_the_cpu_and_each_file_has_its_own_cache(monkeypatch, tmp_path):

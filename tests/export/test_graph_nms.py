@@ -69,7 +69,7 @@ def test_the_shape_rule_and_merging_equal_predicts(by_shape, merge):
         for own, top in zip(boxes, (1, 0.5, 0.1), strict=True)
     ]
     for rows, output in zip(nms_session(by_shape=by_shape, merge=merge)(*outputs), outputs, strict=True):
-        expected, rows = selection.select(output, False), rows[rows[:, 4] > 0]
+        expected, rows = selection.select(output, False).table(), rows[rows[:, 4] > 0]
         assert rows[:, 4:6] == pytest.approx(expected[:, 5:])
         assert (rotated_iou(rows[:, [0, 1, 2, 3, 6]], expected[:, :5], aligned=True) > 0.999).all()
 
@@ -104,7 +104,7 @@ def test_the_answer_is_exact_at_any_threshold_or_says_that_it_is_not(iou, agnost
         output = raw(boxes, rng.random(240), rng.integers(2, size=240))
         (rows,), expected = run(output), Selection(0.25, iou, 3000, agnostic=agnostic).select(output, False)
         if not limits_reached(rows, 0):
-            assert rows[rows[:, 4] > 0, 4] == pytest.approx(expected[:, 5])
+            assert rows[rows[:, 4] > 0, 4] == pytest.approx(expected.scores)
             exact += 1
     assert exact >= 4
 

@@ -84,5 +84,9 @@ def test_every_layout_precision_and_batch_builds(build, model, few_scenes, nms, 
 
 @pytest.mark.tensorrt
 @pytest.mark.parametrize("name", OTHER_MODELS)
-def test_every_shipped_model_builds(build, name):
-    build(YOLO(name).export(nms=True, quantize=16, imgsz=640), 640)
+def test_every_shipped_model_builds_or_says_that_it_will_not(build, name, capsys):
+    file = YOLO(name).export(nms=True, quantize=16, imgsz=640)
+    is_two_stage = name in {"oriented-rcnn.yaml", "pfr-rotate.yaml", "relation-rcnn.yaml"}
+    assert ("TensorRT doesn't build" in capsys.readouterr().out) == is_two_stage
+    if not is_two_stage:
+        build(file, 640)

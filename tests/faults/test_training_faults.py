@@ -12,9 +12,9 @@ import torch
 
 from jcpb_yolo import YOLO, InputError
 from jcpb_yolo.engine.checkpoint import load_checkpoint
-from jcpb_yolo.engine.trainer import Trainer
-from tests.engine.test_training import Stop, same_weights
+from jcpb_yolo.training.loop import Trainer
 from tests.helpers import QUICK, TINY_MODEL, put, python, snapshot
+from tests.training.test_training import Stop, same_weights
 
 RUN, KILLER = Path("runs/obb/train"), Path(__file__).with_name("killer.py")
 LAST = RUN / "weights/last.pt"

@@ -4,19 +4,15 @@ import numpy as np
 import pytest
 import torch
 
-from jcpb_yolo.geometry import iou_torch, rotated_iou, rotated_nms
+from jcpb_yolo.geometry import rotated_iou, rotated_nms
 from tests.helpers import CASES, python, random_boxes, triton_kernels, true_iou
 
 
-def torch_nms(boxes, scores, iou, classes=None, kernels=iou_torch):
+def triton_nms(boxes, scores, iou, classes=None):
     order = np.argsort(-np.array(scores), kind="stable")
     classes = np.zeros(len(order)) if classes is None else classes
-    kept = kernels.greedy_nms(torch.tensor(np.array(boxes, float)[order]), torch.tensor(classes[order]), iou)
+    kept = triton_kernels().greedy_nms(torch.tensor(np.array(boxes, float)[order]), torch.tensor(classes[order]), iou)
     return order[kept.numpy()]
-
-
-def triton_nms(*arguments):
-    return torch_nms(*arguments, kernels=triton_kernels())
 
 
 def textbook_nms(overlaps, scores, iou, classes):
@@ -27,7 +23,7 @@ def textbook_nms(overlaps, scores, iou, classes):
     return kept
 
 
-every_path = pytest.mark.parametrize("nms", [rotated_nms, torch_nms, triton_nms])
+every_path = pytest.mark.parametrize("nms", [rotated_nms, triton_nms])
 
 
 @every_path

@@ -23,8 +23,8 @@ class KnowsOneSize(BrightBoxFinder):
 
     input_size = (256, 256)
 
-    def __call__(self, images):
-        output = super().__call__(images)
+    def __call__(self, images, conf):
+        output = super().__call__(images, conf)
         length = np.maximum(output[:, 2:4].max(1), 1)
         output[:, 4] *= np.exp(-(np.log(length / 40) ** 2))
         return output
@@ -51,13 +51,13 @@ def test_probing_finds_the_zoom_at_which_objects_are_known(length):
     (prediction,), _ = find(image)
     assert prediction.scale.reason == "probe"
     assert 28 < prediction.scale.zoom * length < 48
-    assert len(prediction.rows) == len(boxes)
-    assert rotated_iou(boxes, prediction.rows[:, :5]).max(1).min() > 0.75
+    assert len(prediction.detections) == len(boxes)
+    assert rotated_iou(boxes, prediction.detections.boxes).max(1).min() > 0.75
 
 
 def test_a_scene_in_which_probing_finds_nothing_is_seen_as_in_training():
     (prediction,), _ = find(painted((6000, 6000), [[5900, 150, 40, 14, 0]]))
-    assert (prediction.scale.zoom, len(prediction.rows)) == (1, 1)
+    assert (prediction.scale.zoom, len(prediction.detections)) == (1, 1)
 
 
 def test_objects_far_smaller_than_the_known_ones_get_more_zoom_than_in_training():

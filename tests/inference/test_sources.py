@@ -9,10 +9,10 @@ import torch
 from PIL import Image
 
 from jcpb_yolo import InputError
-from jcpb_yolo.engine.options import resolve
 from jcpb_yolo.errors import SourcesFailed
-from jcpb_yolo.inference.run import MODE_DEFAULTS, PredictRun, RunMemory
+from jcpb_yolo.inference.run import PredictRun, RunMemory
 from jcpb_yolo.inference.sources import find_sources
+from jcpb_yolo.settings import resolve
 from tests.helpers import BrightBoxFinder, painted, put, put_video, run_finder, snapshot, true_iou
 
 BOX = [80, 60, 70, 24, 0.5]
@@ -25,7 +25,7 @@ def written(pattern):
 
 
 def streamed(source, memory=None, **given):
-    arguments = resolve("predict", MODE_DEFAULTS["predict"] | {"imgsz": 160, "verbose": False}, given)
+    arguments = resolve("predict", {"imgsz": 160, "verbose": False}, given)
     return PredictRun(arguments, BrightBoxFinder(), source, memory or RunMemory(), False).predictions()
 
 
@@ -60,7 +60,7 @@ def test_globs_and_lists(source, count):
     ids=["bgr", "grey", "11-bit", "float", "pil", "tensor"],
 )
 def test_images_in_memory(source):
-    assert true_iou(run_finder(source)[0].rows[0, :5], BOX) > 0.9
+    assert true_iou(run_finder(source)[0].detections.boxes[0], BOX) > 0.9
 
 
 def test_bad_files_are_listed_and_the_rest_is_processed():

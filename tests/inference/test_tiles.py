@@ -6,9 +6,9 @@ from tests.helpers import BrightBoxFinder, painted, run_finder
 
 
 def assert_found_once_and_whole(prediction, boxes, least_iou=0.85):
-    assert len(prediction.rows) == len(boxes)
-    assert rotated_iou(boxes, prediction.rows[:, :5]).max(1).min() > least_iou
-    assert (prediction.rows[:, 2] >= prediction.rows[:, 3]).all()
+    assert len(prediction.detections) == len(boxes)
+    assert rotated_iou(boxes, prediction.detections.boxes).max(1).min() > least_iou
+    assert (prediction.detections.boxes[:, 2] >= prediction.detections.boxes[:, 3]).all()
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -38,7 +38,7 @@ def test_test_time_views_all_map_back_to_the_same_boxes(input_size, given):
 
 def test_a_harbour_of_600_is_kept_and_a_cap_is_reported(capsys):
     image = painted((640, 640), [[10 + 21 * x, 15 + 31 * y, 20, 8, 1.3] for x in range(30) for y in range(20)])
-    assert len(run_finder(image, imgsz=640)[0].rows) == 600
+    assert len(run_finder(image, imgsz=640)[0].detections) == 600
     assert "max_det" not in capsys.readouterr().out
-    assert len(run_finder(image, imgsz=640, max_det=300)[0].rows) == 300
+    assert len(run_finder(image, imgsz=640, max_det=300)[0].detections) == 300
     assert "more than max_det=300" in capsys.readouterr().out

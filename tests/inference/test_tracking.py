@@ -5,6 +5,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from jcpb_yolo.detections import Detections
 from jcpb_yolo.geometry import canonical
 from jcpb_yolo.inference.tracking import Tracker, TrackerSettings
 from tests.helpers import painted, put_video, run_finder
@@ -13,11 +14,12 @@ BLANK = painted((64, 64), [])
 
 
 def follow(frames, images=None, **settings):
-    """Each frame's (rows, ids), for frames of boxes with an optional score."""
+    """Each frame's (boxes, ids), for frames of boxes with an optional score."""
     tracker, results = Tracker(TrackerSettings(**settings)), []
     for index, boxes in enumerate(frames):
         rows = np.array([[*canonical(np.array(b[:5], float)), (*b, 0.9)[5], 0] for b in boxes]).reshape(-1, 7)
-        results.append(tracker.update(rows, images[index] if images else BLANK))
+        tracked = tracker.update(Detections.from_table(rows), images[index] if images else BLANK)
+        results.append((tracked.boxes, tracked.ids))
     return results
 
 
@@ -65,5 +67,5 @@ def test_each_video_gets_its_own_tracks_in_the_csv():
 def test_one_object_has_one_track_and_its_class_goes_by_vote():
     tracker, car = Tracker(TrackerSettings()), [30, 30, 20, 8, 0]
     for scores in ((0.8, 0.5), (0.7, 0.4), (0.4, 0.6), (0.5, 0.6), (0.8, 0.3)):
-        rows, ids = tracker.update(np.array([[*car, scores[0], 0], [*car, scores[1], 1]]), BLANK)
-        assert (rows[:, 6].tolist(), ids.tolist()) == ([0], [1])
+        tracked = tracker.update(Detections(np.array([car, car], float), np.array(scores), np.arange(2)), BLANK)
+        assert (tracked.classes.tolist(), tracked.ids.tolist()) == ([0], [1])

@@ -5,11 +5,19 @@ import torch
 from ultralytics.utils.tal import RotatedTaskAlignedAssigner
 
 from jcpb_yolo.geometry import rotated_iou
-from jcpb_yolo.losses.assigner import Level, assign, cells_inside
+from jcpb_yolo.losses.assigner import Assignment, Level, Objects, assign, cell_pairs, cells_inside, widened, with_spare
 from tests.helpers import random_boxes, shape_of
 
 LEVELS = [Level(16, 20, 8), Level(8, 10, 16), Level(4, 5, 32)]
 CENTRES = torch.tensor([[(x + 0.5) * s, (y + 0.5) * s] for h, w, s in LEVELS for y in range(h) for x in range(w)])
+
+
+def assigned(logits, predicted, boxes, classes, images):
+    boxes, classes, images = with_spare(boxes), *(torch.nn.functional.pad(v, [0, 1]) for v in (classes, images))
+    objects = Objects(boxes, classes, images, cell_pairs(widened(boxes, LEVELS), LEVELS))
+    cell, is_taken, score = assign(logits, predicted, objects, top_k=10)
+    target = is_taken.nonzero()[:, 0]
+    return Assignment(images[target], cell[is_taken], target, score[is_taken])
 
 
 def test_cells_inside_match_shapely():
@@ -26,7 +34,7 @@ def test_matches_the_engines_dense_assigner_given_exact_iou():
     classes, images, count = torch.tensor([1, 0, 2]), torch.tensor([0, 0, 1]), len(CENTRES)
     logits = torch.randn(2, count, 3)
     predicted = torch.cat([CENTRES.expand(2, -1, -1), 25 + 30 * torch.rand(2, count, 2), torch.randn(2, count, 1)], -1)
-    ours = assign(logits, predicted, LEVELS, boxes, classes, images, top_k=10)
+    ours = assigned(logits, predicted, boxes, classes, images)
 
     dense = RotatedTaskAlignedAssigner(topk=10, num_classes=3, alpha=0.5, beta=6.0, eps=1e-20)
     dense.iou_calculation = lambda a, b: rotated_iou(a, b, aligned=True)
@@ -43,5 +51,5 @@ def test_no_cell_serves_two_objects_and_a_crowd_is_fine(count):
     boxes = torch.tensor(random_boxes(count, 128)).float()
     predicted = torch.cat([CENTRES, torch.tensor([20, 10, 0.0]).expand(len(CENTRES), 3)], 1)[None]
     zeros = torch.zeros(count, dtype=torch.long)
-    result = assign(torch.zeros(1, len(CENTRES), 1), predicted, LEVELS, boxes, zeros, zeros, top_k=10)
+    result = assigned(torch.zeros(1, len(CENTRES), 1), predicted, boxes, zeros, zeros)
     assert len(result.cell.unique()) == len(result.cell) >= count / 2

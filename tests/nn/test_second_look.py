@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from jcpb_yolo.geometry import rotated_iou
-from jcpb_yolo.losses.assigner import Level, assign_by_overlap
+from jcpb_yolo.losses.assigner import Level, Objects, assign_by_overlap, cell_pairs
 from jcpb_yolo.nn.heads.second_look import SecondLook, revised
 from tests.helpers import painted, random_boxes, true_iou
 
@@ -59,6 +59,8 @@ def test_it_learns_to_pull_loose_boxes_onto_an_unseen_object():
 def test_a_revised_box_is_matched_to_the_object_that_it_fits_in_its_own_image():
     objects = torch.tensor([[20.0, 20, 30, 10, 0], [20, 20, 30, 10, 1.5], [20, 20, 30, 12, 1.4]])
     cells, predicted = torch.tensor([[63, 18], [18, 63]]), objects[2].expand(2, 2, 5)
-    found = assign_by_overlap(cells, predicted, [Level(8, 8, 8)], objects, torch.tensor([0, 0, 1]))
-    assert torch.stack(found[:3], 1).tolist() == [[0, 1, 1], [1, 0, 2]]
-    assert found.score.tolist() == pytest.approx([true_iou(objects[1], objects[2]), 1], abs=1e-4)
+    images = torch.tensor([0, 0, 1])
+    labelled = Objects(objects, 0 * images, images, cell_pairs(objects, [Level(8, 8, 8)]))
+    target, iou = assign_by_overlap(cells, predicted, labelled, 64)
+    assert target[iou > 0].tolist() == [1, 2]
+    assert iou.flatten().tolist() == pytest.approx([0, true_iou(objects[1], objects[2]), 1, 0], abs=1e-4)

@@ -9,11 +9,11 @@ import yaml
 from ultralytics.nn.tasks import OBBModel
 
 from jcpb_yolo import YOLO
-from jcpb_yolo.engine.starting import definition_for
 from jcpb_yolo.geometry import rotated_iou
 from jcpb_yolo.nn.definition import load_definition
 from jcpb_yolo.nn.model import OrientedModel
 from jcpb_yolo.nn.transfer import matched_rows, shaped_for, transfer_weights
+from jcpb_yolo.training.starting import definition_for
 from tests.helpers import CASES, put, read_image
 
 FAMILIES = {"yolo26": "jcpb-{}.yaml", "yolo11": "jcpb-{}-yolo11.yaml", "yolov8": "jcpb-{}-yolov8.yaml"}

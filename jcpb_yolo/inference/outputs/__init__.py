@@ -2,12 +2,12 @@
 
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 from jcpb_yolo.inference.outputs.base import Output
 from jcpb_yolo.inference.outputs.geojson import GeoJson
 from jcpb_yolo.inference.outputs.pictures import Crops, Pictures
 from jcpb_yolo.inference.outputs.tables import Csv, DotaTasks, Json, YoloText
+from jcpb_yolo.settings import Settings
 
 OUTPUTS: dict[str, type[Output]] = {
     "save": Pictures,
@@ -21,7 +21,9 @@ OUTPUTS: dict[str, type[Output]] = {
 RUN_WIDE_OUTPUTS = {"save_json", "save_csv", "save_dota"}
 
 
-def open_outputs(keys: list[str], folder: Path, options: Any, names: dict[int, str], stack: ExitStack) -> list[Output]:
+def open_outputs(
+    keys: list[str], folder: Path, options: Settings, names: dict[int, str], stack: ExitStack
+) -> list[Output]:
     """The outputs for `keys`. Leaving `stack` finishes their files, also after Ctrl-C."""
     outputs = []
     for key in keys:

@@ -3,16 +3,16 @@
 from abc import ABC, abstractmethod
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 from jcpb_yolo.files import named_write_errors, replacing
 from jcpb_yolo.inference.prediction import Prediction
+from jcpb_yolo.settings import Settings
 
 _NOT_UTF8 = "backslashreplace"  # for file names in another encoding; in JSON this escape gives the name back
 
 
 class Output(ABC):
-    def __init__(self, folder: Path, options: Any, names: dict[int, str]) -> None:
+    def __init__(self, folder: Path, options: Settings, names: dict[int, str]) -> None:
         self.folder, self.options, self.names = folder, options, names
         self._open = ExitStack()
         self.start()

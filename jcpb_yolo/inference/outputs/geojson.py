@@ -15,7 +15,8 @@ _DECIMALS = 8  # about a millimetre
 
 class GeoJson(Output):
     def write(self, prediction: Prediction) -> None:
-        georeference, corners = prediction.scene.georeference, prediction.corners
+        georeference, found = prediction.scene.georeference, prediction.detections
+        corners = found.corners
         if georeference is None:
             raise InputError(f"{prediction.source.name} has no coordinate system or position, so it gets no GeoJSON")
         outlines = georeference.longitude_latitude(corners)
@@ -24,7 +25,7 @@ class GeoJson(Output):
         axes = zip(*_measure(middles[:, 3], middles[:, 1]), *_measure(middles[:, 0], middles[:, 2]), strict=True)
         features = []
         for outline, category, score, (length, bearing, width, cross_bearing) in zip(
-            outlines, prediction.classes, prediction.rows[:, 5].tolist(), axes, strict=True
+            outlines, found.classes.tolist(), found.scores.tolist(), axes, strict=True
         ):
             if width > length:  # pixels need not be square on the ground
                 length, width, bearing = width, length, cross_bearing

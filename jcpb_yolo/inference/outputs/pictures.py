@@ -1,12 +1,12 @@
 """Drawn images and videos, and crops."""
 
 from pathlib import Path
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
+from jcpb_yolo.detections import Detections
 from jcpb_yolo.files import safe_name
-from jcpb_yolo.geometry import box_corners
 from jcpb_yolo.imagery.drawing import colour, draw_boxes, upright_crop
 from jcpb_yolo.imagery.pictures import write_image
 from jcpb_yolo.imagery.scenes import Scene
@@ -16,34 +16,37 @@ from jcpb_yolo.inference.prediction import Prediction
 from jcpb_yolo.inference.sources import Source
 
 
-def drawn(prediction: Prediction, options: Any) -> np.ndarray:
-    rows = prediction.rows.copy()
-    rows[:, :4] *= prediction.image.shape[1] / prediction.scene.size[0]
-    return draw_rows(prediction.image, rows, prediction.ids, prediction.names, options)
+class Style(Protocol):
+    show_boxes: bool
+    show_labels: bool
+    show_conf: bool
+    line_width: int | None
 
 
-def draw_rows(
-    image: np.ndarray, rows: np.ndarray, ids: np.ndarray | None, names: dict[int, str], options: Any
-) -> np.ndarray:
-    """The image with its boxes, as `show_boxes`, `show_labels`, `show_conf` and `line_width` ask."""
-    if not options.show_boxes:
+def drawn(prediction: Prediction, style: Style) -> np.ndarray:
+    gain = prediction.image.shape[1] / prediction.scene.size[0]
+    return draw_detections(prediction.image, prediction.detections.scaled(gain), prediction.names, style)
+
+
+def draw_detections(image: np.ndarray, found: Detections, names: dict[int, str], style: Style) -> np.ndarray:
+    if not style.show_boxes:
         return image.copy()
-    classes, labels = rows[:, 6].astype(int).tolist(), []
-    for i, (category, score) in enumerate(zip(classes, rows[:, 5].tolist(), strict=True)):
+    classes, ids, labels = found.classes.tolist(), found.ids, []
+    for i, (category, score) in enumerate(zip(classes, found.scores.tolist(), strict=True)):
         name = names[category] if ids is None else f"#{ids[i]} {names[category]}"
-        labels.append(" ".join([name] * options.show_labels + [f"{score:.2f}"] * options.show_conf))
+        labels.append(" ".join([name] * style.show_labels + [f"{score:.2f}"] * style.show_conf))
     colours = [colour(index) for index in (classes if ids is None else ids.tolist())]
-    return draw_boxes(image, box_corners(rows[:, :5]), colours, labels, options.line_width)
+    return draw_boxes(image, found.corners, colours, labels, style.line_width)
 
 
-def write_crops(folder: Path, stem: str, scene: Scene, rows: np.ndarray, names: dict[int, str]) -> None:
-    for number, row in enumerate(rows, 1):
-        write_image(folder / safe_name(names[int(row[6])]) / f"{stem}_{number}.jpg", upright_crop(scene, row[:5]))
+def write_crops(folder: Path, stem: str, scene: Scene, found: Detections, names: dict[int, str]) -> None:
+    for number, (box, category) in enumerate(zip(found.boxes, found.classes.tolist(), strict=True), 1):
+        write_image(folder / safe_name(names[category]) / f"{stem}_{number}.jpg", upright_crop(scene, box))
 
 
 class Crops(Output):
     def write(self, prediction: Prediction) -> None:
-        write_crops(self.folder / "crops", str(prediction.output), prediction.scene, prediction.rows, self.names)
+        write_crops(self.folder / "crops", str(prediction.output), prediction.scene, prediction.detections, self.names)
 
 
 class Pictures(Output):

@@ -19,6 +19,9 @@ class Targets(NamedTuple):
     images: Tensor  # (N,) index in the batch
     ignored_boxes: Tensor  # (M, 5) regions that are neither object nor background
     ignored_images: Tensor  # (M,)
+    # Slots for the cells around the objects, and around the ignored boxes. Unset, they are counted, which reads back.
+    room: int | None = None
+    ignored_room: int | None = None
 
 
 class Gains(NamedTuple):

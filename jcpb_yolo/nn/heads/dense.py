@@ -1,13 +1,15 @@
 """What heads that predict at every cell share."""
 
 import math
+from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from torchvision.ops import sigmoid_focal_loss
 
-from jcpb_yolo.losses.assigner import Level, cells_inside
+from jcpb_yolo.losses.assigner import Level, cell_pairs, marked, with_spare
 from jcpb_yolo.nn.heads.base import Gains, Targets
 
 RARE = -math.log(99)  # the logit of 1%, where a focal loss starts
@@ -20,7 +22,8 @@ def levels_of(features: list[Tensor], strides: Tensor) -> list[Level]:
 def cell_table(levels: list[Level], device: torch.device) -> Tensor:
     """(cells, 3): each cell's centre x, centre y and stride. Calls share it, so never change it in place."""
     is_traced = torch.jit.is_tracing() or torch.compiler.is_compiling()  # then the sizes may be symbols
-    return (_cell_table.__wrapped__ if is_traced else _cell_table)(tuple(levels), device)
+    is_captured = device.type == "cuda" and torch.cuda.is_current_stream_capturing()  # the cache would free its table
+    return (_cell_table.__wrapped__ if is_traced or is_captured else _cell_table)(tuple(levels), device)
 
 
 @lru_cache(maxsize=8)
@@ -43,10 +46,15 @@ def as_rows(maps: list[Tensor], anchors: int = 1) -> Tensor:
 def unrounded(layer: nn.Module, x: Tensor) -> Tensor:
     """`layer(x)` outside mixed precision, which would round boxes to a pixel or more on large objects."""
     x = x.to(next(layer.parameters()).dtype)
-    if not torch.is_autocast_enabled(x.device.type):  # entering the context costs more than a small layer
+    with full_precision(x):
         return layer(x)
-    with torch.autocast(x.device.type, enabled=False):
-        return layer(x)
+
+
+def full_precision(like: Tensor) -> AbstractContextManager[object]:
+    """Entering `torch.autocast` costs more than a small layer, so it is done only where needed."""
+    kind = like.device.type
+    is_mixed = kind != "meta" and torch.is_autocast_enabled(kind)
+    return torch.autocast(kind, enabled=False) if is_mixed else nullcontext()
 
 
 def output_layer(c1: int, c2: int, kernel: int = 3, bias: float = 0.0) -> nn.Conv2d:
@@ -75,10 +83,11 @@ def pyramid_width(ch: list[int]) -> int:
 
 def outside_slivers(targets: Targets, levels: list[Level], batch: int, anchors: int = 1) -> Tensor:
     """(B, cells × anchors): false in the regions that are neither object nor background."""
-    counted = targets.boxes.new_ones(batch, sum(rows * columns for rows, columns, _ in levels), dtype=torch.bool)
-    region, cell = cells_inside(targets.ignored_boxes, levels)
-    counted[targets.ignored_images[region], cell] = False
-    return counted.repeat_interleave(anchors, 1)
+    cells = sum(rows * columns for rows, columns, _ in levels)
+    pairs = cell_pairs(with_spare(targets.ignored_boxes), levels, targets.ignored_room)
+    image = functional.pad(targets.ignored_images, [0, 1])[pairs.box]
+    counted = ~marked(image * cells + pairs.cell, pairs.is_inside, batch * cells).view(batch, cells)
+    return counted[..., None].expand(-1, -1, anchors).flatten(1).clone()
 
 
 def focal_loss(logits: Tensor, counted: Tensor, positives: tuple[Tensor, Tensor, Tensor], gains: Gains) -> Tensor:

@@ -10,7 +10,7 @@ from torch.nn import functional
 from ultralytics.nn.modules import Conv, DWConv
 
 from jcpb_yolo.config import LossSettings, from_mapping
-from jcpb_yolo.losses.assigner import Level, assign, assign_by_overlap
+from jcpb_yolo.losses.assigner import Level, Objects, assign, assign_by_overlap, cell_pairs, marked, widened, with_spare
 from jcpb_yolo.nn.box_codings import scaled
 from jcpb_yolo.nn.heads import dense
 from jcpb_yolo.nn.heads.base import Gains, Head, Targets, candidates
@@ -169,47 +169,58 @@ class JCPB(Head):
         return terms
 
     def _terms(self, raw: DenseOutputs, targets: Targets, gains: Gains) -> dict[str, Tensor]:
-        top_k = self.objective.settings.top_k
-        objects = targets.boxes, targets.classes, targets.images
-        image, cell, target, score = assign(raw.logits, raw.boxes, raw.levels, *objects, top_k, self.cells_per_object)
+        """Its shapes depend only on those of `targets`: a slot that is not taken has a weight of 0."""
+        boxes = with_spare(targets.boxes)
+        classes, images = (functional.pad(values, [0, 1]) for values in (targets.classes, targets.images))
+        objects = Objects(boxes, classes, images, cell_pairs(widened(boxes, raw.levels), raw.levels, targets.room))
+        top_k, (batch, cells, _) = self.objective.settings.top_k, raw.logits.shape
+        cell, is_taken, score = (
+            table.flatten() for table in assign(raw.logits, raw.boxes, objects, top_k, self.cells_per_object)
+        )
+        target = torch.arange(len(cell), device=cell.device) // top_k
+        row = images[target] * cells + cell
 
-        wanted = torch.zeros_like(raw.logits)
-        wanted[image, cell, targets.classes[target]] = score
-        counted = dense.outside_slivers(targets, raw.levels, len(wanted))
-        counted[image, cell] = True
+        wanted = (
+            score.new_zeros(raw.logits.numel())
+            .scatter_add_(0, row * self.nc + classes[target], score)
+            .view_as(raw.logits)
+        )
+        counted = dense.outside_slivers(targets, raw.levels, batch) | marked(row, is_taken, batch * cells).view(
+            batch, cells
+        )
         class_loss = functional.binary_cross_entropy_with_logits(
             raw.logits, wanted, gains.per_class(counted), reduction="sum"
         )
-        geometry = raw.geometry[image, cell]
+        geometry = raw.geometry.flatten(0, 1).index_select(
+            0, row
+        )  # plain indexing's gradient is slow where rows repeat
         # The root lets an object's weaker cells learn its box too.
         predicted, weights = self.boxes(geometry, raw.cells[cell]), score.sqrt()
-        box = self.objective(predicted, geometry[:, 4:], targets.boxes[target], weights, gains)
+        box = self.objective(predicted, geometry[:, 4:], boxes[target], weights, gains)
         class_loss = gains.cls * class_loss / score.sum().clamp(min=1)
         terms = {"box_loss": box["box_loss"], "cls_loss": class_loss, "angle_loss": box["angle_loss"]}
         if raw.revision:
-            box_loss, score_loss = self._revision_losses(raw, raw.revision, targets, counted)
+            box_loss, score_loss = self._revision_losses(raw, raw.revision, objects, counted)
             terms["box_loss"] = terms["box_loss"] + gains.box * box_loss
             terms["cls_loss"] = terms["cls_loss"] + gains.cls * _RESCORING_GAIN * score_loss
         return terms
 
     def _revision_losses(
-        self, raw: DenseOutputs, revision: Revision, targets: Targets, counted: Tensor
+        self, raw: DenseOutputs, revision: Revision, objects: Objects, counted: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The second look's box loss, and that of its scores, which should say how well its boxes fit."""
-        boxes = revision.boxes
-        image, place, target, iou = assign_by_overlap(revision.cells, boxes, raw.levels, targets.boxes, targets.images)
+        target, iou = assign_by_overlap(revision.cells, revision.boxes, objects, raw.logits.shape[1])
         logits, classes = (values.gather(1, revision.cells) for values in raw.logits.detach().max(-1))
         weights = iou * (iou > _POOR_IOU)
         total = weights.sum().clamp(min=1)
-        box_loss = self.objective.box_loss(boxes[image, place], targets.boxes[target])
+        box_loss = self.objective.box_loss(revision.boxes.flatten(0, 1), objects.boxes[target.flatten()])
 
         fit = ((iou - _POOR_IOU) / (_PERFECT_IOU - _POOR_IOU)).clamp(0, 1)
-        wanted = torch.zeros_like(logits)
-        wanted[image, place] = fit * (classes[image, place] == targets.classes[target])
+        wanted = fit * (classes == objects.classes[target])
         score_loss = functional.binary_cross_entropy_with_logits(
             logits + revision.logit_change, wanted, counted.gather(1, revision.cells).float(), reduction="sum"
         )
-        return (box_loss * weights).sum() / total, score_loss / total
+        return (box_loss * weights.flatten()).sum() / total, score_loss / total
 
 
 def _tower(inputs: int, width: int) -> nn.Sequential:

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from jcpb_yolo.geometry import rotated_iou
 from jcpb_yolo.losses.anchors import sample
-from jcpb_yolo.losses.assigner import covering
+from jcpb_yolo.losses.assigner import at_least
 from jcpb_yolo.nn.attention import PolarizedAttention
 from jcpb_yolo.nn.box_codings import from_deltas, to_deltas
 from jcpb_yolo.nn.heads import dense
@@ -127,7 +127,7 @@ class OrientedRCNN(Head):
         """A sample of one image's proposals and objects: the boxes, each one's object or −1, and which are real."""
         own = (targets.images == image).nonzero()[:, 0]
         objects = targets.boxes[own]
-        regions = torch.cat([raw.proposals[image], covering(objects, 1)])
+        regions = torch.cat([raw.proposals[image], at_least(objects, 1)])
         is_real = functional.pad(raw.is_real[image], [0, len(own)], value=True)
         # A last column at the threshold stands for the background, and serves an image without objects.
         best = functional.pad(rotated_iou(regions, objects), [0, 1], value=_POSITIVE).argmax(1)

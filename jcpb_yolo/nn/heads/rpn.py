@@ -8,7 +8,7 @@ from torch.nn import functional
 from torchvision.ops import nms
 
 from jcpb_yolo.losses.anchors import anchor_sizes, anchor_table, match_anchors, sample
-from jcpb_yolo.losses.assigner import Level, covering
+from jcpb_yolo.losses.assigner import Level, at_least
 from jcpb_yolo.nn.attention import AdaptiveAttention
 from jcpb_yolo.nn.box_codings import from_midpoint_offsets, scaled, to_midpoint_offsets
 from jcpb_yolo.nn.heads import dense
@@ -53,7 +53,7 @@ class OrientedRPN(nn.Module):
             bounds = torch.cat([best[..., 1:3] - best[..., 3:5] / 2, best[..., 1:3] + best[..., 3:5] / 2], -1)
             kept.append(best * _survivors(bounds, best[..., 0])[..., None])
         best = best_rows(torch.cat(kept, 1), 0, count)
-        return covering(from_midpoint_offsets(best[..., 1:]), 1), best[..., 0] > 0
+        return at_least(from_midpoint_offsets(best[..., 1:]), 1), best[..., 0] > 0
 
     def loss(self, raw: RpnOutputs, targets: Targets, gains: Gains) -> Tensor:
         match = match_anchors(raw.anchors, raw.levels, targets.boxes, targets.images, _POSITIVE, _NEGATIVE)

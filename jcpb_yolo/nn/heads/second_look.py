@@ -57,7 +57,7 @@ class SecondLook(nn.Module):
             noise = _JITTER * torch.randn(*cells.shape, 4, 2, device=boxes.device)
             boxes = _moved(boxes, noise[..., 0], noise[..., 1])
         detail = self._detail(maps)
-        with torch.autocast(boxes.device.type, enabled=False):
+        with dense.full_precision(boxes):
             edges = dense.unrounded(self.edge, self._edge_features(detail, stride, boxes, best_logits))
             edges = functional.silu(self.own(edges) + self.whole(edges.mean(2, keepdim=True)))
             shift, tilt, fit = self.out(edges).float().unbind(-1)

@@ -8,10 +8,10 @@ import yaml
 from jcpb_yolo import YOLO
 from jcpb_yolo.cli import main
 from jcpb_yolo.engine import checkpoint
-from jcpb_yolo.engine.options import resolve
-from jcpb_yolo.engine.recipe import apply_recipe
-from tests.engine.test_training import Stop, same_weights
+from jcpb_yolo.settings import resolve
+from jcpb_yolo.training.recipe import apply_recipe
 from tests.helpers import QUICK, TINY_MODEL, put
+from tests.training.test_training import Stop, same_weights
 
 WORDS = [f"{key}={value}" for key, value in QUICK.items()]
 

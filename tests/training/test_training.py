@@ -9,9 +9,9 @@ import yaml
 from jcpb_yolo import YOLO, InputError
 from jcpb_yolo.config import InputProfile
 from jcpb_yolo.data.augment import Augmentation, TrainingViews
-from jcpb_yolo.engine.batches import TrainingLoader
 from jcpb_yolo.engine.checkpoint import load_checkpoint
 from jcpb_yolo.labels.dataset import load_dataset
+from jcpb_yolo.training.loader import TrainingLoader
 from tests.helpers import CASES, QUICK, painted, put, snapshot
 
 
@@ -100,7 +100,7 @@ def test_deep_scenes_train_on_tiles_and_val_scores_only_what_was_held_out():
     profile = YOLO(model.ckpt_path).model.profile
     assert (profile.tiled, profile.source_size, profile.scaling.stretch) == (True, 128, (0, 2040))
     assert len(model.trainer.train_loader.dataset) == 4 * 6
-    assert [image.sample.image for image in model.val(plots=False).card.images] == [model.trainer.val_samples[0].image]
+    assert [image.sample.image for image in model.val(plots=False).card.images] == [model.trainer.dataset.val[0].image]
 
 
 def test_a_diverged_model_never_reaches_a_checkpoint(few_scenes):
@@ -120,7 +120,7 @@ def test_a_diverged_model_never_reaches_a_checkpoint(few_scenes):
     [
         ({"epohcs": 3}, "Did you mean 'epochs'"),
         ({"tiles": 3}, "Did you mean 'tile'"),
-        ({"epochs": "many"}, "must be an int"),
+        ({"epochs": "many"}, "a whole number"),
         ({"cutmix": 0.5}, "not supported"),
         ({"optimizer": "adamv"}, "Did you mean"),
         ({"data": "nowhere"}, "no such file"),

@@ -3,11 +3,8 @@
 import math
 from typing import Any
 
-import torch
-from torch import nn
-
-from jcpb_yolo.arguments import Arguments
 from jcpb_yolo.config import choose
+from jcpb_yolo.settings import Settings
 
 # Learning rates from scratch, and from pretrained weights.
 _RATES = {"SGD": (0.01, 0.01), "MuSGD": (0.02, 0.005), "RMSprop": (0.001, 0.0003)}
@@ -21,36 +18,27 @@ _SMALLEST_STEP = 8  # images
 _WITHOUT_MOSAIC = 0.25  # of the run
 
 
-def apply_recipe(arguments: Arguments, images: int, is_pretrained: bool, is_yolo: bool) -> None:
+def apply_recipe(settings: Settings, images: int, is_pretrained: bool, is_yolo: bool) -> None:
     """Fill in the keys that the user left unset, for a new run on so many train `images`."""
-    args, given = arguments.engine, arguments.given
+    given = settings.given
     automatic = "AdamW" if is_pretrained and not is_yolo else "MuSGD"
     optimizers = {"auto": automatic} | {name.lower(): name for name in _RATES}
-    args["optimizer"] = choose("optimizer", args["optimizer"], optimizers)
-    values: dict[str, Any] = {"lr0": _RATES[args["optimizer"]][is_pretrained]}
+    settings.optimizer = choose("optimizer", settings.optimizer, optimizers)
+    values: dict[str, Any] = {"lr0": _RATES[settings.optimizer][is_pretrained]}
     if given.keys().isdisjoint({"degrees", "flipud"}):  # those who set them mean every view
         values |= _POSES
     if is_pretrained and is_yolo:
-        if "nbs" not in given and 1 <= args["batch"] < args["nbs"]:
-            args["nbs"] = max(int(args["batch"]), _SMALLEST_STEP)
-        step = max(args["batch"], args["nbs"])
-        values |= _FINE_TUNING | _by_length(args["epochs"], math.ceil(images / step))
-        if args["optimizer"] == "MuSGD":
+        if "nbs" not in given and 1 <= settings.batch < settings.nbs:
+            settings.nbs = max(int(settings.batch), _SMALLEST_STEP)
+        step = max(settings.batch, settings.nbs)
+        values |= _FINE_TUNING | _by_length(settings.epochs, math.ceil(images / step))
+        if settings.optimizer == "MuSGD":
             values["fresh_rate"] = _FRESH_RATE
     for key, value in values.items():
         if key not in given:
-            (args if key in args else vars(arguments.settings))[key] = value
+            setattr(settings, key, value)
 
 
 def _by_length(epochs: int, steps_per_epoch: int) -> dict[str, Any]:
     warm_up = min(max(_WARM_UP_STEPS / steps_per_epoch, 1.0), _MOST_WARM_UP * epochs)
     return {"warmup_epochs": round(warm_up, 2), "close_mosaic": math.ceil(_WITHOUT_MOSAIC * epochs)}
-
-
-def speed_up(optimizer: torch.optim.Optimizer, parameters: list[nn.Parameter], factor: float) -> None:
-    """Move `parameters` into groups of their own, which learn `factor` times as fast."""
-    chosen = set(parameters)
-    for group in list(optimizer.param_groups):
-        if fast := [parameter for parameter in group["params"] if parameter in chosen]:
-            group["params"] = [parameter for parameter in group["params"] if parameter not in chosen]
-            optimizer.add_param_group(group | {"params": fast, "lr": group["lr"] * factor})

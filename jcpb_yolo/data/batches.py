@@ -1,0 +1,46 @@
+"""Examples as the batches that the losses and Ultralytics' plots take."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+
+from jcpb_yolo.data.augment import Example
+
+Batch = dict[str, Any]  # Ultralytics' layout: tensors, and the images' names
+OBJECT_KEYS, IGNORED_KEYS = ("bboxes", "cls", "batch_idx"), ("ignored", "ignored_idx")
+
+
+def collate(examples: list[Example]) -> Batch:
+    """Images as 8-bit RGB; boxes with their lengths as shares of the image's sides."""
+    height, width = examples[0].image.shape[:2]
+    images = _empty_images(len(examples), height, width)
+    for example, place in zip(examples, images.numpy(), strict=True):
+        cv2.cvtColor(example.image, cv2.COLOR_BGR2RGB, dst=place)
+    batch: Batch = {
+        "img": images.permute(0, 3, 1, 2),
+        "im_file": [example.name for example in examples],
+        "cls": torch.from_numpy(np.concatenate([example.objects.classes for example in examples])).float()[:, None],
+    }
+    for key, index_key, parts in (
+        ("bboxes", "batch_idx", [example.objects.boxes for example in examples]),
+        ("ignored", "ignored_idx", [example.objects.ignored for example in examples]),
+    ):
+        batch[key] = torch.from_numpy(np.concatenate(parts) / (width, height, width, height, 1)).float()
+        batch[index_key] = torch.from_numpy(np.repeat(np.arange(len(parts)), [len(part) for part in parts])).float()
+    return batch
+
+
+def to_device(batch: Batch, device: torch.device) -> Batch:
+    is_async = device.type == "cuda"
+    return {
+        key: value.to(device, non_blocking=is_async) if torch.is_tensor(value) else value
+        for key, value in batch.items()
+    }
+
+
+def _empty_images(count: int, height: int, width: int) -> torch.Tensor:
+    """In a loader's worker they are made in shared memory, which spares a copy on the way out."""
+    images = torch.empty(count, height, width, 3, dtype=torch.uint8)
+    return images.share_memory_() if torch.utils.data.get_worker_info() else images

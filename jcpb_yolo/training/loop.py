@@ -1,0 +1,319 @@
+"""The training loop. `last.pt` can be resumed from before the first epoch until the last report is written."""
+
+import math
+import random
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import torch
+from torch import Tensor
+from ultralytics.utils import TQDM
+from ultralytics.utils.autobatch import check_train_batch_size
+from ultralytics.utils.torch_utils import EarlyStopping, ModelEMA, attempt_compile, init_seeds, unset_deterministic
+
+from jcpb_yolo import processes
+from jcpb_yolo.backends.torch import TorchNetwork, choose_device
+from jcpb_yolo.data.batches import Batch, to_device
+from jcpb_yolo.engine.arguments import engine_values
+from jcpb_yolo.engine.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
+from jcpb_yolo.engine.validator import Validator
+from jcpb_yolo.imagery.scale import describe_scale
+from jcpb_yolo.inference.predictor import Callbacks
+from jcpb_yolo.nn.heads.base import Head
+from jcpb_yolo.nn.heads.jcpb import JCPB
+from jcpb_yolo.nn.model import OrientedModel
+from jcpb_yolo.runtime import CPU_THREADS, LOGGER
+from jcpb_yolo.settings import Settings
+from jcpb_yolo.training.folder import RunFolder
+from jcpb_yolo.training.graphed import GraphedStep
+from jcpb_yolo.training.guard import LossGuard
+from jcpb_yolo.training.loader import TrainingLoader
+from jcpb_yolo.training.optimizer import build_optimizer
+from jcpb_yolo.training.precision import choose_precision
+from jcpb_yolo.training.schedule import Schedule, first_averaged_epoch
+from jcpb_yolo.training.setup import TrainingData, set_training_mode
+from jcpb_yolo.training.state import restore, state_of
+from jcpb_yolo.training.step import Step
+
+_PLOTTED_BATCHES = 3  # at the start, and when mosaic ends
+_MOST_HALVINGS = 3  # of a batch that doesn't fit the GPU
+
+
+class Trainer:
+    """Callbacks get this object. It has the attributes that they read on Ultralytics' trainer, and `stop`."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        model: OrientedModel,
+        data: TrainingData,
+        resumed: Checkpoint | None,
+        callbacks: Callbacks,
+    ) -> None:
+        self.args, self.model, self.dataset, self.callbacks = settings, model, data, callbacks
+        self.data = {"names": data.names, "nc": len(data.names)}
+        self._stored = resumed.training if resumed else None
+        first_averaged_epoch(settings)  # refuses a bad swa= before the folder exists
+        self.device = choose_device(settings)
+        self.folder = folder = RunFolder(settings, self._stored["results"] if self._stored else "")
+        self.save_dir, self.wdir, self.csv, self.plots = folder.path, folder.last.parent, folder.csv, folder.plots
+        self.last, self.best = folder.last, folder.best
+        settings.save_dir, settings.name = str(folder.path), folder.path.name
+        settings.resume = str(resumed.path) if resumed else False
+        self.epoch, self.start_epoch, self.stop = -1, 0, False
+        self.metrics: dict[str, float] = {}
+        self.fitness: float | None = None
+        self.best_fitness: float | None = None
+        self.epoch_time: float | None = None
+
+    def train(self) -> None:
+        with closing(self.folder):
+            try:
+                self._set_up()
+                self.train_time_start = time.time()
+                self.run_callbacks("on_train_start")
+                while not self.stop:
+                    start = time.time()
+                    self.epoch += 1
+                    self.run_callbacks("on_train_epoch_start")
+                    self._train_epoch_within_memory()
+                    self.run_callbacks("on_train_epoch_end")
+                    self._validate()
+                    self._record_epoch()
+                    self.epoch_time = time.time() - start
+                    self.run_callbacks("on_fit_epoch_end")
+                    self.stop = any(processes.gathered(self.stop))
+                self._finish()
+            finally:
+                unset_deterministic()
+                self.run_callbacks("teardown")
+
+    def _train_epoch(self) -> None:
+        """Its random states depend on its number alone, so that resuming changes nothing."""
+        settings, epoch, sampler = self.args, self.epoch, self.train_loader.sampler
+        sampler.epoch, sampler.may_mix = epoch, epoch < self.epochs - settings.close_mosaic
+        seed = int(np.random.default_rng([settings.seed, epoch]).integers(1 << 31))
+        random.seed(seed)
+        torch.manual_seed(seed + processes.RANK)
+        set_training_mode(self.model, settings)
+        self._guard.start_epoch(epoch)
+
+        progress, waiting = TQDM(self.train_loader), 0
+        for index, batch in enumerate(progress):
+            self.run_callbacks("on_train_batch_start")
+            self._schedule.set_rates(self.optimizer, epoch, index)
+            self._guard.add(self._accumulate(self.preprocess_batch(batch)), batch["im_file"])
+            waiting += 1
+            if self._schedule.is_step_due(epoch, index, waiting):
+                waiting = 0
+                self.step.apply()
+                if not self._schedule.is_averaged(epoch):
+                    self.ema.update(self.model)
+            self._show(progress, batch, index)
+            self.run_callbacks("on_train_batch_end")
+            if not waiting and self._is_stopped_early():
+                break
+
+        self._guard.read()
+        if self._schedule.is_averaged(epoch):
+            self._schedule.add_to_average(self.ema.ema, self.model, epoch)
+        if hasattr(self.model.criterion, "update"):  # the stock loss
+            self.model.criterion.update()
+        if not all(tensor.isfinite().all() for tensor in self.model.state_dict().values()):
+            advice = "the last checkpoint is sound. Try a lower lr0, or amp=False"
+            raise FloatingPointError(f"training diverged in epoch {epoch + 1}; {advice}")
+
+    def preprocess_batch(self, batch: Batch) -> Batch:
+        """The images go to the device, as floats."""
+        images = batch["img"].to(self.device, non_blocking=self.device.type == "cuda").float().div_(255)
+        if spread := self.args.multi_scale:
+            stride = max(int(self.model.stride.max()), 32)
+            side = max(round(self.args.side * random.uniform(1 - spread, 1 + spread) / stride), 1) * stride
+            images = torch.nn.functional.interpolate(images, (side, side), mode="bilinear")
+        return batch | {"img": images}
+
+    def _validate(self) -> None:
+        is_last = self.stop or self.epoch + 1 >= self.epochs
+        if not (self.args.val or is_last or self.stopper.possible_stop):
+            self.metrics |= {f"val/{name}": self.metrics.get(f"val/{name}", 0.0) for name in self.loss_names}
+            return
+        average = self.ema.ema.eval()
+        processes.copy_from_first(average.buffers())  # each process has its own BatchNorm statistics
+        average.end2end = self.args.nms is False
+        network = TorchNetwork(average, self.device, self.model.profile)
+        network.raw_outputs = {}
+        self.metrics = self.validator(network, training=True)
+        self.metrics |= self.label_loss_items({name: self.validator.loss[name] for name in self.loss_names}, "val")
+        self.fitness = self.metrics.pop("fitness")
+        self.best_fitness = max(self.fitness, self.best_fitness or 0.0)
+
+    def _record_epoch(self) -> None:
+        seconds, settings = time.time() - self.train_time_start, self.args
+        self.stop |= self.stopper(self.epoch + 1, self.fitness) or self.epoch + 1 >= self.epochs
+        if not processes.RANK:
+            self.save_metrics(self.label_loss_items(self.tloss) | self.metrics | self.lr)
+            if settings.save or self.stop:
+                self.save_model()
+                self.run_callbacks("on_model_save")
+        if settings.time:
+            fitting = math.ceil(settings.time * 3600 / seconds * (self.epoch + 1 - self.start_epoch))
+            settings.epochs = processes.from_first(lambda: max(self.start_epoch + fitting, self.epoch + 2))
+
+    def save_metrics(self, metrics: dict[str, float]) -> None:
+        self.folder.add_row(self.epoch, time.time() - self.train_time_start, metrics)
+
+    def save_model(self) -> None:
+        if self.best_fitness == self.fitness:
+            save_checkpoint(self.best, self.ema.ema, self.args.as_dict())
+        if self.args.save_period > 0 and self.epoch % self.args.save_period == 0:
+            self._save_resumable(self.wdir / f"epoch{self.epoch}.pt")
+        self._save_resumable(self.last)
+
+    def _save_resumable(self, path: Path) -> None:
+        save_checkpoint(path, self.ema.ema, self.args.as_dict(), state_of(self))
+
+    def _finish(self) -> None:
+        processes.gathered(None)  # the first process has saved
+        hours, file = (time.time() - self.train_time_start) / 3600, self.best if self.best.exists() else self.last
+        LOGGER.info(
+            f"\n{self.epoch + 1 - self.start_epoch} epochs completed in {hours:.3f} hours.\nValidating {file}..."
+        )
+        self.metrics = self.validator(TorchNetwork.load(load_checkpoint(file).model, self.validator.args))
+        self.metrics.pop("fitness")
+        if not processes.RANK:
+            if self.args.plots:
+                self.folder.plot_results()
+            self.run_callbacks("on_train_end")
+            save_checkpoint(self.last, self.ema.ema, self.args.as_dict())  # no longer one to resume
+        processes.gathered(None)
+
+    def _set_up(self) -> None:
+        settings, model, data = self.args, self.model, self.dataset
+        self.run_callbacks("on_pretrain_routine_start")
+        init_seeds(settings.seed, deterministic=settings.deterministic)
+        model.to(
+            self.device, memory_format=torch.preserve_format if settings.channels_last is False else torch.channels_last
+        )
+        processes.copy_from_first(model.state_dict().values())
+        model.args = SimpleNamespace(**engine_values(settings))
+        model.class_weights = data.class_weights(settings.cls_pw).to(self.device) if settings.cls_pw else None
+        self._precision = choose_precision(settings, self.device, float(model.model[-1].stride.max()))
+        self.amp = self._precision != torch.float32
+        if settings.batch < 1:
+            side, amp = math.ceil(settings.side * (1 + settings.multi_scale) / 32) * 32, self.amp and self._precision
+            settings.batch = check_train_batch_size(model, side, amp, settings.batch, dataset_size=len(data.train))
+        self._set_up_batches()
+        if isinstance(head := model.model[-1], Head):
+            head.fit_to(torch.from_numpy(self._views.unposed_boxes()))
+
+        self.optimizer, self.ema = build_optimizer(model, settings), ModelEMA(model)
+        self.stopper, self._guard = EarlyStopping(settings.patience), LossGuard()
+        if self._stored:
+            restore(self, self._stored)
+        self._set_up_step()
+        self.metrics = dict.fromkeys(self.validator.metrics.keys, 0.0)
+        if not processes.RANK:
+            self.folder.start(settings)
+            if settings.plots:
+                self.folder.plot_labels(data.train, data.names)
+            if settings.save and not self.last.exists():  # under exist_ok, it may be what this run starts from
+                self._save_resumable(self.last)
+        LOGGER.info(describe_scale(model.profile, data.names))
+        LOGGER.info(f"Training on {len(data.train)} images and validating on {len(data.val)}, on {self.device}.")
+        LOGGER.info(f"Logging results to {self.save_dir}")
+        self.run_callbacks("on_pretrain_routine_end")
+
+    def _set_up_batches(self) -> None:
+        settings, is_cuda = self.args, self.device.type == "cuda"
+        workers = 0 if self.device.type in {"cpu", "mps"} else min(settings.workers, CPU_THREADS)
+        self._views = self.dataset.views(settings, self.model.profile, workers)
+        own_batch = int(settings.batch) // processes.COUNT
+        self.train_loader = TrainingLoader(self._views, own_batch, workers, is_cuda, drop_last=bool(settings.compile))
+        self._schedule = Schedule(settings, len(self.train_loader))
+        given = {key: value for key, value in settings.given.items() if key != "imgsz"}  # it overrides no scale
+        scoring = replace(settings, rect=True, augment=False, compile=False, given=given)
+        self.validator = Validator(scoring, self.dataset.val, self.save_dir, self.callbacks)
+
+    def _set_up_step(self) -> None:
+        settings, model = self.args, self.model
+        network = attempt_compile(model, self.device, mode=settings.compile)
+        self.step = step = Step(model, self.optimizer, self._precision, network)
+        if self._stored and self._stored["scaler"]:
+            step.scaler.load_state_dict(self._stored["scaler"])
+        self._accumulate: Callable[[Batch], Tensor] = lambda batch: step.accumulate(to_device(batch, self.device))
+        has_fixed_shapes = isinstance(model.model[-1], JCPB) and not (settings.compile or settings.multi_scale)
+        if settings.cuda_graph and self.device.type == "cuda" and has_fixed_shapes:
+            self._accumulate = GraphedStep(step)
+
+    def _train_epoch_within_memory(self) -> None:
+        for halvings_left in range(_MOST_HALVINGS, -1, -1):
+            try:
+                return self._train_epoch()
+            except torch.OutOfMemoryError:
+                if not halvings_left or self.epoch > self.start_epoch or processes.COUNT > 1 or self.args.batch == 1:
+                    raise
+            self.args.batch = int(self.args.batch) // 2
+            LOGGER.warning(f"The GPU's memory is full. Starting the epoch again with batch={self.args.batch}.")
+            self._set_up_batches()
+            self._set_up_step()
+            torch.cuda.empty_cache()
+
+    def _is_stopped_early(self) -> bool:
+        """By `time=` or a callback. With several processes, a callback takes effect at the epoch's end."""
+        if hours := self.args.time:
+            is_late = processes.from_first(lambda: time.time() - self.train_time_start > hours * 3600)
+            self.stop |= is_late
+            if is_late:
+                return True
+        return self.stop and processes.COUNT == 1
+
+    def _show(self, progress: TQDM, batch: Batch, index: int) -> None:
+        if index == 0:
+            LOGGER.info("\n" + "".join(f"{title:>11}" for title in ("Epoch", "GPU_mem", *self.loss_names, "Instances")))
+        memory = torch.cuda.memory_reserved(self.device) / 2**30 if self.device.type == "cuda" else 0
+        cells = [f"{self.epoch + 1}/{self.epochs}", f"{memory:.3g}G", *(f"{loss:.4g}" for loss in self._guard.mean)]
+        progress.set_description("".join(f"{cell:>11}" for cell in (*cells, len(batch["cls"]))))
+        is_plotted = index < _PLOTTED_BATCHES and self.epoch in {0, self.epochs - self.args.close_mosaic}
+        if is_plotted and self.args.plots and not processes.RANK:
+            self.folder.plot_batch(batch, self.epoch * len(self.train_loader) + index, self.dataset.names)
+
+    def run_callbacks(self, event: str) -> None:
+        for callback in self.callbacks.get(event, ()):
+            callback(self)
+
+    def label_loss_items(self, loss_items: dict[str, float], prefix: str = "train") -> dict[str, float]:
+        return {f"{prefix}/{name}": round(float(value), 5) for name, value in loss_items.items()}
+
+    @property
+    def epochs(self) -> int:
+        return self.args.epochs
+
+    @property
+    def batch_size(self) -> int:
+        return int(self.args.batch)
+
+    @property
+    def loss_names(self) -> tuple[str, ...]:
+        return self.step.loss_names
+
+    @property
+    def tloss(self) -> dict[str, float]:
+        """The epoch's mean losses so far."""
+        return dict(zip(self.loss_names, self._guard.mean, strict=False))
+
+    @property
+    def loss_items(self) -> dict[str, float]:
+        return dict(zip(self.loss_names, self._guard.latest, strict=False))
+
+    @property
+    def loss(self) -> float:
+        return self._guard.latest.sum() * self.batch_size
+
+    @property
+    def lr(self) -> dict[str, float]:
+        return {f"lr/pg{index}": group["lr"] for index, group in enumerate(self.optimizer.param_groups)}

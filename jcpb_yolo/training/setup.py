@@ -1,0 +1,143 @@
+"""What a run trains, and on what. All that can be refused is found here, before the run's folder exists."""
+
+import math
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from ultralytics.nn.modules import OBB
+
+from jcpb_yolo import processes
+from jcpb_yolo.config import InputProfile, Scaling
+from jcpb_yolo.data.augment import Augmentation, TrainingViews
+from jcpb_yolo.data.photometric import build_transforms
+from jcpb_yolo.data.scales import measure_scale
+from jcpb_yolo.data.survey import measure_stretch
+from jcpb_yolo.engine.checkpoint import Checkpoint
+from jcpb_yolo.errors import InputError
+from jcpb_yolo.labels.annotations import Sample
+from jcpb_yolo.labels.splits import image_id
+from jcpb_yolo.labels.subsets import dataset_of, select
+from jcpb_yolo.nn.backbones import Timm, frozen_parameters
+from jcpb_yolo.nn.heads.jcpb import JCPB
+from jcpb_yolo.nn.model import OrientedModel
+from jcpb_yolo.nn.transfer import shaped_for, transfer_weights
+from jcpb_yolo.runtime import LOGGER
+from jcpb_yolo.settings import Settings
+from jcpb_yolo.training.recipe import apply_recipe
+
+_CACHE_BYTES = 1 << 30  # of decoded images, unless cache=True
+
+
+@dataclass
+class TrainingData:
+    train: list[Sample]
+    val: list[Sample]
+    names: dict[int, str]
+    held_out: tuple[str, ...]  # the ids of `val`, if the dataset has no split for it
+
+    @classmethod
+    def read(cls, settings: Settings, earlier: InputProfile) -> "TrainingData":
+        """`earlier` is of the weights that the run starts from, whose held-out images stay so."""
+        dataset = dataset_of(settings)
+        train, val = dataset.train_and_val(settings.seed, dataset.held_out_by(earlier))
+        held_out = tuple(map(image_id, val)) if dataset.needs_holding_out else ()
+        val = val if settings.split == "val" else dataset.split(settings.split)
+        train, val = select(train, "train", settings), select(val, settings.split, settings)
+        if not any(len(sample.classes) for sample in train):
+            raise InputError(f"{dataset.source}: the train split has no objects")
+        settings.data = str(dataset.source)
+        return cls(train, val, dict(enumerate(["item"] if settings.single_cls else dataset.names)), held_out)
+
+    def class_weights(self, power: float) -> torch.Tensor:
+        """Each class's share of the objects to the power of −`power`, with a mean of 1."""
+        counts = np.bincount(np.concatenate([sample.classes for sample in self.train]), minlength=len(self.names))
+        weights = counts.clip(min=1) ** -float(power)
+        weights[counts == 0] = weights[counts > 0].mean()
+        return torch.from_numpy(weights / weights.mean()).float()
+
+    def views(self, settings: Settings, profile: InputProfile, workers: int) -> TrainingViews:
+        augmentation = Augmentation(**{item.name: getattr(settings, item.name) for item in fields(Augmentation)})
+        profile = replace(profile, scaling=settings.scaling(profile.scaling))
+        cache_bytes = math.inf if settings.cache else _CACHE_BYTES
+        views = TrainingViews(
+            self.train, settings.side, profile, augmentation, settings.overlap, settings.seed, cache_bytes
+        )
+        if workers:
+            views.share_cache(workers)
+        return views
+
+
+def prepare(
+    settings: Settings, definition: dict[str, Any], weights: OrientedModel | None, resumed: Checkpoint | None
+) -> tuple[OrientedModel, TrainingData]:
+    """The model `definition`, from the matching tensors of `weights`; or the `resumed` one. It completes `settings`."""
+    if processes.COUNT > 1 and (settings.batch < 1 or settings.batch % processes.COUNT):
+        raise InputError(f"batch={settings.batch} is split among {processes.COUNT} processes; give a multiple of that")
+    build_transforms(settings.augmentations)
+    earlier = getattr(resumed.model if resumed else weights, "profile", InputProfile())
+    data = TrainingData.read(settings, earlier)
+    if resumed and resumed.model.names != data.names:
+        raise InputError(f"{resumed.path} was trained on other classes than {settings.data}")
+    torch.manual_seed(settings.seed)
+    model = resumed.model if resumed else _new_model(settings, definition, weights, data.names)
+    stride = max(int(model.stride.max()), 32)
+    settings.imgsz = math.ceil(settings.side / stride) * stride
+    if not resumed:
+        is_pretrained = weights is not None or any(getattr(layer, "pretrained", False) for layer in model.model)
+        is_yolo = weights is not None and isinstance(model.model[-1], JCPB | OBB)
+        apply_recipe(settings, len(data.train), is_pretrained, is_yolo)
+        if is_pretrained and settings.freeze is None:  # random layers are never worth keeping
+            layers = (name.removeprefix("model.").rpartition(".")[0] for name, _ in frozen_parameters(model))
+            settings.freeze = [*dict.fromkeys(layers)] or None
+        model.profile = _profile(settings, data, earlier.scaling.bands)
+    for name, parameter in model.named_parameters():
+        parameter.requires_grad = not _is_frozen(name, settings)
+    if not any(parameter.requires_grad for parameter in model.parameters()):
+        raise InputError(f"freeze={settings.freeze} leaves nothing to train")
+    return model, data
+
+
+def set_training_mode(model: nn.Module, settings: Settings) -> None:
+    """Frozen layers keep their BatchNorm statistics too."""
+    model.train()
+    for name, module in model.named_modules():
+        is_kept = _is_frozen(f"{name}.", settings) or (settings.freeze_norm and isinstance(module, Timm))
+        for norm in module.modules() if is_kept else ():
+            if isinstance(norm, nn.BatchNorm2d):
+                norm.eval()
+
+
+def _is_frozen(name: str, settings: Settings) -> bool:
+    rows = range(settings.freeze) if isinstance(settings.freeze, int) else settings.freeze or ()
+    return ".dfl" in name or any(f"model.{row}." in name for row in rows)
+
+
+def _new_model(
+    settings: Settings, definition: dict[str, Any], weights: OrientedModel | None, names: dict[int, str]
+) -> OrientedModel:
+    has_backbone = weights is not None and all(
+        weights.yaml.get(key) == definition.get(key) for key in ("backbone", "scale")
+    )
+    download = settings.pretrained is not False and not has_backbone
+    model = OrientedModel(definition, names, download)
+    if weights is not None:
+        if (definition := shaped_for(weights, model)) != model.yaml:
+            model = OrientedModel(definition, names, download)
+        LOGGER.info(transfer_weights(weights, model, settings.cls_remap))
+    return model
+
+
+def _profile(settings: Settings, data: TrainingData, learned_bands: tuple[int, ...] | None) -> InputProfile:
+    scaling = settings.scaling(Scaling(learned_bands, antialias=settings.antialias))
+    if not (scaling.stretch or settings.stretch == "scene"):
+        scaling = measure_stretch(data.train, scaling)
+    return replace(
+        measure_scale(data.train, settings.side, settings.tile, settings.gsd),
+        scaling=replace(scaling, is_given=False),
+        held_out=data.held_out,
+        keep_ratio=settings.keep_ratio,
+        nms_rule=settings.nms_rule or "fixed",
+    )

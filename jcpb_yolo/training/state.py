@@ -1,0 +1,40 @@
+"""What a checkpoint holds of an unfinished run. The keys are those of checkpoint format 1."""
+
+from typing import TYPE_CHECKING, Any
+
+from jcpb_yolo.runtime import LOGGER
+
+if TYPE_CHECKING:
+    from jcpb_yolo.training.loop import Trainer
+
+
+def state_of(trainer: "Trainer") -> dict[str, Any]:
+    """The averaged weights are the checkpoint's model."""
+    return {
+        "epoch": trainer.epoch,
+        "is_over": trainer.stop,
+        "weights": trainer.model.state_dict(),
+        "optimizer": trainer.optimizer.state_dict(),
+        "scaler": trainer.step.scaler.state_dict(),
+        "ema_updates": trainer.ema.updates,
+        "best_fitness": trainer.best_fitness,
+        "stopper": {"best_fitness": trainer.stopper.best_fitness, "best_epoch": trainer.stopper.best_epoch},
+        "results": trainer.folder.results,
+    }
+
+
+def restore(trainer: "Trainer", state: dict[str, Any]) -> None:
+    """Into a trainer whose model and average both start as the checkpoint's model."""
+    model, optimizer = trainer.model, trainer.optimizer
+    model.load_state_dict(state["weights"])
+    for stored, group in zip(state["optimizer"]["param_groups"], optimizer.param_groups, strict=True):
+        stored["fused"] = group.get("fused")  # the device may be another
+    optimizer.load_state_dict(state["optimizer"])
+    trainer.ema.updates, trainer.epoch, trainer.start_epoch = state["ema_updates"], state["epoch"], state["epoch"] + 1
+    trainer.stop, trainer.best_fitness = bool(state.get("is_over")), state["best_fitness"]
+    vars(trainer.stopper).update(state.get("stopper", {}))
+    if hasattr(model.model[-1], "one2one_cv2") and trainer.start_epoch:  # the stock loss shifts weight by the epoch
+        model.criterion = model.init_criterion()
+        model.criterion.updates = state["epoch"]
+        model.criterion.update()
+    LOGGER.info(f"Resuming after epoch {trainer.start_epoch} of {trainer.epochs}")
