@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
+SHARED ?= ../shared
 BIN := $(VENV)/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test test-faults test-tensorrt test-edge lint install
+.PHONY: demo test test-faults test-tensorrt test-edge test-gpu lint install
 
 demo: install
 	$(BIN)/jcpb demo
@@ -20,6 +21,12 @@ test-tensorrt: install
 # EDGE_PYTHON names a Python 3.10, if python3.10 is not on the PATH.
 test-edge: install
 	$(PYTEST) -m edge
+
+test-gpu: install
+	$(BIN)/python -c 'import torch; assert torch.cuda.is_available(), "there is no GPU"'
+	$(PYTEST) -m gpu
+	$(BIN)/python benchmarks/geometry_speed.py
+	$(BIN)/python benchmarks/speed.py $(SHARED)/weights/yolo26n-obb.pt $(SHARED)/data/vhr10 $(SHARED)/formats/video/*.mp4
 
 lint: install
 	$(BIN)/ruff check .

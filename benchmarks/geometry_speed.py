@@ -1,4 +1,4 @@
-"""Exact IoU and NMS against Ultralytics' ProbIoU versions, on one thread, in one run.
+"""Exact IoU and NMS against Ultralytics' ProbIoU versions, in one run: on the GPU, or on one thread.
 
 Usage: python benchmarks/geometry_speed.py
 """
@@ -10,6 +10,8 @@ os.environ["OMP_NUM_THREADS"] = "1"
 import resource
 import statistics
 import time
+from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -36,10 +38,11 @@ def compare(name, ours, stock, rounds=7):
     for _ in range(rounds + 1):
         for function, seconds in times.items():
             start = time.perf_counter()
-            function()
+            function().sum().item()  # waits for the device
             seconds.append(time.perf_counter() - start)
     our_time, stock_time = (statistics.median(seconds[1:]) for seconds in times.values())
-    print(f"{name:<48}{our_time * 1e3:9.2f} ms{stock_time * 1e3:9.1f} ms{stock_time / our_time:8.1f}x")
+    print(f"{name:<48}{our_time * 1e3:9.2f} ms{stock_time * 1e3:9.2f} ms{stock_time / our_time:8.1f}x")
+    return stock_time / our_time
 
 
 def nms_memory(rng):
@@ -60,20 +63,20 @@ def main():
     from ultralytics.utils.nms import TorchNMS
 
     torch.set_num_threads(1)
-    print(f"{'':<48}{'exact':>12}{'Ultralytics':>12}{'ratio':>9}")
-    for layout, side in (("scattered over 1024 px", 1024), ("all overlapping", 5)):
-        a, b = (torch.from_numpy(scattered(2000, side, rng)) for _ in range(2))
-        compare(
-            f"IoU 2,000 x 2,000, {layout}", lambda a=a, b=b: rotated_iou(a, b), lambda a=a, b=b: batch_probiou(a, b)
-        )
-    for layout in (clustered, scattered):
-        boxes, scores = torch.from_numpy(layout(5000, 1024, rng)), torch.from_numpy(rng.random(5000, np.float32))
-        for iou in (0.3, 0.7):
-            compare(
-                f"NMS 5,000, {layout.__name__} over 1024 px, iou={iou}",
-                lambda b=boxes, s=scores, t=iou: rotated_nms(b, s, t),
-                lambda b=boxes, s=scores, t=iou: TorchNMS.fast_nms(b, s, t, iou_func=batch_probiou),
-            )
+    device, ratios = "cuda" if torch.cuda.is_available() else "cpu", []
+    print(f"{device:<48}{'exact':>12}{'Ultralytics':>12}{'ratio':>9}")
+    for count in (300, 2000, 8000) if device == "cuda" else (2000,):
+        for layout, side in (("scattered over 1024 px", 1024), ("all overlapping", 5)):
+            pair = [torch.tensor(scattered(count, side, rng), device=device) for _ in range(2)]
+            sides = partial(rotated_iou, *pair), partial(batch_probiou, *pair)
+            ratios.append(compare(f"IoU {count:,} x {count:,}, {layout}", *sides))
+    for count in (300, 5000, 20_000) if device == "cuda" else (5000,):
+        for layout, iou in product((clustered, scattered), (0.3, 0.7)):
+            boxes = torch.tensor(layout(count, 1024, rng), device=device)
+            job = boxes, torch.tensor(rng.random(count, np.float32), device=device), iou
+            sides = partial(rotated_nms, *job), partial(TorchNMS.fast_nms, *job, iou_func=batch_probiou)
+            ratios.append(compare(f"NMS {count:,}, {layout.__name__} over 1024 px, iou={iou}", *sides))
+    print(f"geometric mean {statistics.geometric_mean(ratios):.1f}x, least {min(ratios):.1f}x")
 
 
 if __name__ == "__main__":

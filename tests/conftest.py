@@ -2,12 +2,14 @@ import os
 import shutil
 
 import pytest
+import torch
 from filelock import FileLock
 
 from jcpb_yolo.data.synthetic import write_dataset
 from tests.helpers import QUICK, SHARED
 
-os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is imported; its kernels then run on CPU tensors
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is imported; its kernels then run on CPU tensors
 
 
 @pytest.fixture(autouse=True)

@@ -17,6 +17,8 @@ from jcpb_yolo.errors import InputError
 from jcpb_yolo.runtime import CPU_THREADS
 
 Device = str | int | Sequence[str | int] | None
+# A nano network gains little from more threads, so each core or two gets batches of its own.
+CPU_STREAMS = min(CPU_THREADS, 4)  # past that they wait for Python's lock
 
 
 class Streams(NamedTuple):
@@ -46,11 +48,14 @@ class Network(ABC):
     @property
     def batch_pixels(self) -> int:
         """Past so many input pixels, a batch only takes memory."""
-        return 1 << 23 if self.is_on_gpu else 1 << 19
+        return 1 << 23 if self.is_on_gpu else 1 << 18
 
     @property
     def largest_batch(self) -> int:
         return 64 if self.is_on_gpu else 16
+
+    def expect(self, inputs: int) -> None:  # noqa: B027 - most networks have nothing to prepare
+        """Told before a job of about so many inputs, so that a long one can pay for a faster form."""
 
     @contextmanager
     def streams(self) -> Iterator[Streams]:

@@ -3,14 +3,16 @@
 import hashlib
 import os
 import sys
-from contextlib import suppress
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnxruntime
 
-from jcpb_yolo.backends.base import Device, ExportedNetwork, gpu_index
+from jcpb_yolo.backends.base import CPU_STREAMS, Device, ExportedNetwork, Streams, gpu_index
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.runtime import CPU_THREADS, LOGGER
 
@@ -22,31 +24,58 @@ Provider = str | tuple[str, dict[str, Any]]
 
 class OnnxNetwork(ExportedNetwork):
     def __init__(self, path: Path, device: Device = None) -> None:
-        self._session = open_session(path, choose_providers(path, device, onnxruntime.get_available_providers()))
-        super().__init__(path, self._session.get_modelmeta().custom_metadata_map)
-        (self._input,) = self._session.get_inputs()
+        self._sessions = Sessions(path, choose_providers(path, device, onnxruntime.get_available_providers()))
+        session = self._sessions.main
+        super().__init__(path, session.get_modelmeta().custom_metadata_map)
+        (self._input,) = session.get_inputs()
         self.input_type = np.dtype(_INPUT_TYPES.get(self._input.type, np.float32))
         batch, self.any_size = self._input.shape[0], not isinstance(self._input.shape[2], int)
         self.batch_range = (batch, batch) if isinstance(batch, int) else (1, sys.maxsize)
-        provider = self._session.get_providers()[0]
+        provider = session.get_providers()[0]
         self.is_on_gpu = provider != _CPU
         if provider == _TENSORRT:  # it would build anew for every size that is larger or smaller than the last
             self.any_size = False
         LOGGER.info(f"Running {path.name} on ONNX Runtime {onnxruntime.__version__}, {provider}")
 
+    @contextmanager
+    def streams(self) -> Iterator[Streams]:
+        with super().streams() as usual:
+            yield usual if self.is_on_gpu else self._sessions.cpu_streams
+
     def run(self, batch: np.ndarray) -> np.ndarray:
-        return self._session.run(None, {self._input.name: batch})[0]
+        return self._sessions.run({self._input.name: batch})
 
 
-def open_session(path: Path, providers: list[Provider] | None = None) -> onnxruntime.InferenceSession:
+class Sessions:
+    """One session with every core, for a lone image, and one that streams share with a part of the cores each."""
+
+    def __init__(self, model: Path | bytes, providers: Sequence[Provider] = (_CPU,)) -> None:
+        self.main = open_session(model, providers)
+        self.cpu_streams = Streams(CPU_STREAMS, self._start_stream)
+        self._model, self._narrow = model, self.main if CPU_STREAMS == 1 else None
+        self._lock, self._thread = threading.Lock(), threading.local()
+
+    def run(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
+        return getattr(self._thread, "session", self.main).run(None, inputs)[0]
+
+    def _start_stream(self) -> None:
+        with self._lock:
+            self._narrow = self._narrow or open_session(self._model, threads=CPU_THREADS // CPU_STREAMS)
+        self._thread.session = self._narrow
+
+
+def open_session(
+    model: Path | bytes, providers: Sequence[Provider] = (_CPU,), threads: int = CPU_THREADS
+) -> onnxruntime.InferenceSession:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = CPU_THREADS, 3
+    options.intra_op_num_threads, options.log_severity_level = threads, 3
     options.add_session_config_entry("session.force_spinning_stop", "1")  # leave idle cores to reading and writing
     try:
-        return onnxruntime.InferenceSession(str(path), options, providers or [_CPU])
+        return onnxruntime.InferenceSession(model, options, providers)
     except Exception as error:  # onnxruntime's errors share no base class
-        raise InputError(f"{path} is damaged or not an ONNX model that runs here: {error}") from error
+        name = model if isinstance(model, Path) else "the converted model"
+        raise InputError(f"{name} is damaged or not an ONNX model that runs here: {error}") from error
 
 
 def choose_providers(path: Path, device: Device, available: list[str]) -> list[Provider]:

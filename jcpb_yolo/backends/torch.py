@@ -19,7 +19,8 @@ from ultralytics.utils.torch_utils import attempt_compile, select_device
 
 from jcpb_yolo import processes
 from jcpb_yolo.backends import open_export, runs_without_torch
-from jcpb_yolo.backends.base import Network, Streams
+from jcpb_yolo.backends.base import CPU_STREAMS, Network, Streams
+from jcpb_yolo.backends.converted import Converted, on_onnxruntime
 from jcpb_yolo.backends.graphed import GraphedNetwork
 from jcpb_yolo.config import PROFILE_KEY, InputProfile
 from jcpb_yolo.errors import InputError
@@ -28,7 +29,7 @@ from jcpb_yolo.nn.heads.jcpb import JCPB
 from jcpb_yolo.runtime import CPU_THREADS
 from jcpb_yolo.settings import Settings
 
-_MOST_CPU_STREAMS = 4  # past that they wait for Python's lock
+_INPUTS_WORTH_CONVERTING = 128
 _STATELESS_PACKAGES = {"torch", "ultralytics", "jcpb_yolo"}  # whose blocks several threads may run at once
 
 
@@ -48,7 +49,9 @@ class TorchNetwork(Network):
         self.raw_outputs: dict[tuple[int, ...], object] | None = None
         self._run: Callable[[Tensor], Tensor] = self._forward
         self._lock: AbstractContextManager[object] = threading.Lock()
-        self._stream_count = 0
+        self._stream_count, self._inputs = 0, 0
+        self._convertible: nn.Module | str | None = None
+        self._converted: Converted | None = None
 
     @classmethod
     def load(cls, model: nn.Module | str, settings: Settings) -> "TorchNetwork":
@@ -61,6 +64,8 @@ class TorchNetwork(Network):
             network.module = attempt_compile(backend, device=backend.device, mode=settings.compile)
         elif backend.format == "pt" and backend.device.type == "cpu":
             network._prepare_for_cpu(backend.model)
+            if isinstance(backend.model.model[-1], JCPB | OBB) and not (network.gives_final_boxes or backend.fp16):
+                network._convertible = model
         elif backend.format == "pt" and backend.device.type == "cuda":
             network._stream_count = min(CPU_THREADS, 4)
             if settings.cuda_graph and isinstance(backend.model.model[-1], JCPB | OBB):
@@ -68,16 +73,24 @@ class TorchNetwork(Network):
         return network
 
     def _prepare_for_cpu(self, model: Any) -> None:
-        """A nano network gains little from more threads, so each core or two gets batches of its own."""
         pack_convolutions(model)
         if all(type(block).__module__.partition(".")[0] in _STATELESS_PACKAGES for block in model.modules()):
             head, lock = model.model[-1], self._lock
             if isinstance(head, OBB):  # its decoding keeps state
                 head._inference = partial(_locked, lock, head._inference)
-            self._lock, self._stream_count = nullcontext(), min(CPU_THREADS, _MOST_CPU_STREAMS)
+            self._lock, self._stream_count = nullcontext(), CPU_STREAMS
+
+    def expect(self, inputs: int) -> None:
+        self._inputs += inputs
+        if self._inputs >= _INPUTS_WORTH_CONVERTING and (model := self._convertible) is not None:
+            self._convertible = None
+            self._converted = on_onnxruntime(model, self.stride, lambda images: np.array(self(images, 0.0)))
 
     @contextmanager
     def streams(self) -> Iterator[Streams]:
+        if self._converted:
+            yield self._converted.streams
+            return
         if self.is_on_gpu or not self._stream_count:
             yield Streams(self._stream_count)
             return
@@ -90,6 +103,8 @@ class TorchNetwork(Network):
 
     @torch.inference_mode()
     def __call__(self, images: np.ndarray, conf: float) -> Sequence[np.ndarray]:
+        if self._converted:
+            return list(self._converted(images))
         pixels = torch.from_numpy(images)
         if self.device.type == "cuda":
             pixels = pixels.pin_memory()

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from jcpb_yolo.config import InputProfile
-from jcpb_yolo.data.photometric import build_transforms, jitter_hsv
+from jcpb_yolo.data.photometric import build_transforms, jitter_colour
 from jcpb_yolo.data.scales import span_of
 from jcpb_yolo.geometry import box_corners, crop_boxes, fit_boxes, transform_boxes
 from jcpb_yolo.imagery.opening import is_raster, open_scene
@@ -143,7 +143,7 @@ class TrainingViews:
             self._transforms.set_random_seed(int(rng.integers(1 << 31)))
             image = self._transforms(image=cv2.cvtColor(image, cv2.COLOR_BGR2RGB))["image"]
             image = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
-        image = jitter_hsv(image, (settings.hsv_h, settings.hsv_s, settings.hsv_v), rng)
+        image = jitter_colour(image, (settings.hsv_h, settings.hsv_s, settings.hsv_v), rng)
         if rng.random() < settings.bgr:
             image = image[..., ::-1]
         return Example(image, objects, str(self.samples[self._spots[index][0]].image))
@@ -191,13 +191,14 @@ class TrainingViews:
         centre = (cell_start + cell_stop) / 2 + rng.uniform(-1, 1, 2) * settings.translate * (cell_stop - cell_start)
         matrix = np.column_stack([linear, centre - linear @ focus])
 
-        reach = np.abs(np.linalg.inv(linear)) @ (cell_stop - cell_start) / 2 + 2 / gain
-        middle = np.linalg.solve(linear, (cell_start + cell_stop) / 2 - matrix[:, 2])
+        back = np.linalg.inv(linear)
+        reach = np.abs(back) @ (cell_stop - cell_start) / 2 + 2 / gain
+        middle = back @ ((cell_start + cell_stop) / 2 - matrix[:, 2])
         pixels, origin, step = self._pixels(index, middle - reach, middle + reach)
         # From pixel indices to cell indices; an index is half a pixel short of its centre.
         warp = np.column_stack([linear * step, linear @ (origin + step / 2) + matrix[:, 2] - cell_start - 0.5])
         x0, y0, x1, y1 = cell
-        canvas[y0:y1, x0:x1] = cv2.warpAffine(pixels, warp, (x1 - x0, y1 - y0), borderValue=(PADDING,) * 3)
+        cv2.warpAffine(pixels, warp, (x1 - x0, y1 - y0), canvas[y0:y1, x0:x1], borderValue=(PADDING,) * 3)
         return objects_in(sample, matrix, cell)
 
     def _base_gain(self, index: int) -> np.ndarray:

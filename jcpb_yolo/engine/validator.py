@@ -75,6 +75,7 @@ class Validator:
         """Each sample's. Under torchrun, every process does a share and gets them all."""
         detector = Detector.for_run(self.network, self.args)
         detector.after_batch = self._after_batch
+        self.network.expect(len(self.samples))
         own = self._own_shards(detector)
         found, limits, speed, scales = {}, [], Counter[str](), []
         with closing(detector.run(JobReader(self.sources, self.scaling, _fail).jobs(own))) as jobs:

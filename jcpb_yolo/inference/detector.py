@@ -31,7 +31,7 @@ from jcpb_yolo.settings import Settings
 from jcpb_yolo.threads import ordered_map, prefetched
 
 _VIEWS_WORTH_A_BAR = 16
-_HELD_SOURCE_BATCHES = 64  # a batch may hold scenes of so many times its input pixels
+_HELD_SOURCE_BATCHES = 128  # a batch may hold scenes of so many times its input pixels
 _MOST_HELD_PIXELS = 1 << 26
 STAGES = ("read", "preprocess", "inference", "postprocess")
 
@@ -87,6 +87,7 @@ class Detector:
     planner: ViewPlanner
     selection: Selection
     batch: int | None = None  # None: as many inputs as make the network efficient
+    is_one_scene: bool = False  # then its tiles tell the network how long the job is
     after_batch: Callable[[list[Input]], None] | None = None  # called for each input size of each batch
 
     @classmethod
@@ -164,6 +165,8 @@ class Detector:
             return
         job.passes = self.planner.plan(job.scene.size, scale)
         job.scale = scale._replace(tiles=len(job.passes[0]))
+        if self.is_one_scene:
+            self.network.expect(job.view_count)
 
     def _scale(self, job: Job) -> Scale:
         scene, rule = job.scene, self.rule

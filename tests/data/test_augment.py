@@ -1,11 +1,12 @@
 import albumentations
+import cv2
 import numpy as np
 import pytest
 
 from jcpb_yolo import InputError
 from jcpb_yolo.config import InputProfile
 from jcpb_yolo.data.augment import Augmentation, TrainingViews, objects_in
-from jcpb_yolo.data.photometric import build_transforms
+from jcpb_yolo.data.photometric import build_transforms, jitter_colour
 from jcpb_yolo.settings.resolving import checked
 from tests.helpers import painted, put, sample_of
 
@@ -42,6 +43,15 @@ def test_labels_follow_the_pixels_in_tiles_of_a_scene(name):
     source = views(InputProfile(256, tiled=True), name, (1250, 540), boxes, degrees=180, scale=0.3, mosaic=1)
     assert len(source) == 18
     assert_labels_follow_pixels(source, mosaic=True)
+
+
+def test_colour_jitter_keeps_grey_grey_and_turns_hue_by_its_gain():
+    image, hues = np.array([[[90, 90, 90], [60, 160, 60]]], np.uint8), []
+    for seed in range(40):
+        assert np.ptp(jitter_colour(image, (0.1, 0.7, 0.4), np.random.default_rng(seed))[0, 0]) <= 1
+        turned = jitter_colour(image, (0.1, 0, 0), np.random.default_rng(seed))
+        hues.append(2 * int(cv2.cvtColor(turned, cv2.COLOR_BGR2HSV)[0, 1, 0]) - 120)
+    assert (min(hues), max(hues)) == pytest.approx((-36, 36), abs=7)
 
 
 def test_the_warp_has_no_half_pixel_shift():

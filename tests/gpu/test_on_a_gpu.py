@@ -1,4 +1,4 @@
-"""All that needs a GPU: make test-gpu. One process runs them, since each takes long to start there."""
+"""All that needs a GPU: make test-gpu."""
 
 import shutil
 
@@ -19,7 +19,7 @@ pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(),
 
 @pytest.mark.parametrize("name", OTHER_MODELS)
 def test_each_model_trains_validates_predicts_and_exports(name, few_scenes, capsys):
-    model = YOLO(name.replace(".yaml", "-n.yaml"))
+    model = YOLO(name)
     model.train(data=few_scenes, device=0, workers=0, pretrained=False, **QUICK | {"epochs": 2, "imgsz": 128})
     assert len(model([*(few_scenes.parent / "images/val").iterdir()] * 4, device=0, batch=1)) == 16
     model.export(device=0, nms=True, half=True)
