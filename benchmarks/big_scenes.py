@@ -2,6 +2,7 @@
 
 Usage: python benchmarks/big_scenes.py scale MODEL IMAGE [key=value ...]
        python benchmarks/big_scenes.py seams MODEL DATA
+       python benchmarks/big_scenes.py probe MODEL IMAGE VIDEO
 """
 
 import os
@@ -20,6 +21,7 @@ import rasterio
 from jcpb_yolo import YOLO
 from jcpb_yolo.geometry import enclosing_boxes, rotated_iou
 from jcpb_yolo.imagery.tiling import tile_windows
+from jcpb_yolo.inference.probing import Prober
 from jcpb_yolo.labels.dataset import load_dataset
 
 
@@ -48,6 +50,28 @@ def scale(model, image, *settings):
         with open("runs/obb/predict/scene.geojson") as layer:
             print(f"{side} px: {times[-1]:.1f} s, peak {peak:.2f} GB, {sum(1 for _ in layer) - 2} objects")
     print(f"Ten times the area takes {times[1] / times[0]:.1f}x as long")
+
+
+def probe(model, image, video):
+    """The time spent on probing, as a share of the rest."""
+    spent, measure = [], Prober.measure
+
+    def timed(*arguments):
+        start = time.perf_counter()
+        evidence = measure(*arguments)
+        spent.append(time.perf_counter() - start)
+        return evidence
+
+    Prober.measure = timed
+    write_scene("scene.tif", 10_000, image)
+    model = YOLO(model)
+    model(image)
+    for source in ("scene.tif", video):
+        spent.clear()
+        start = time.perf_counter()
+        scales = {str(result.scale) for result in model(source, stream=True)}
+        rest = time.perf_counter() - start - sum(spent)
+        print(f"{os.path.basename(source)}: {rest:.1f} s and {sum(spent) / rest:.1%} more for probing; {scales}")
 
 
 def seams(model, data):
@@ -79,4 +103,4 @@ if __name__ == "__main__":
     values = [os.path.abspath(value) if os.path.exists(value) else value for value in values]
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        {"scale": scale, "seams": seams}[job](*values)
+        {"scale": scale, "seams": seams, "probe": probe}[job](*values)

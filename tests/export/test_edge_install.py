@@ -37,8 +37,11 @@ def test_it_predicts_tiles_and_tracks_and_names_what_is_missing(versions, clone)
     run("env/bin/pip", "install", clone, *["numpy==1.26.4"] * (versions == "jetpack"))
     assert not {"torch", "ultralytics", "rasterio"} & set(run("env/bin/pip", "list").stdout.split())
 
-    model = YOLO(shutil.copy(CASES / "format-1.pt", "m.pt"))
-    file, scene = model.export(dynamic=True, uint8=True), generate_scene(320, np.random.default_rng(0), tries=20)[0]
+    model = YOLO("jcpb-n.yaml")
+    file, scene = (
+        model.export(imgsz=64, dynamic=True, uint8=True),
+        generate_scene(320, np.random.default_rng(0), tries=20)[0],
+    )
     put("in/scene.png", scene)
     put_video("in/flight.mp4", [scene[:64, :64]] * 3)
     shutil.copy(CASES / "rasters/uint8.tif", "in")
