@@ -35,7 +35,7 @@ augment: False # add flipped and turned passes
 scales: [1.0] # test-time zooms, such as [0.7, 1, 1.4]
 
 # Boxes
-conf: # the least score
+conf: # the least score; in predict and track also {class: score}, best for training's thresholds, or val's metrics.json
 iou: 0.3 # ours: NMS threshold; ships side by side overlap far less than this, duplicates far more
 max_det: 10000 # ours: per image or tile; reaching it is reported
 agnostic_nms: False
@@ -127,6 +127,20 @@ save_json: False
 save_csv: False # predictions.csv, one row a box
 save_dota: False # DOTA Task1 and Task2 files
 save_geojson: False # a map layer for each georeferenced scene
+save_html: False # a page for each image, to pan, zoom and count in
+length: # keep only objects of [least, most] metres in length
+width: # the same, for their width
+
+# A survey
+layer: # one .gpkg, .geojson or .parquet file for all rasters, with neighbours joined
+aoi: # a vector file of polygons: only they are looked at, and counts.csv has each one's objects
+fuse: # True joins all rasters that touch, False none; unset keeps two visits to one place apart
+
+# A flight
+lines: # a GeoJSON or LabelMe file of lines, in a frame's pixels, at which to count
+zones: # the same for polygons, with entries, exits and dwell times
+control_points: # a CSV of x,y,east,north or x,y,lon,lat, in place of gsd
+drawn_on: 1 # the number of the frame that lines, zones, control points and gsd belong to
 
 # Export
 format: onnx # ours

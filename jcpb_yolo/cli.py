@@ -18,8 +18,8 @@ usage: jcpb MODE key=value ...
   jcpb train   data=my_dataset epochs=100 imgsz=640
   jcpb val     model=best.pt data=my_dataset
   jcpb val     predictions=Task1 data=my_dataset
-  jcpb predict model=best.pt source=scene.tif save_geojson=True
-  jcpb track   model=best.pt source=flight.mp4 save_csv=True
+  jcpb predict model=best.pt source=rasters layer=ships.gpkg aoi=harbour.geojson
+  jcpb track   model=best.pt source=flight.mp4 lines=gates.geojson gsd=0.05
   jcpb export  model=best.pt format=onnx
   jcpb benchmark model=best.pt data=my_dataset
   jcpb ablate  recipe=hrsc-small data=my_dataset
@@ -33,7 +33,7 @@ Keys are Ultralytics' own, plus those in docs/settings.md. Results go to runs/ob
 
 # Taken as typed, so that name=010 or source=1e3 stays what it is.
 _TEXT_KEYS = {"model", "data", "name", "project", "out", "to", "cfg", "predictions", "save_dir", "split", "tracker"}
-_TEXT_KEYS |= {"recipe"}
+_TEXT_KEYS |= {"recipe", "layer", "aoi", "lines", "zones", "control_points"}
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 

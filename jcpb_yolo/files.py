@@ -1,12 +1,14 @@
 """Reading text and writing outputs, with errors that name the file."""
 
+import csv
+import io
 import itertools
 import json
 import math
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -142,6 +144,18 @@ def write_file(path: Path, content: str | bytes | memoryview, durable: bool = Fa
 def spreadsheet_text(cell: str) -> str:
     """A spreadsheet would run `=1+1`; the apostrophe keeps it text."""
     return f"'{cell}" if cell.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+
+def csv_rows(rows: Iterable[Iterable[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows([spreadsheet_text(c) if isinstance(c, str) else c for c in row] for row in rows)
+    return text.getvalue()
+
+
+def stamp(file: Path) -> str:
+    """Changes if the file does."""
+    status = file.stat() if file.is_file() else None
+    return f"{status.st_size} {status.st_mtime_ns}" if status else str(file)
 
 
 @contextmanager

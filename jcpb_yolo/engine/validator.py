@@ -57,6 +57,7 @@ class Validator:
         card = Scorecard(self.samples, list(map(Outlines.of, found)), self.names, self.args.protocol)
         self.metrics.fill(card, self.args.conf)
         self.metrics.speed, self.metrics.save_dir = self.speed, self.save_dir
+        self.best_conf = {score.index: score.best_conf for score in card.classes}
         card.log(per_class=self.args.verbose and not training)
         if not (training or processes.RANK):
             self._write_outputs(found)
@@ -132,13 +133,13 @@ class Validator:
 
     def _plot(self, inputs: list[Input]) -> None:
         batch = collate([self._example(item) for item in inputs])
-        found = Detections.concatenate([item.found.transformed(item.view.matrix) for item in inputs])
+        found = Detections.concatenate([item.outcome.found.transformed(item.view.matrix) for item in inputs])
         predicted = {
             "img": batch["img"],
             "bboxes": found.boxes,
             "conf": found.scores,
             "cls": found.classes,
-            "batch_idx": np.repeat(np.arange(len(inputs)), [len(item.found) for item in inputs]),
+            "batch_idx": np.repeat(np.arange(len(inputs)), [len(item.outcome.found) for item in inputs]),
         }
         for kind, labels in (("labels", dict(batch)), ("pred", predicted)):
             file = self.save_dir / f"val_batch{self.batch_i}_{kind}.jpg"

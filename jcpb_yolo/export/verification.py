@@ -8,7 +8,8 @@ import numpy as np
 from jcpb_yolo.detections import Detections
 from jcpb_yolo.geometry import rotated_iou
 from jcpb_yolo.imagery.scenes import Scene
-from jcpb_yolo.inference.detector import Detector, Job
+from jcpb_yolo.inference.detector import Detector
+from jcpb_yolo.inference.job import Job
 
 _COMPARED_CELLS = 20  # per image, the highest-scoring
 _SHARE_OF_REGIONS = 0.9  # at a tie, rounding gives a two-stage model another proposal or neighbour

@@ -97,6 +97,12 @@ def transform_boxes(boxes: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     return canonical(np.column_stack([centres, boxes[:, 2] * stretch, boxes[:, 3] * area_gain / stretch, angles]))
 
 
+def projected(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Points (..., 2) under a homography (3, 3)."""
+    moved = points @ matrix[:, :2].T + matrix[:, 2]
+    return moved[..., :2] / moved[..., 2:]
+
+
 def angle_error(predicted: np.ndarray, true: np.ndarray) -> np.ndarray:
     """Radians between the long edges of paired boxes (N, 5); to the nearest edge where the true box is near-square."""
     predicted, true = canonical(predicted), canonical(true)

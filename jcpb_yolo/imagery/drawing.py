@@ -39,7 +39,7 @@ def draw_boxes(
     if len(corners) <= _CROWD:
         for outline, shade, label in reversed(list(zip(corners, colours, labels, strict=False))):  # the best on top
             if label:
-                _paste(drawn, _tag(label, shade, 9 + 2 * width), outline[outline[:, 1].argmin()])
+                draw_label(drawn, label, shade, 9 + 2 * width, outline[outline[:, 1].argmin()])
     return drawn
 
 
@@ -62,8 +62,8 @@ def _font(size: int, is_ascii: bool) -> ImageFont.FreeTypeFont | ImageFont.Image
     return ImageFont.load_default(size)
 
 
-def _paste(image: np.ndarray, tag: np.ndarray, above: np.ndarray) -> None:
-    tag = tag[: image.shape[0], : image.shape[1]]
+def draw_label(image: np.ndarray, text: str, shade: tuple[int, int, int], size: int, above: np.ndarray) -> None:
+    tag = _tag(text, shade, size)[: image.shape[0], : image.shape[1]]
     height, width = tag.shape[:2]
     x, y = np.clip(above - (0, height), 0, (image.shape[1] - width, image.shape[0] - height)).astype(int)
     image[y : y + height, x : x + width] = tag

@@ -13,11 +13,12 @@ from rasterio.io import DatasetReader
 
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import read_text
+from jcpb_yolo.geometry.boxes import projected
 from jcpb_yolo.imagery.turns import Turn
 from jcpb_yolo.imagery.windows import Size
 
 _CRS_NAME = re.compile(r"(?:urn:ogc:def:crs:)?(EPSG|OGC|ESRI):(?:[\d.]*:)?(\w+)", re.IGNORECASE)
-_METRES_PER_DEGREE = 111_195  # on a sphere, which is within 0.6%
+METRES_PER_DEGREE = 111_195  # on a sphere, which is within 0.6%
 
 
 class Georeference(NamedTuple):
@@ -26,18 +27,35 @@ class Georeference(NamedTuple):
 
     def longitude_latitude(self, points: np.ndarray) -> np.ndarray:
         """Of pixel positions (..., 2), on WGS 84."""
-        x, y = _moved(self.matrix, points.reshape(-1, 2)).T
+        x, y = projected(self.matrix, points.reshape(-1, 2)).T
         return np.column_stack(warp.transform(self.crs, "OGC:CRS84", x, y)).reshape(points.shape)
+
+    def outlines(self, corners: np.ndarray) -> np.ndarray:
+        """The longitude and latitude of shapes (N, K, 2). One that crosses the antimeridian stays in one piece."""
+        outlines = self.longitude_latitude(corners)
+        outlines[..., 0] = np.unwrap(outlines[..., 0], period=360)
+        return outlines
+
+    def onto(self, other: "Georeference", points: np.ndarray) -> np.ndarray:
+        """Pixel positions (..., 2) as those of `other`."""
+        places = projected(self.matrix, points.reshape(-1, 2))
+        if self.crs != other.crs:
+            places = np.column_stack(warp.transform(self.crs, other.crs, *places.T))
+        return projected(np.linalg.inv(other.matrix), places).reshape(points.shape)
+
+    def from_pixel(self, origin: np.ndarray) -> "Georeference":
+        """The same grid, counted from `origin`."""
+        return Georeference(self.crs, self.matrix @ [[1, 0, origin[0]], [0, 1, origin[1]], [0, 0, 1]])
 
     def pixels(self, points: np.ndarray, crs_name: str) -> np.ndarray:
         """Of map positions (N, 2). Raises ValueError with the cause if they can't be placed."""
         if not (code := _CRS_NAME.fullmatch(crs_name)):  # GDAL would also take a path or an address
             raise ValueError(f"have the crs '{crs_name}'; expected a code such as EPSG:32633")
         try:
-            projected = warp.transform(f"{code[1].upper()}:{code[2]}", self.crs, *points.T)
+            moved = warp.transform(f"{code[1].upper()}:{code[2]}", self.crs, *points.T)
         except Exception as error:  # GDAL's errors have no public base class
             raise ValueError(f"can't be moved from {crs_name} to its map: {error}") from error
-        return _moved(np.linalg.inv(self.matrix), np.column_stack(projected))
+        return projected(np.linalg.inv(self.matrix), np.column_stack(moved))
 
     def gsd(self, size: Size) -> float | None:
         """Metres on the ground per pixel, mid-scene. A map's own metres can be far off, as Web Mercator's are."""
@@ -47,7 +65,7 @@ class Georeference(NamedTuple):
             return None
         degrees = (np.array(neighbours) - centre + 180) % 360 - 180
         area = abs(np.linalg.det(degrees)) * math.cos(math.radians(centre[1]))
-        return math.sqrt(area) * _METRES_PER_DEGREE if 0 < area < math.inf else None
+        return math.sqrt(area) * METRES_PER_DEGREE if 0 < area < math.inf else None
 
 
 def read_georeference(raster: DatasetReader, turn: Turn) -> Georeference | None:
@@ -69,7 +87,3 @@ def _crs_beside(image: Path) -> CRS | None:
         except CRSError:
             raise InputError(f"{file} is not a coordinate system in WKT") from None
     return None
-
-
-def _moved(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
-    return points @ matrix[:2, :2].T + matrix[:2, 2]

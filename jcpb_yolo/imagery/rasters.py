@@ -17,12 +17,11 @@ from jcpb_yolo.files import write_file
 from jcpb_yolo.imagery.fill import blacken, untagged_fill, without_glints
 from jcpb_yolo.imagery.gdal import environment, open_raster, stored_turn
 from jcpb_yolo.imagery.georeference import Georeference, read_georeference
-from jcpb_yolo.imagery.scenes import Scene, resized
+from jcpb_yolo.imagery.scenes import MOST_NATIVE_PIXELS, Scene, resized
 from jcpb_yolo.imagery.stretch import Levels, choose_bands, choose_stretch, to_bgr
 from jcpb_yolo.imagery.turns import Turn
 from jcpb_yolo.imagery.windows import Size, Window, scaled_size, window_size
 
-_MOST_NATIVE_PIXELS = 1 << 25  # a larger window is shrunk by GDAL as it reads
 _SAMPLE_GRID, _SAMPLE_SIDE = 8, 128
 _MOST_REMEMBERED = 4096
 _measured: dict[tuple[object, ...], tuple[float | None, Levels]] = {}  # training opens a scene for every window
@@ -64,7 +63,7 @@ class RasterScene(Scene):
 
     def read(self, window: Window | None = None, size: Size | None = None) -> np.ndarray:
         window = self._turn.stored_window(window or (0, 0, *self.size), self._stored_size)
-        is_huge = math.prod(window_size(window)) > _MOST_NATIVE_PIXELS
+        is_huge = math.prod(window_size(window)) > MOST_NATIVE_PIXELS
         values, fill = self._values(window, self._turn.size(size) if size and is_huge else None)
         pixels = to_bgr(values if self._palette is None else self._palette[values[..., 0]], self._stretch)
         if self._is_inverted:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from jcpb_yolo.imagery.georeference import Georeference
 
 MOST_DECODED_PIXELS = 1 << 30  # OpenCV's own limit
+MOST_NATIVE_PIXELS = 1 << 25  # a larger window is shrunk as it is read
 
 
 class Scene(ABC):
@@ -27,6 +28,10 @@ class Scene(ABC):
     @property
     def georeference(self) -> "Georeference | None":
         return None
+
+    def has_ground(self, window: Window) -> bool:
+        """False only where it is known, without reading, that there is nothing to see."""
+        return True
 
     @abstractmethod
     def read(self, window: Window | None = None, size: Size | None = None) -> np.ndarray:

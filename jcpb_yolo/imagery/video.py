@@ -29,6 +29,7 @@ class Frame(NamedTuple):
     number: int  # in the source, counted from 1
     fps: float  # the source's
     total: int  # 0 if unknown
+    time: float = 0.0  # seconds since the first frame
 
 
 def usable_fps(stated: Any) -> float:
@@ -39,7 +40,7 @@ def decode_video(location: Path | str, name: str, stride: int, is_live: bool) ->
     """Frames 1, 1 + `stride`... of a file or an address. One that ends before its time is an error."""
     import av
 
-    is_file, count = isinstance(location, Path), 0
+    is_file, count, start = isinstance(location, Path), 0, None
     options = {"protocol_whitelist": "file"} if is_file else {}  # a playlist in disguise reaches no host
     try:
         with av.open(str(location), options=options, timeout=None if is_file else _TIMEOUT) as container:
@@ -50,8 +51,10 @@ def decode_video(location: Path | str, name: str, stride: int, is_live: bool) ->
             for packet in container.demux():  # sound too, since the stated duration is the longest stream's
                 reached = max(reached, _end_time(packet))
                 for frame in packet.decode() if packet.stream is stream else ():
+                    time = count / fps if frame.time is None else frame.time  # rates vary, and frames get lost
+                    start = time if start is None else start
                     if count % stride == 0:
-                        yield Frame(_upright(frame), count + 1, fps, stream.frames)
+                        yield Frame(_upright(frame), count + 1, fps, stream.frames, time - start)
                     count += 1
             if is_live and not container.duration:
                 raise InputError(f"{name}: the stream was lost after {count} frames")

@@ -1,17 +1,14 @@
 """The one path from scenes to detections, shared by predict, track and val."""
 
-import logging
 import math
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
 from jcpb_yolo.backends.base import Network
 from jcpb_yolo.detections import Detections
@@ -19,52 +16,19 @@ from jcpb_yolo.errors import InputError
 from jcpb_yolo.imagery.fill import lies_on_fill
 from jcpb_yolo.imagery.scale import Scale, ScaleRule
 from jcpb_yolo.imagery.scenes import Scene
-from jcpb_yolo.imagery.video import Frame
+from jcpb_yolo.inference.filters import class_thresholds
+from jcpb_yolo.inference.job import Job, Outcome
 from jcpb_yolo.inference.limits import limits_reached
 from jcpb_yolo.inference.probing import LEAST_SCORE, Prober
 from jcpb_yolo.inference.seams import join_tiles
 from jcpb_yolo.inference.selection import Selection
-from jcpb_yolo.inference.series import Series
 from jcpb_yolo.inference.views import View, ViewPlanner
 from jcpb_yolo.runtime import LOGGER
 from jcpb_yolo.settings import Settings
 from jcpb_yolo.threads import ordered_map, prefetched
 
-_VIEWS_WORTH_A_BAR = 16
 _HELD_SOURCE_BATCHES = 128  # a batch may hold scenes of so many times its input pixels
 _MOST_HELD_PIXELS = 1 << 26
-STAGES = ("read", "preprocess", "inference", "postprocess")
-
-
-@dataclass
-class Job:
-    """One scene on its way through the detector."""
-
-    scene: Scene
-    name: str
-    index: int = 0  # of its source or sample
-    frame: Frame | None = None
-    shard: int = 0  # jobs of different shards never share a batch
-    series: Series | None = None
-    scale: Scale | None = None
-    passes: list[list[View]] = field(default_factory=list)
-    found: list[Detections] = field(default_factory=list)  # per view
-    limits: set[str] = field(default_factory=set)  # those that a view reached, by their keys
-    failure: InputError | None = None
-    progress: tqdm | None = None
-    detections: Detections = field(default_factory=Detections.empty)
-    speed: dict[str, float] = field(default_factory=lambda: dict.fromkeys(STAGES, 0))
-
-    @property
-    def view_count(self) -> int:
-        return sum(map(len, self.passes))
-
-    def advance(self) -> None:
-        """Count a finished view on a progress bar, if the scene is large enough to want one."""
-        if self.progress is None and self.view_count >= _VIEWS_WORTH_A_BAR and LOGGER.isEnabledFor(logging.INFO):
-            self.progress = tqdm(desc=Path(self.name).name, total=self.view_count, unit="tile", mininterval=0.5)
-        if self.progress is not None:
-            self.progress.update()
 
 
 @dataclass
@@ -72,7 +36,7 @@ class Input:
     job: Job
     view: View
     image: np.ndarray = field(default_factory=lambda: np.empty(0))
-    found: Detections = field(default_factory=Detections.empty)  # in scene pixels
+    outcome: Outcome = field(default_factory=Outcome)
 
 
 class Batch(NamedTuple):
@@ -140,7 +104,12 @@ class Detector:
                     batch = Batch([], [])
                 if job.failure:
                     break
-                batch.inputs.append(Input(job, view))
+                item = Input(job, view)
+                job.outcomes.append(
+                    job.share.work.earlier(job.scene, view, item.outcome) if job.share else item.outcome
+                )
+                if job.outcomes[-1] is item.outcome:
+                    batch.inputs.append(item)
             batch.completed.append(job)
             if self._is_full(batch):  # don't wait for a camera's next frame
                 yield batch
@@ -158,22 +127,30 @@ class Detector:
         return len(batch.inputs) >= self.network.largest_batch or pixels >= self.network.batch_pixels
 
     def _plan(self, job: Job) -> None:
+        if job.failure:
+            return
+        scene, share = job.scene, job.share
         try:
-            scale = self._scale(job)
+            scale = (share and share.work.scales.get(scene)) or self._scale(job)
         except InputError as error:
             job.failure = error
             return
-        job.passes = self.planner.plan(job.scene.size, scale)
+        job.passes = self.planner.plan(scene.size, scale, share and share.bounds)
+        if share:
+            share.work.scales[scene] = scale
+            job.passes = [[view for view in views if share.wanted.has_ground(view.window)] for views in job.passes]
         job.scale = scale._replace(tiles=len(job.passes[0]))
         if self.is_one_scene:
             self.network.expect(job.view_count)
 
     def _scale(self, job: Job) -> Scale:
-        scene, rule = job.scene, self.rule
+        scene, rule = job.share.wanted if job.share else job.scene, self.rule
         georeference = scene.georeference if rule.profile.gsd_range and not rule.gsd else None
         if scale := rule.settled(scene.size, georeference.gsd(scene.size) if georeference else None):
             return scale
-        selection = replace(self.selection, conf=LEAST_SCORE, agnostic=True, every_class=False, merge=False)
+        selection = replace(
+            self.selection, conf=LEAST_SCORE, class_conf=None, agnostic=True, every_class=False, merge=False
+        )
         prober = Prober(rule, replace(self.planner, rect=True), partial(self._look, selection))
         with timed([job], "inference"):
             evidence = job.series.evidence(scene, prober) if job.series else prober.measure(scene)
@@ -185,7 +162,7 @@ class Detector:
         inputs = [Input(Job(scene, ""), view, image) for view, image in zip(views, images, strict=True)]
         for alike in _by_canvas(inputs):
             self._run_network(alike, selection)
-        return [item.found for item in inputs]
+        return [item.outcome.found for item in inputs]
 
     def _detect(self, batch: Batch) -> Batch:
         for item in batch.inputs:
@@ -193,7 +170,7 @@ class Detector:
                 with timed([item.job], "preprocess"):
                     item.image = item.view.render(item.job.scene)
             except InputError as error:
-                item.job.failure = item.job.failure or error
+                item.outcome.failure = item.job.failure = error
         for alike in _by_canvas(batch.inputs):
             self._run_network(alike, self.selection)
         return batch
@@ -206,30 +183,32 @@ class Detector:
             for item, output in zip(inputs, outputs, strict=True):
                 found = selection.select(output, is_final)
                 if len(found) > selection.max_det:
-                    item.job.limits.add("max_det")
+                    item.outcome.limits.add("max_det")
                 if is_final:
-                    item.job.limits |= limits_reached(output, len(found))
+                    item.outcome.limits |= limits_reached(output, len(found))
                 if item.job.scene.has_fill:
                     found = found[~lies_on_fill(found.boxes, item.image)]
-                item.found = found[found.areas > 0][: selection.max_det].transformed(np.linalg.inv(item.view.matrix))
+                found = found[found.areas > 0][: selection.max_det]
+                item.outcome.found = found.transformed(np.linalg.inv(item.view.matrix))
 
     def _finish(self, batch: Batch) -> list[Job]:
         for alike in _by_canvas(batch.inputs) if self.after_batch else ():
             self.after_batch(alike)  # type: ignore[misc]
         for item in batch.inputs:
-            item.job.found.append(item.found)
             item.job.advance()
         for job in batch.completed:
             if job.progress is not None:
                 job.progress.close()
-            if not job.failure:
+            job.failure = next(filter(None, (outcome.failure for outcome in job.outcomes)), job.failure)
+            job.limits.update(*(outcome.limits for outcome in job.outcomes))
+            if job.outcomes and not job.failure:
                 with timed([job], "postprocess"):
                     job.detections = self._merged(job)
         return batch.completed
 
     def _merged(self, job: Job) -> Detections:
-        found, parts = iter(job.found), []
-        for views in job.passes:
+        found, parts = (outcome.found for outcome in job.outcomes), []
+        for views in filter(None, job.passes):
             own = [next(found) for _ in views]
             parts.append(join_tiles(views, own, job.scene.size) if len(views) > 1 else own[0])
         merged = self.selection.suppress(Detections.concatenate(parts)) if job.view_count > 1 else parts[0]
@@ -252,15 +231,17 @@ def _selection(network: Network, settings: Settings) -> Selection:
     if unknown := [index for index in classes or [] if index not in network.names]:
         raise InputError(f"classes={unknown[0]}: the model's classes are {network.names}")
     built_in = network.export_args if network.export_args.get("nms") else {}
-    if settings.conf < built_in.get("conf", 0):
-        LOGGER.warning(f"This export gives no boxes under its conf={built_in['conf']}; the run's is {settings.conf}.")
+    thresholds = class_thresholds(network, settings) if settings.class_conf else None
+    conf = settings.conf if thresholds is None else float(thresholds.min())
+    if conf < built_in.get("conf", 0):
+        LOGGER.warning(f"This export gives no boxes under its conf={built_in['conf']}; the run's is {conf:g}.")
     for key in built_in.keys() & {"iou", "nms_rule", "merge"}:
         if settings.given.get(key) not in (None, built_in[key]):
             raise InputError(
                 f"{key}={settings.given[key]}: this export has {key}={built_in[key]} built in; export it again"
             )
     return Selection(
-        settings.conf,
+        conf,
         settings.iou,
         settings.max_det,
         classes,
@@ -268,6 +249,7 @@ def _selection(network: Network, settings: Settings) -> Selection:
         every_class=is_scoring,
         by_shape=(settings.nms_rule or network.profile.nms_rule) == "shape",
         merge=settings.merge,
+        class_conf=thresholds,
     )
 
 

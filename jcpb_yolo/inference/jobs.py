@@ -13,7 +13,7 @@ from jcpb_yolo.config import Scaling
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.imagery.opening import open_scene
 from jcpb_yolo.imagery.scenes import ArrayScene, Scene
-from jcpb_yolo.inference.detector import Job
+from jcpb_yolo.inference.job import Job
 from jcpb_yolo.inference.series import Clip, FileBlock, Series
 from jcpb_yolo.inference.sources import Source
 from jcpb_yolo.inference.video import read_frames

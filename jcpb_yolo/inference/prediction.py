@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePath
 from types import SimpleNamespace
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from jcpb_yolo.imagery.scenes import Scene
 from jcpb_yolo.imagery.video import Frame
 from jcpb_yolo.imagery.windows import Size, scaled_size
 from jcpb_yolo.inference.sources import Source
+
+if TYPE_CHECKING:
+    from jcpb_yolo.traffic.study import Study
 
 _MOST_SHOWN_PIXELS = 1 << 26
 _PREVIEW_SIDE, _LONGEST_JPEG = 4096, 65_500
@@ -34,6 +37,8 @@ class Prediction:
     names: dict[int, str]
     speed: dict[str, float]
     scale: Scale | None = None
+    outlines: np.ndarray | None = None  # in a survey, the corners' longitude and latitude
+    study: "Study | None" = None  # of a tracked video, up to this frame
 
     @classmethod
     def without_pixels(
@@ -48,6 +53,13 @@ class Prediction:
         """The name of its own files, without a suffix."""
         output = self.source.output
         return output.with_name(f"{output.name}_{self.frame.number}") if self.frame else output
+
+    @property
+    def on_the_map(self) -> np.ndarray | None:
+        """The corners' longitude and latitude, if the scene is on a map."""
+        if self.outlines is None and (georeference := self.scene.georeference):
+            return georeference.outlines(self.detections.corners)
+        return self.outlines
 
     @cached_property
     def image(self) -> np.ndarray:

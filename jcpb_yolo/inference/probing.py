@@ -90,7 +90,9 @@ class Prober:
                 leads = np.concatenate([corners, *(np.column_stack([own.boxes[:, :2], own.scores]) for own in found)])
                 windows = _busiest(windows, span, leads, count)
             elif not scale.is_whole:
-                windows = _spread(tile_windows(scene.size, span, 0), count + 1)
+                windows = _spread(
+                    list(filter(scene.has_ground, tile_windows(scene.size, span, 0))) or windows, count + 1
+                )
             views = [self.planner.view(window, scale.zoom) for window in windows]
             images = [view.render(scene) for view in views]
             found.append(_once_each(self.detect(scene, views, images), windows))

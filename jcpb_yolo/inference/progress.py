@@ -15,7 +15,7 @@ import numpy as np
 
 from jcpb_yolo import processes
 from jcpb_yolo.detections import Detections
-from jcpb_yolo.files import read_text, write_file
+from jcpb_yolo.files import read_text, stamp, write_file
 from jcpb_yolo.inference.prediction import Prediction
 from jcpb_yolo.inference.sources import Source
 from jcpb_yolo.settings import Settings
@@ -28,6 +28,7 @@ _TABLES = """
     PRAGMA synchronous = NORMAL;
     CREATE TABLE IF NOT EXISTS ended (source TEXT PRIMARY KEY, failed INTEGER);
     CREATE TABLE IF NOT EXISTS found (source TEXT, frame INTEGER, rows BLOB, ids BLOB, PRIMARY KEY (source, frame));
+    CREATE TABLE IF NOT EXISTS outlines (source TEXT PRIMARY KEY, corners BLOB);
 """
 # These don't change what a job writes.
 _IRRELEVANT = {"resume", "source", "model", "device", "batch", "verbose", "show", "plugins", "data", "cfg"}
@@ -39,7 +40,10 @@ def describe_job(settings: Settings, source: Any) -> dict[str, Any]:
     items = source if isinstance(source, list | tuple) else [source]
     job = {key: value for key, value in settings.as_dict().items() if key not in _IRRELEVANT}
     job["source"] = [os.path.abspath(Path(item).expanduser()) for item in items]
-    return job | {"model": _stamp(Path(settings.model or "."))}
+    job |= {
+        key: f"{job[key]} {stamp(Path(job[key]))}" for key in ("aoi", "lines", "zones", "control_points") if job[key]
+    }
+    return job | {"model": stamp(Path(settings.model or "."))}
 
 
 def find_folder(planned: Path, job: dict[str, Any]) -> tuple[Path | None, str]:
@@ -68,14 +72,8 @@ def start_job(folder: Path, job: dict[str, Any]) -> None:
     write_file(folder / FOLDER / "job.json", json.dumps(job))
 
 
-def _stamp(file: Path) -> str:
-    """Changes if the file does."""
-    status = file.stat() if file.is_file() else None
-    return f"{status.st_size} {status.st_mtime_ns}" if status else str(file)
-
-
 def _key(source: Source) -> str:
-    return json.dumps([source.name, str(source.output), _stamp(source.location)])
+    return json.dumps([source.name, str(source.output), stamp(source.location), *filter(None, [source.context])])
 
 
 class Progress:
@@ -97,11 +95,13 @@ class Progress:
         if not self._held_in or not (file := self._held_in.get(key := _key(source))):
             return
         with _named(file), closing(_connect(file)) as database:
+            placed = database.execute("SELECT corners FROM outlines WHERE source = ?", [key]).fetchone()
+            outlines = np.frombuffer(placed[0]).reshape(-1, 4, 2) if placed else None
             query = "SELECT frame, rows, ids FROM found WHERE source = ? ORDER BY frame"
             for number, rows, ids in database.execute(query, [key]):
                 found = Detections.from_table(np.frombuffer(rows).reshape(-1, 7))
                 found = replace(found, ids=None if ids is None else np.frombuffer(ids, np.int64))
-                yield Prediction.without_pixels(source, found, names, number)
+                yield replace(Prediction.without_pixels(source, found, names, number), outlines=outlines)
 
     @contextmanager
     def recording(self) -> Iterator[None]:
@@ -118,6 +118,8 @@ class Progress:
         values = _key(prediction.source), number, replace(found, ids=None).table().astype(np.float64).tobytes(), ids
         with _named(self._file):
             self._database.execute("INSERT INTO found VALUES (?, ?, ?, ?)", values)
+            if prediction.outlines is not None:
+                self._database.execute("INSERT INTO outlines VALUES (?, ?)", [values[0], prediction.outlines.tobytes()])
 
     def end(self, source: Source, failed: bool) -> None:
         with _named(self._file), self._database:

@@ -8,26 +8,33 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import cv2
 
 from jcpb_yolo import processes
 from jcpb_yolo.backends.base import Network
 from jcpb_yolo.errors import InputError, SourcesFailed
-from jcpb_yolo.inference.detector import Detector, Job
+from jcpb_yolo.inference.detector import Detector
+from jcpb_yolo.inference.filters import of_wanted_size
+from jcpb_yolo.inference.job import Job
 from jcpb_yolo.inference.jobs import JobReader
 from jcpb_yolo.inference.limits import warn_of_limits
-from jcpb_yolo.inference.outputs import OUTPUTS, RUN_WIDE_OUTPUTS
+from jcpb_yolo.inference.outputs import RUN_WIDE_OUTPUTS, wanted_outputs
+from jcpb_yolo.inference.outputs.layer import check_layer
 from jcpb_yolo.inference.outputs.pictures import drawn
 from jcpb_yolo.inference.prediction import Prediction, count_classes
 from jcpb_yolo.inference.progress import describe_job, find_folder
 from jcpb_yolo.inference.recorder import Recorder, ResumableRecorder
 from jcpb_yolo.inference.series import Arrays
 from jcpb_yolo.inference.sources import find_sources
-from jcpb_yolo.inference.tracking import Tracker, TrackerSettings
+from jcpb_yolo.inference.tracking import Tracker
 from jcpb_yolo.runtime import LOGGER
 from jcpb_yolo.settings import Settings
+
+if TYPE_CHECKING:
+    from jcpb_yolo.inference.flight import Flight
+    from jcpb_yolo.inference.survey import Survey
 
 T = TypeVar("T")
 
@@ -57,16 +64,13 @@ class PredictRun:
         self.detector, self.names = Detector.for_run(network, settings), network.names
         self.scaling = settings.scaling(network.profile.scaling)
         self.memory, self.failures = memory, dict[int, str]()
-        self.tracking = TrackerSettings.named(options.tracker) if options.mode == "track" else None
-        self.persist, self.tracked_source = persist, ""
-        self.tracker: Tracker | None = None
         source = options.source if source is None else source
         self.sources = find_sources(source, settings.planned_save_dir())
-        self.output_keys = [key for key in OUTPUTS if getattr(options, key)]
+        self.output_keys = wanted_outputs(options)
+        self.survey, self.flight = self._survey(), self._flight(persist)
+        self.sources = self.survey.sources if self.survey else self.sources
         # Tracked still images are one clip, so they can't be taken apart.
-        are_files = all(
-            isinstance(s.location, Path) and not (self.tracking and s.kind == "image") for s in self.sources
-        )
+        are_files = all(isinstance(s.location, Path) and not (self.flight and s.kind == "image") for s in self.sources)
         if options.resume and not (are_files and self.output_keys):
             raise InputError("resume needs results that are saved, and files as sources: when tracking, videos")
         is_job = are_files and (len(self.sources) > 1 or options.resume)
@@ -74,6 +78,22 @@ class PredictRun:
         self.job = describe_job(options, source) if is_job and self.output_keys else None
         choose = partial(self._choose_folder, settings)
         self.save_dir, self.is_resumed = processes.from_first(choose) if self.is_shared else choose()
+
+    def _survey(self) -> "Survey | None":
+        if not (self.options.layer or self.options.aoi):
+            return None
+        from jcpb_yolo.inference.survey import Survey
+
+        return Survey(self.sources, self.scaling, self.options)
+
+    def _flight(self, persist: bool) -> "Flight | None":
+        if self.options.mode != "track":
+            return None
+        from jcpb_yolo.inference.flight import Flight
+
+        return Flight(
+            self.options, self.sources, self.memory.tracker if persist else None, "tracks" in self.output_keys
+        )
 
     def _choose_folder(self, settings: Settings) -> tuple[Path | None, bool]:
         """Where outputs go, and whether an earlier attempt's are there."""
@@ -83,6 +103,8 @@ class PredictRun:
                 return folder, True
             LOGGER.warning(f"Starting from the first source: {reason}.")
             self.memory.planned_dir = None
+        if self.options.layer:
+            check_layer(self.options, self.options.exist_ok)
         with self.memory.lock:
             return self._save_dir(settings) if self.output_keys else None, False
 
@@ -94,7 +116,7 @@ class PredictRun:
         if (self.options.exist_ok or self.options.save_dir) and any(p.is_relative_to(planned) for p in places):
             raise InputError(f"results would go into {planned}, which holds the sources; set another project= or name=")
         outputs = {str(source.output).casefold() for source in self.sources}
-        outputs |= RUN_WIDE_OUTPUTS.intersection(self.output_keys)
+        outputs |= {*RUN_WIDE_OUTPUTS, "tracks"}.intersection(self.output_keys)
         folder = memory.save_dir if memory.planned_dir == planned and memory.outputs.isdisjoint(outputs) else None
         if folder is None or any(place.is_relative_to(folder) for place in places):
             memory.planned_dir, memory.outputs, folder = planned, set(), settings.claim_save_dir()
@@ -129,8 +151,11 @@ class PredictRun:
                     end_source()
                     unended.append(index)
                 with job.scene:
+                    prediction = self._prediction(job)
+                    if self.flight and not job.failure:
+                        self.flight.start_source(prediction)
                     try:
-                        prediction = self._prediction(job)
+                        prediction = self._refined(prediction, job)
                         recorder.write(prediction, index)
                     except InputError as error:
                         self._fail(index, error)
@@ -175,20 +200,21 @@ class PredictRun:
             self.sources, self.scaling, self._fail, self.memory.arrays, options.vid_stride, options.stream_buffer
         )
         shards = reader.shards(self.detector.network.largest_batch)
-        return reader.jobs({i: shards[i] for i in indices if not self.is_shared or processes.is_own(shards[i])})
+        return (self.survey or reader).jobs(
+            {i: shards[i] for i in indices if not self.is_shared or processes.is_own(shards[i])}
+        )
 
     def _prediction(self, job: Job) -> Prediction:
+        source = self.sources[job.index]
+        return Prediction(source, job.frame, job.scene, job.detections, self.names, job.speed, job.scale)
+
+    def _refined(self, prediction: Prediction, job: Job) -> Prediction:
         if job.failure:
             raise job.failure
-        source, frame = self.sources[job.index], job.frame
-        prediction = Prediction(source, frame, job.scene, job.detections, self.names, job.speed, scale=job.scale)
-        if self.tracking:
-            clip = source.name if frame else "images"  # still images in a row count as one clip
-            if clip != self.tracked_source:
-                self.tracker = self.memory.tracker if self.persist and not self.tracked_source else None
-            self.memory.tracker = self.tracker = self.tracker or Tracker(self.tracking)
-            self.tracked_source = clip
-            prediction.detections = self.tracker.update(job.detections, prediction.image)
+        prediction = of_wanted_size(self.survey.place(prediction) if self.survey else prediction, self.options)
+        if self.flight:
+            prediction = self.flight.follow(prediction)
+            self.memory.tracker = self.flight.tracker
         return prediction
 
     def _fail(self, index: int, error: InputError) -> None:

@@ -21,6 +21,7 @@ class Selection:
     every_class: bool = False  # a box counts once for each class that passes `conf`, as scoring wants
     by_shape: bool = False
     merge: bool = False
+    class_conf: np.ndarray | None = None  # each class's own threshold, from `conf` up
 
     def select(self, output: np.ndarray, is_final: bool) -> Detections:
         return self._from_final(output) if is_final else self._from_candidates(output)
@@ -57,4 +58,6 @@ class Selection:
         is_wanted = np.isfinite(found.boxes).all(1) & np.isfinite(found.scores)
         if self.classes is not None:
             is_wanted &= np.isin(found.classes, self.classes)
+        if self.class_conf is not None:
+            is_wanted &= found.scores > self.class_conf[found.classes]
         return found[is_wanted]

@@ -35,6 +35,10 @@ class Source:
     location: Any  # a path, pixels, an address or a camera index
     name: str  # for messages and results
     output: PurePath  # where its outputs go, below the run's folder and without a suffix
+    is_alone: bool = False  # the run has no other
+    date: str = ""  # in a survey, when it was taken, if that is known
+    visit: int = 1  # in a survey, which of the visits to its place
+    context: str = ""  # changes if the other files that its boxes depend on do
 
 
 def find_sources(source: Any, save_dir: Path | None = None) -> list[Source]:
@@ -143,5 +147,5 @@ def _with_unique_outputs(sources: list[Source]) -> list[Source]:
         while output.casefold() in taken:
             output += "+"
         taken.add(output.casefold())
-        unique.append(replace(source, output=PurePath(output)))
+        unique.append(replace(source, output=PurePath(output), is_alone=len(sources) == 1))
     return unique

@@ -5,7 +5,6 @@ from collections import defaultdict
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 
-import cv2
 import lap
 import numpy as np
 
@@ -13,12 +12,13 @@ from jcpb_yolo.detections import Detections
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import read_yaml
 from jcpb_yolo.geometry import canonical, rotated_iou, rotated_nms
+from jcpb_yolo.geometry.boxes import projected
+from jcpb_yolo.inference.camera import Camera
 
 _NEAR_SQUARE = 1.3  # below this w/h, a detector's choice of long edge is not to be trusted from frame to frame
 _LOW_SCORE_IOU = 0.5
 _SAME_OBJECT_IOU = 0.7  # boxes of two classes; a pitch inside its running track overlaps less
 _GROWTH = 2.0  # a small, fast object may not overlap its last box at all, so a last try uses grown boxes
-_FLOW_SIDE = 320
 
 
 @dataclass
@@ -67,7 +67,7 @@ class Tracker:
     def __init__(self, settings: TrackerSettings) -> None:
         self.settings = settings
         self._tracks: list[_Track] = []
-        self._previous_grey: np.ndarray | None = None
+        self.camera = Camera() if settings.gmc_method else None
         self._last_id, self._frames = 0, 0
 
     def update(self, found: Detections, image: np.ndarray) -> Detections:
@@ -75,7 +75,8 @@ class Tracker:
         found = found[rotated_nms(found.boxes, found.scores, _SAME_OBJECT_IOU)]
         settings, boxes, scores = self.settings, found.boxes, found.scores
         self._frames += 1
-        self._move_tracks(self._camera_motion(image) if settings.gmc_method else np.eye(2, 3))
+        motion = self.camera.update(image, found.corners) if self.camera else np.eye(3)
+        self._move_tracks(motion if settings.gmc_method else np.eye(3))
         is_high = scores >= settings.track_high_thresh
         is_low = ~is_high & (scores >= settings.track_low_thresh)
         track_of: dict[int, _Track] = {}
@@ -100,16 +101,21 @@ class Tracker:
         shown = sorted(i for i, track in track_of.items() if track.id)
         return replace(found[shown], ids=np.array([track_of[i].id for i in shown], int))
 
+    def ids(self) -> set[int]:
+        """Of the tracks that may still be seen again."""
+        return {track.id for track in self._tracks}
+
     def _new_id(self) -> int:
         self._last_id += 1
         return self._last_id
 
     def _move_tracks(self, motion: np.ndarray) -> None:
         # Not transform_boxes: rounding there can make a square's other side the long one, and turn it by 90°.
-        zoom, turn = math.hypot(*motion[:, 0]), math.atan2(motion[1, 0], motion[0, 0])
+        motion = motion / motion[2, 2]
+        zoom, turn = math.sqrt(abs(np.linalg.det(motion[:2, :2]))), math.atan2(motion[1, 0], motion[0, 0])
         for track in self._tracks:
-            track.velocity = motion[:, :2] @ track.velocity
-            centre = motion @ (*track.box[:2], 1) + track.velocity
+            track.velocity = motion[:2, :2] @ track.velocity
+            centre = projected(motion, track.box[:2]) + track.velocity
             track.box = np.array([*centre, *track.box[2:4] * zoom, track.box[4] + turn])
             track.missed += 1
 
@@ -123,23 +129,6 @@ class Tracker:
         track.velocity = track.velocity + (0.4 if track.id else 1.0) * (box[:2] - track.box[:2]) / track.missed
         track.box, track.missed, track.id = box.copy(), 0, track.id or self._new_id()
         return box
-
-    def _camera_motion(self, image: np.ndarray) -> np.ndarray:
-        """The shift, turn and zoom (2, 3) of the background since the last frame."""
-        gain = min(_FLOW_SIDE / max(image.shape[:2]), 1)
-        grey = cv2.cvtColor(cv2.resize(image, None, fx=gain, fy=gain), cv2.COLOR_BGR2GRAY)
-        previous, self._previous_grey = self._previous_grey, grey
-        if previous is None or previous.shape != grey.shape:
-            return np.eye(2, 3)
-        before = cv2.goodFeaturesToTrack(previous, maxCorners=150, qualityLevel=0.01, minDistance=8)
-        if before is None or len(before) < 10:
-            return np.eye(2, 3)
-        after, found, _ = cv2.calcOpticalFlowPyrLK(previous, grey, before, None)
-        found = found[:, 0] > 0
-        motion = cv2.estimateAffinePartial2D(before[found], after[found])[0] if found.sum() >= 10 else None
-        if motion is None or not 0.5 < math.hypot(*motion[:, 0]) < 2:  # a cut, or nothing to hold on to
-            return np.eye(2, 3)
-        return motion / (1, 1, gain)
 
 
 def _best_pairs(

@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+import time
 from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import closing
@@ -33,13 +34,14 @@ def _camera_frames(source: Source, stride: int) -> Generator[Frame, None, None]:
     try:
         if not capture.isOpened():
             raise InputError(f"{source.name} can't be opened")
-        fps = usable_fps(capture.get(cv2.CAP_PROP_FPS))
+        fps, start = usable_fps(capture.get(cv2.CAP_PROP_FPS)), None
         for count in itertools.count():
             is_read, pixels = capture.read()
             if not is_read:
                 raise InputError(f"{source.name} was lost after {count} frames")
+            start = start or time.monotonic()
             if count % stride == 0:
-                yield Frame(pixels, count + 1, fps, 0)
+                yield Frame(pixels, count + 1, fps, 0, time.monotonic() - start)
     finally:
         capture.release()
 

@@ -10,7 +10,7 @@ import numpy as np
 from jcpb_yolo.data.augment import PADDING
 from jcpb_yolo.imagery.scale import Scale
 from jcpb_yolo.imagery.scenes import Scene
-from jcpb_yolo.imagery.tiling import tile_windows
+from jcpb_yolo.imagery.tiling import Bounds, tile_windows
 from jcpb_yolo.imagery.turns import Turn
 from jcpb_yolo.imagery.windows import Size, Window, scaled_size, window_size
 
@@ -60,16 +60,16 @@ class ViewPlanner:
     scales: tuple[float, ...] = (1.0,)
     augment: bool = False
 
-    def plan(self, size: Size, scale: Scale) -> list[list[View]]:
-        """The passes over a scene, one for each test-time zoom and turn. Each pass covers the whole scene."""
+    def plan(self, size: Size, scale: Scale, near: Bounds | None = None) -> list[list[View]]:
+        """The passes over a scene, one for each test-time zoom and turn. Each covers it, or the part `near`."""
         can_transpose = self.any_size or self.input_size[0] == self.input_size[1]
         turns = (_TEST_TIME_TURNS if can_transpose else _TEST_TIME_FLIPS) if self.augment else (Turn(),)
-        return [self._one_pass(size, scale, factor, turn) for factor in self.scales for turn in turns]
+        return [self._one_pass(size, scale, factor, turn, near) for factor in self.scales for turn in turns]
 
     def view(self, window: Window, zoom: float) -> View:
         return self._view(window, scaled_size(window_size(window), zoom), Turn())
 
-    def _one_pass(self, size: Size, scale: Scale, factor: float, turn: Turn) -> list[View]:
+    def _one_pass(self, size: Size, scale: Scale, factor: float, turn: Turn, near: Bounds | None) -> list[View]:
         width, height = self.input_size
         gain = factor * scale.zoom
         if scale.is_whole and not self.keep_ratio and (factor <= 1 or self.any_size):
@@ -79,8 +79,9 @@ class ViewPlanner:
         if fits or (self.any_size and (scale.is_whole or is_modest)):
             windows = [(0, 0, *size)]
         else:
-            windows = tile_windows(size, round(min(width, height) / gain), self.overlap)
-            gain = min(gain, min(width, height) / max(windows[0][2:]))  # rounding must not overfill the input
+            tile = round(min(width, height) / gain)
+            windows = tile_windows(size, tile, self.overlap, near)
+            gain = min(gain, min(width, height) / min(tile, max(size)))  # rounding must not overfill the input
         return [self._view(window, scaled_size(window_size(window), gain), turn) for window in windows]
 
     def _view(self, window: Window, content: Size, turn: Turn) -> View:

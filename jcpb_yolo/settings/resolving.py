@@ -18,8 +18,25 @@ _BITS = {"int8": 8, "w8a8": 8, "fp16": 16, "w16a16": 16, "fp32": 32, "w32a32": 3
 _PASSED_ON = """auto_augment copy_paste_mode dfl dgrad dis dlam dlog dropout erasing kobj mask_ratio optimize
     overlap_mask pose profile retina_masks rle"""
 # Refused in these modes if set, so that none is silently ignored.
-_UNSUPPORTED = {"train": ("perspective", "cutmix", "copy_paste", "distill_model", "quantize", "rect")}
-_UNSUPPORTED |= dict.fromkeys(("val", "predict", "track"), ("visualize", "embed", "dnn"))  # type: ignore[arg-type]
+_NO_NETWORK_VIEWS, _SURVEY = ("visualize", "embed", "dnn"), ("layer", "aoi")
+_FLIGHT, _FILTERS = ("lines", "zones", "control_points"), ("length", "width", "save_html")
+_UNSUPPORTED = {
+    "train": (
+        "perspective",
+        "cutmix",
+        "copy_paste",
+        "distill_model",
+        "quantize",
+        "rect",
+        *_SURVEY,
+        *_FLIGHT,
+        *_FILTERS,
+    ),
+    "val": (*_NO_NETWORK_VIEWS, *_SURVEY, *_FLIGHT, *_FILTERS),
+    "predict": (*_NO_NETWORK_VIEWS, *_FLIGHT),
+    "track": (*_NO_NETWORK_VIEWS, *_SURVEY),
+    "export": (*_SURVEY, *_FLIGHT, *_FILTERS),
+}
 KNOWN_KEYS = {*KEYS, *_PASSED_ON.split(), *(key for keys in _UNSUPPORTED.values() for key in keys)}
 
 
@@ -39,13 +56,21 @@ def resolve(mode: str, inherited: dict[str, Any], given: dict[str, Any]) -> Sett
             raise InputError(f"{key}={given[key]} is not supported in {mode}")
 
     changed = {key: value for key, value in (plain(inherited) | given).items() if value is not None or key != "conf"}
+    is_per_class = mode in {"predict", "track"} and _is_per_class(changed.get("conf"))
+    class_conf = changed.pop("conf") if is_per_class else None
     values = mode_defaults(mode) | {key: checked(key, changed[key]) for key in changed if key in KEYS}
     passed_on = {key: value for key, value in changed.items() if key not in KEYS}
     values["mode"] = mode
-    settings = Settings(**values, passed_on=passed_on, given=given)
+    settings = Settings(**values, class_conf=class_conf, passed_on=passed_on, given=given)
     if mode != "train" and not (isinstance(settings.batch, int) and settings.batch >= 1):
         raise InputError(f"batch={settings.batch} is not valid; expected a whole number from 1")
     return settings
+
+
+def _is_per_class(conf: object) -> bool:
+    if isinstance(conf, dict):
+        return all(checked("conf", value) is not None for value in conf.values())
+    return isinstance(conf, str) and (conf == "best" or conf.lower().endswith(".json"))
 
 
 def mode_defaults(mode: str) -> dict[str, Any]:
@@ -70,6 +95,8 @@ def _usual_form(key: str, value: Any) -> Any:
     match key:
         case "project" | "name" | "save_dir":
             return str(value)
+        case "layer" | "aoi" | "lines" | "zones" | "control_points":
+            return os.path.expanduser(str(value))
         case "device":
             return value if isinstance(value, int | list) else str(value)
         case "quantize":

@@ -28,6 +28,7 @@ Tile = Annotated[int, Rule("a side in pixels from 32, or 0 for no tiling", lambd
 Zooms = Annotated[list[Annotated[float, between(0.1, 4)]], Rule("zooms of 0.1 to 4", bool)]
 Bands = Annotated[list[Count], Rule("one band or three (red, green, blue), counted from 1", lambda v: len(v) in {1, 3})]
 Limits = Annotated[list[float], Rule("[low, high]", lambda value: len(value) == 2 and value[0] < value[1])]
+Metres = Annotated[list[Amount], Rule("[least, most] in metres", lambda value: len(value) == 2 and value[0] < value[1])]
 PerScene = Annotated[str, Rule("scene", lambda value: value == "scene")]
 Precision = Annotated[str, Rule("fp16, bf16 or fp32", lambda value: value in {"fp16", "bf16", "fp32"})]
 Bits = Annotated[int, Rule("8, 16 or 32", lambda value: value in {8, 16, 32})]
@@ -153,6 +154,18 @@ class Settings:
     save_csv: bool
     save_dota: bool
     save_geojson: bool
+    save_html: bool
+    length: Metres | None
+    width: Metres | None
+
+    layer: str | None
+    aoi: str | None
+    fuse: bool | None
+
+    lines: str | None
+    zones: str | None
+    control_points: str | None
+    drawn_on: Count
 
     format: str
     dynamic: bool
@@ -163,11 +176,12 @@ class Settings:
     nms_candidates: Count | None
     nms_depth: Count
 
+    class_conf: dict[str, float] | str | None = None  # a `conf=` that is not one number; `conf` is then the default
     passed_on: dict[str, Any] = field(default_factory=dict)  # Ultralytics' other keys, for its own parts
     given: dict[str, Any] = field(default_factory=dict)  # what the user set, as opposed to defaults
 
     def as_dict(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in KEYS} | self.passed_on
+        return {key: getattr(self, key) for key in KEYS} | {"conf": self.class_conf or self.conf} | self.passed_on
 
     @property
     def side(self) -> int:
@@ -190,4 +204,4 @@ class Settings:
         return Scaling(bands, stretch, antialias=stored.antialias, is_given=bool(stretch))
 
 
-KEYS = {item.name: item.type for item in fields(Settings) if item.name not in {"passed_on", "given"}}
+KEYS = {item.name: item.type for item in fields(Settings) if item.name not in {"class_conf", "passed_on", "given"}}

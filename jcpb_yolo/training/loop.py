@@ -150,6 +150,8 @@ class Trainer:
         self.metrics = self.validator(network, training=True)
         self.metrics |= self.label_loss_items({name: self.validator.loss[name] for name in self.loss_names}, "val")
         self.fitness = self.metrics.pop("fitness")
+        best_conf = tuple(self.validator.best_conf.get(index, 0.0) for index in average.names)
+        average.profile = replace(average.profile, best_conf=best_conf)
         self.best_fitness = max(self.fitness, self.best_fitness or 0.0)
 
     def _record_epoch(self) -> None:

@@ -5,8 +5,11 @@ from pathlib import Path
 
 from jcpb_yolo.inference.outputs.base import Output
 from jcpb_yolo.inference.outputs.geojson import GeoJson
+from jcpb_yolo.inference.outputs.layer import Counts, Layer
 from jcpb_yolo.inference.outputs.pictures import Crops, Pictures
 from jcpb_yolo.inference.outputs.tables import Csv, DotaTasks, Json, YoloText
+from jcpb_yolo.inference.outputs.traffic import Traffic
+from jcpb_yolo.inference.outputs.viewer import Viewer
 from jcpb_yolo.settings import Settings
 
 OUTPUTS: dict[str, type[Output]] = {
@@ -16,9 +19,19 @@ OUTPUTS: dict[str, type[Output]] = {
     "save_csv": Csv,
     "save_dota": DotaTasks,
     "save_crop": Crops,
+    "tracks": Traffic,
+    "layer": Layer,
+    "aoi": Counts,
+    "save_html": Viewer,
     "save_geojson": GeoJson,  # last: it refuses a scene that is on no map, which the others still take
 }
-RUN_WIDE_OUTPUTS = {"save_json", "save_csv", "save_dota"}
+RUN_WIDE_OUTPUTS = {"save_json", "save_csv", "save_dota", "layer", "aoi"}
+_ASKING_FOR_TRACKS = ("save", "save_csv", "lines", "zones", "control_points")
+
+
+def wanted_outputs(settings: Settings) -> list[str]:
+    has_tracks = settings.mode == "track" and any(getattr(settings, key) for key in _ASKING_FOR_TRACKS)
+    return [key for key in OUTPUTS if (has_tracks if key == "tracks" else getattr(settings, key))]
 
 
 def open_outputs(

@@ -7,6 +7,7 @@ import numpy as np
 
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import write_file
+from jcpb_yolo.imagery.measures import Measures
 from jcpb_yolo.inference.outputs.base import Output
 from jcpb_yolo.inference.prediction import Prediction
 
@@ -15,34 +16,16 @@ _DECIMALS = 8  # about a millimetre
 
 class GeoJson(Output):
     def write(self, prediction: Prediction) -> None:
-        georeference, found = prediction.scene.georeference, prediction.detections
-        corners = found.corners
-        if georeference is None:
+        found, outlines = prediction.detections, prediction.on_the_map
+        if outlines is None:
             raise InputError(f"{prediction.source.name} has no coordinate system or position, so it gets no GeoJSON")
-        outlines = georeference.longitude_latitude(corners)
-        # The middles of the edges: 3 to 1 is the box's long axis, 0 to 2 its short one.
-        middles = georeference.longitude_latitude((corners + np.roll(corners, -1, 1)) / 2)
-        axes = zip(*_measure(middles[:, 3], middles[:, 1]), *_measure(middles[:, 0], middles[:, 2]), strict=True)
-        features = []
-        for outline, category, score, (length, bearing, width, cross_bearing) in zip(
-            outlines, found.classes.tolist(), found.scores.tolist(), axes, strict=True
-        ):
-            if width > length:  # pixels need not be square on the ground
-                length, width, bearing = width, length, cross_bearing
-            properties = {"class": self.names[category], "score": round(score, 5)}
-            properties |= {"length_m": round(length, 3), "width_m": round(width, 3), "bearing": round(bearing, 2) % 180}
-            feature = {"type": "Feature", "geometry": _geometry(outline), "properties": properties}
+        columns, features = {"score": found.scores.round(5)} | Measures.of(outlines).columns(), []
+        for index, category in enumerate(found.classes.tolist()):
+            properties = {"class": self.names[category]} | {key: values[index] for key, values in columns.items()}
+            feature = {"type": "Feature", "geometry": _geometry(outlines[index]), "properties": properties}
             features.append(json.dumps(feature, ensure_ascii=False))
         text = '{"type": "FeatureCollection", "features": [\n' + ",\n".join(features) + "\n]}\n"
         write_file(self.folder / f"{prediction.output}.geojson", text)
-
-
-def _measure(start: np.ndarray, stop: np.ndarray) -> tuple[list[float], list[float]]:
-    """Metres and degrees from true north, on the ellipsoid: a projection's own metres and north are off."""
-    from pyproj import Geod
-
-    bearing, _, metres = Geod(ellps="WGS84").inv(*start.T.tolist(), *stop.T.tolist())
-    return metres, bearing
 
 
 def _geometry(outline: np.ndarray) -> dict[str, Any]:

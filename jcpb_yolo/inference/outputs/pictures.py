@@ -25,7 +25,12 @@ class Style(Protocol):
 
 def drawn(prediction: Prediction, style: Style) -> np.ndarray:
     gain = prediction.image.shape[1] / prediction.scene.size[0]
-    return draw_detections(prediction.image, prediction.detections.scaled(gain), prediction.names, style)
+    image = draw_detections(prediction.image, prediction.detections.scaled(gain), prediction.names, style)
+    if prediction.study:
+        from jcpb_yolo.traffic.overlay import draw_study
+
+        draw_study(image, prediction.study)
+    return image
 
 
 def draw_detections(image: np.ndarray, found: Detections, names: dict[int, str], style: Style) -> np.ndarray:

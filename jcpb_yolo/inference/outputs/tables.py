@@ -1,7 +1,5 @@
 """Boxes as text: YOLO txt, JSON, CSV and DOTA's task files."""
 
-import csv
-import io
 import json
 from pathlib import Path
 from typing import Any
@@ -9,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jcpb_yolo.detections import Detections
-from jcpb_yolo.files import safe_name, spreadsheet_text, write_file
+from jcpb_yolo.files import csv_rows, safe_name, write_file
 from jcpb_yolo.geometry import enclosing_boxes
 from jcpb_yolo.inference.outputs.base import Output
 from jcpb_yolo.inference.prediction import Prediction
@@ -47,12 +45,11 @@ class Csv(Output):
         numbers = np.column_stack(
             [found.scores.round(5), found.boxes[:, :4].round(2), np.degrees(found.boxes[:, 4]).round(3)]
         )
-        file, text = spreadsheet_text(prediction.source.name), io.StringIO()
-        writer = csv.writer(text)
+        rows = []
         for i, (category, values) in enumerate(zip(found.classes.tolist(), numbers.tolist(), strict=True)):
             track = [] if found.ids is None else [int(found.ids[i])]
-            writer.writerow([file, frame, spreadsheet_text(self.names[category]), *values, *track])
-        self._file.add(text.getvalue())
+            rows.append([prediction.source.name, frame, self.names[category], *values, *track])
+        self._file.add(csv_rows(rows))
 
 
 class Json(Output):

@@ -1,0 +1,1 @@
+"""From tracks to counts and speeds over the ground."""
