@@ -2,8 +2,8 @@
 
 python benchmarks/flight.py WEIGHTS PHOTO PIXEL_LABELS [SEED] [FOLDER]
 
-Cars cut from a real photo drive over it in six lanes, some of them stopping on the line, while the camera drifts, turns,
-climbs and tilts. The photo's own cars stand still. FOLDER keeps the video and the results.
+Cars cut from a real photo drive over it in six lanes, some of them stopping on the line, while the camera drifts,
+turns, climbs and tilts. The photo's own cars stand still. FOLDER keeps the video and the results.
 """
 
 import os
@@ -75,7 +75,7 @@ def render(photo, labels, rng):
             scene = image.copy()
             for index, car in enumerate(cars):
                 sprite = sprites[index % len(sprites)]
-                corner = origin + (car["x"][frame], car["y"]) - np.divide(sprite.shape[1::-1], 2)
+                corner = np.add(origin, (car["x"][frame], car["y"])) - np.divide(sprite.shape[1::-1], 2)
                 shift = np.column_stack([np.eye(2), corner])
                 cv2.warpAffine(sprite, shift, scene.shape[1::-1], scene, borderMode=cv2.BORDER_TRANSPARENT)
             add_frame(cv2.warpPerspective(scene, camera(frame, origin), SIZE))

@@ -49,6 +49,7 @@ time: # hours, in place of epochs
 patience: 100 # epochs without a better val score
 pretrained: True # or the weights to start from
 cls_remap: True # pretrained class rows follow their names
+heading: # learn which way objects point, from each label's first edge: True, or a list of classes; unset is as the model
 freeze: # the first rows, or a list of them
 freeze_norm: False # keep the BatchNorm statistics of a timm backbone, as very small batches need
 fraction: 1.0 # of the train images, or their number

@@ -101,6 +101,7 @@ class InputProfile:
     gsd_range: tuple[float, float] | None = None  # metres per input pixel, if most training images knew theirs
     scales_each_image: bool = False  # an unusual training image got the scale that suits its objects
     best_conf: tuple[float, ...] = ()  # by class, the threshold with the best F1 in training's val; 0 if it has none
+    has_front: tuple[bool, ...] = ()  # by class; empty if the network gives no headings
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "InputProfile":

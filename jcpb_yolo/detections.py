@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from jcpb_yolo.geometry import box_corners, canonical, transform_boxes
+from jcpb_yolo.geometry.headings import front_first, heading_angles, heading_confidences, transform_headings
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +18,7 @@ class Detections:
     scores: np.ndarray  # (N,)
     classes: np.ndarray  # (N,) integers
     ids: np.ndarray | None = None  # (N,) when tracking
+    headings: np.ndarray | None = None  # (N, 2) from a model that has them; geometry/headings.py has the form
 
     @classmethod
     def empty(cls) -> "Detections":
@@ -24,9 +26,10 @@ class Detections:
 
     @classmethod
     def concatenate(cls, parts: Sequence["Detections"]) -> "Detections":
-        """Of parts without ids."""
+        """Of parts without ids, from one model."""
         columns = zip(*((part.boxes, part.scores, part.classes) for part in [cls.empty(), *parts]), strict=True)
-        return cls(*map(np.concatenate, columns))
+        known = [part.headings for part in parts if part.headings is not None]
+        return replace(cls(*map(np.concatenate, columns)), headings=np.concatenate(known) if known else None)
 
     @classmethod
     def from_table(cls, table: np.ndarray) -> "Detections":
@@ -42,19 +45,32 @@ class Detections:
         return len(self.scores)
 
     def __getitem__(self, index: np.ndarray | slice | list[int]) -> "Detections":
-        ids = None if self.ids is None else self.ids[index]
-        return Detections(self.boxes[index], self.scores[index], self.classes[index], ids)
+        ids, headings = (None if values is None else values[index] for values in (self.ids, self.headings))
+        return Detections(self.boxes[index], self.scores[index], self.classes[index], ids, headings)
 
     @cached_property
     def corners(self) -> np.ndarray:
-        return box_corners(self.boxes)
+        """Clockwise on screen. Where there is a heading, the first edge is the front."""
+        corners = box_corners(self.boxes)
+        return corners if self.headings is None else front_first(corners, self.headings)
+
+    @property
+    def heading_angles(self) -> np.ndarray:
+        return heading_angles(self.boxes, np.zeros((len(self), 2)) if self.headings is None else self.headings)
+
+    @property
+    def heading_confidences(self) -> np.ndarray:
+        return np.zeros(len(self)) if self.headings is None else heading_confidences(self.boxes, self.headings)
 
     @property
     def areas(self) -> np.ndarray:
         return np.abs(self.boxes[:, 2] * self.boxes[:, 3])
 
     def transformed(self, matrix: np.ndarray) -> "Detections":
-        return replace(self, boxes=transform_boxes(self.boxes, matrix)) if len(self) else self
+        if not len(self):
+            return self
+        headings = None if self.headings is None else transform_headings(self.headings, matrix)
+        return replace(self, boxes=transform_boxes(self.boxes, matrix), headings=headings)
 
     def scaled(self, gain: float) -> "Detections":
         return replace(self, boxes=self.boxes * (gain, gain, gain, gain, 1))

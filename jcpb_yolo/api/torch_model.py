@@ -1,5 +1,6 @@
 """`YOLO` on the Ultralytics engine: YAML models, checkpoints, and the exports that need torch."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -134,7 +135,8 @@ class TorchModel(YOLO, Model):
         definition = shaped_for(source, own)
         if not self.ckpt:  # a fresh model takes the source's classes, so that training can carry their rows on
             self.model = OrientedModel(definition, dict(source.names))
-            self.model.profile = getattr(source, "profile", InputProfile())
+            profile, has_front = getattr(source, "profile", InputProfile()), self.model.profile.has_front
+            self.model.profile = replace(profile, has_front=has_front and (profile.has_front or has_front))
         elif definition != own.yaml:
             self.model = OrientedModel(definition, own.names)
             self.model.profile = own.profile

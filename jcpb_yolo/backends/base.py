@@ -42,7 +42,7 @@ class Network(ABC):
     def __call__(self, images: np.ndarray, conf: float) -> Sequence[np.ndarray]:
         """For each of the 8-bit BGR images (B, H, W, 3), its candidates (4 + classes + 1, N) or its final boxes (N, 7).
 
-        Candidates that score no more than `conf` may be left out.
+        Candidates that score no more than `conf` may be left out. A heading adds two rows or columns.
         """
 
     @property

@@ -112,7 +112,7 @@ class TorchNetwork(Network):
             output = self._run(pixels.to(self.device, non_blocking=pixels.is_pinned()))
             if self.gives_final_boxes or not self.is_on_gpu:
                 return list(output.float().cpu().numpy())
-            return candidates_over(output, conf)
+            return candidates_over(output, conf, len(self.names))
 
     def _forward(self, pixels: Tensor) -> Tensor:
         outputs = self.module(_to_input(pixels))
@@ -127,9 +127,9 @@ def load_network(model: nn.Module | str, settings: Settings) -> Network:
     return TorchNetwork.load(model, settings)
 
 
-def candidates_over(output: Tensor, conf: float) -> list[np.ndarray]:
+def candidates_over(output: Tensor, conf: float, classes: int) -> list[np.ndarray]:
     """Of each image's (4 + classes + 1, cells), the cells that score over `conf`. Only those leave the device."""
-    image, cell = (output[:, 4:-1].amax(1).float() > conf).nonzero(as_tuple=True)
+    image, cell = (output[:, 4 : 4 + classes].amax(1).float() > conf).nonzero(as_tuple=True)
     rows = torch.column_stack([output[image, :, cell].float(), image]).cpu().numpy()
     return [part[:, :-1].T for part in np.split(rows, np.searchsorted(rows[:, -1], range(1, len(output))))]
 

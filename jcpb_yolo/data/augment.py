@@ -13,6 +13,7 @@ from jcpb_yolo.config import InputProfile
 from jcpb_yolo.data.photometric import build_transforms, jitter_colour
 from jcpb_yolo.data.scales import span_of
 from jcpb_yolo.geometry import box_corners, crop_boxes, fit_boxes, transform_boxes
+from jcpb_yolo.geometry.headings import transform_headings
 from jcpb_yolo.imagery.opening import is_raster, open_scene
 from jcpb_yolo.imagery.tiling import tile_windows
 from jcpb_yolo.imagery.windows import Size, Window, clipped_window, scaled_size
@@ -68,6 +69,7 @@ class Objects(NamedTuple):
     boxes: np.ndarray  # (N, 5)
     classes: np.ndarray  # (N,)
     ignored: np.ndarray  # (M, 5) slivers: neither target nor background
+    headings: np.ndarray | None = None  # (N, 2), if the model learns them
 
 
 class Example(NamedTuple):
@@ -76,7 +78,9 @@ class Example(NamedTuple):
     name: str
 
 
-def objects_in(sample: Sample, matrix: np.ndarray, window: tuple[float, float, float, float]) -> Objects:
+def objects_in(
+    sample: Sample, matrix: np.ndarray, window: tuple[float, float, float, float], has_front: tuple[bool, ...] = ()
+) -> Objects:
     """The sample's objects after `matrix`, cut to `window`. A cut box keeps its angle."""
     linear = matrix[:2, :2]
     if abs(linear[:, 0] @ linear[:, 1]) < 1e-3 * (linear**2).sum():
@@ -85,7 +89,10 @@ def objects_in(sample: Sample, matrix: np.ndarray, window: tuple[float, float, f
         boxes = fit_boxes(box_corners(sample.boxes) @ linear.T + matrix[:2, 2])
     boxes, visible = crop_boxes(boxes, window)
     is_target = (visible >= LEAST_VISIBLE) & (boxes[:, 3] >= _THINNEST) & (sample.difficult != SLIVER)
-    return Objects(boxes[is_target], sample.classes[is_target], boxes[~is_target & (visible > 0)])
+    classes, headings = sample.classes[is_target], None
+    if has_front:
+        headings = transform_headings(sample.fronts[is_target], matrix) * np.take(has_front, classes)[:, None]
+    return Objects(boxes[is_target], classes, boxes[~is_target & (visible > 0)], headings)
 
 
 class TrainingViews:
@@ -199,7 +206,7 @@ class TrainingViews:
         warp = np.column_stack([linear * step, linear @ (origin + step / 2) + matrix[:, 2] - cell_start - 0.5])
         x0, y0, x1, y1 = cell
         cv2.warpAffine(pixels, warp, (x1 - x0, y1 - y0), canvas[y0:y1, x0:x1], borderValue=(PADDING,) * 3)
-        return objects_in(sample, matrix, cell)
+        return objects_in(sample, matrix, cell, self.profile.has_front)
 
     def _base_gain(self, index: int) -> np.ndarray:
         """Input pixels per source pixel, along x and y."""
@@ -240,4 +247,6 @@ class TrainingViews:
 
 
 def _joined(parts: list[Objects]) -> Objects:
-    return Objects(*(np.concatenate(columns) for columns in zip(*parts, strict=True)))
+    boxes, classes, ignored, headings = zip(*parts, strict=True)
+    headings = None if headings[0] is None else np.concatenate(headings)
+    return Objects(np.concatenate(boxes), np.concatenate(classes), np.concatenate(ignored), headings)

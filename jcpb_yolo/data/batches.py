@@ -9,7 +9,7 @@ import torch
 from jcpb_yolo.data.augment import Example
 
 Batch = dict[str, Any]  # Ultralytics' layout: tensors, and the images' names
-OBJECT_KEYS, IGNORED_KEYS = ("bboxes", "cls", "batch_idx"), ("ignored", "ignored_idx")
+OBJECT_KEYS, IGNORED_KEYS = ("bboxes", "cls", "batch_idx", "headings"), ("ignored", "ignored_idx")
 
 
 def collate(examples: list[Example]) -> Batch:
@@ -29,6 +29,8 @@ def collate(examples: list[Example]) -> Batch:
     ):
         batch[key] = torch.from_numpy(np.concatenate(parts) / (width, height, width, height, 1)).float()
         batch[index_key] = torch.from_numpy(np.repeat(np.arange(len(parts)), [len(part) for part in parts])).float()
+    if headings := [example.objects.headings for example in examples if example.objects.headings is not None]:
+        batch["headings"] = torch.from_numpy(np.concatenate(headings)).float()
     return batch
 
 

@@ -42,6 +42,11 @@ class Metrics(OBBMetrics):
         return or_nan(figures(self.card.classes)["angle_error"])
 
     @property
+    def heading_error(self) -> float:
+        """Mean degrees, over the right detections that score over 0.25; NaN if none has a heading."""
+        return or_nan(self.card.headings.get("heading_error"))
+
+    @property
     def keys(self) -> list[str]:
         return [*super().keys, "metrics/mAP75(B)", "metrics/angle_error"]
 

@@ -19,6 +19,7 @@ from jcpb_yolo.data.batches import collate, to_device
 from jcpb_yolo.detections import Detections
 from jcpb_yolo.engine.metrics import Metrics
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.evaluation.headings import heading_figures
 from jcpb_yolo.evaluation.matching import Outlines
 from jcpb_yolo.evaluation.report import write_report
 from jcpb_yolo.evaluation.scorecard import HEADER, Scorecard
@@ -55,6 +56,7 @@ class Validator:
         self.run_callbacks("on_val_start")
         found = self._detect()
         card = Scorecard(self.samples, list(map(Outlines.of, found)), self.names, self.args.protocol)
+        card.headings = heading_figures(card.images, found) if network.profile.has_front else {}
         self.metrics.fill(card, self.args.conf)
         self.metrics.speed, self.metrics.save_dir = self.speed, self.save_dir
         self.best_conf = {score.index: score.best_conf for score in card.classes}
@@ -129,7 +131,11 @@ class Validator:
     def _example(self, item: Input) -> Example:
         view, matrix = item.view, item.view.matrix
         (x0, y0), (x1, y1) = np.sort(np.reshape(view.window, (2, 2)) @ matrix[:2, :2].T + matrix[:2, 2], axis=0)
-        return Example(item.image, objects_in(self.samples[item.job.index], matrix, (x0, y0, x1, y1)), item.job.name)
+        return Example(
+            item.image,
+            objects_in(self.samples[item.job.index], matrix, (x0, y0, x1, y1), self.network.profile.has_front),
+            item.job.name,
+        )
 
     def _plot(self, inputs: list[Input]) -> None:
         batch = collate([self._example(item) for item in inputs])
@@ -150,7 +156,7 @@ class Validator:
     def _write_outputs(self, found: list[Detections]) -> None:
         keys = [key for key in _SAVED_BY_VAL if getattr(self.args, key)]
         with ExitStack() as stack:
-            for output in open_outputs(keys, self.save_dir, self.args, self.names, stack):
+            for output in open_outputs(keys, self.save_dir, self.args, self.network, stack):
                 for source, sample, own in zip(self.sources, self.samples, found, strict=True):
                     output.write(Prediction.without_pixels(source, own, self.names, size=sample.size))
 

@@ -28,6 +28,7 @@ _SMOOTHING = 101  # curve points
 class Scorecard:
     def __init__(self, samples: list[Sample], found: list[Outlines], names: dict[int, str], protocol: str) -> None:
         self.names, self.protocol = names, protocol
+        self.headings: dict[str, float] = {}  # their figures, if the model gives them
         self.images = [ImageMatches(*pair, dota=protocol != "coco") for pair in zip(samples, found, strict=True)]
         self.classes = score_classes(self.images, protocol)
         self.precision, self.recall = (
@@ -49,7 +50,7 @@ class Scorecard:
         }
         count = max(len(self.classes), 1)
         overall = {"images": len(self.images), "precision": precision.sum() / count, "recall": recall.sum() / count}
-        return figures(self.classes) | overall | {"protocol": self.protocol, "classes": per_class}
+        return figures(self.classes) | overall | self.headings | {"protocol": self.protocol, "classes": per_class}
 
     def log(self, per_class: bool) -> None:
         overall = self.as_dict()
@@ -57,6 +58,9 @@ class Scorecard:
         for name, values in rows:
             numbers = "".join(f"{or_nan(values[key]):>11.3g}" for key in _COLUMNS.values())
             LOGGER.info(f"{name:>22}{values['images']:>11}{values['objects']:>11}{numbers}")
+        if self.headings:
+            text = "Heading: mean error {heading_error:.1f}°; {heading_within_20:.1%} of {heading_objects} within 20°"
+            LOGGER.info(text.format(**self.headings))
         if not self.classes:
             LOGGER.warning("There are no objects to score in this split.")
 

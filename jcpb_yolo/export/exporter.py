@@ -141,6 +141,7 @@ class Exporter(Isolated, exporter.Exporter):
                 options.nms_depth,
                 by_shape=options.nms_rule == "shape",
                 merge=options.merge,
+                has_heading=bool(self.profile.has_front),
             )
             network = append_nms(network, nms)
         if options.uint8:

@@ -30,7 +30,7 @@ _CELLS_PER_CANDIDATE, _FEWEST_CANDIDATES = 3, 1024
 _CANDIDATES_PER_CONTENDER, _FEWEST_CONTENDERS = 6, 256
 _TWINS, _TWIN_REACH = 8, 0.35  # on each side in the spatial order; the reach is a share of the short side
 _SCAN_STEPS = 7  # a box is the mean of up to 2⁷ votes
-_SCORE, _CLASS = 5, 6
+_SCORE, _CLASS, _HEADING = 5, 6, 7
 
 
 @dataclass
@@ -43,6 +43,7 @@ class GraphNms:
     depth: int  # the longest chain of "A drops B, so B spares C" that is followed; rivals and rounds grow with it
     by_shape: bool = False
     merge: bool = False
+    has_heading: bool = False  # then two more rows come in, and two more columns go out
 
 
 def default_candidates(height: int, width: int) -> int:
@@ -92,29 +93,36 @@ class _FinalBoxes(nn.Module):
                 (owner, is_kept | (is_real & (iou > least))),
                 (neighbour, (neighbour != owner) & (neighbour_iou > least)),
             ]
-            boxes = from_vectors(self._means(table, ballots, kept))
+            means = self._means(table, ballots, kept)
+            boxes, headings = from_vectors(means), self._heading(means)
         else:
-            boxes = canonical(rows[..., :5])
-        rows = torch.cat([boxes[..., :4], rows[..., _SCORE:], boxes[..., 4:]], -1)
+            boxes, headings = canonical(rows[..., :5]), self._heading(rows)
+        rows = torch.cat([boxes[..., :4], rows[..., _SCORE:_HEADING], boxes[..., 4:], *headings], -1)
         rows = torch.where(_take_flags(is_kept, kept)[..., None], rows, 0.0)
         return self._padded(rows, is_crowded | _any(left_out), is_unsettled | _any(is_orphan))
 
+    def _heading(self, rows: Tensor) -> list[Tensor]:
+        """As parts to join, since an empty slice would stay in the graph."""
+        return [rows[..., _HEADING:]] if self.settings.has_heading else []
+
     def _candidates(self, raw: Tensor) -> tuple[Tensor, Tensor]:
         """(B, count, 7) as cx, cy, w, h, θ, score, class, padded with zeros; and whether some were left out."""
-        scores, classes = raw[:, 4:-1].max(1)
-        columns = torch.cat([raw[:, :4], raw[:, -1:], scores[:, None], classes[:, None].float()], 1)
+        angle = int(raw.shape[1]) - 1 - 2 * self.settings.has_heading
+        scores, classes = raw[:, 4:angle].max(1)
+        parts = [raw[:, :4], raw[:, angle : angle + 1], scores[:, None], classes[:, None].float()]
+        columns = torch.cat([*parts, raw[:, -2:]] if self.settings.has_heading else parts, 1)
         passes = (scores > self.settings.conf) & (columns.abs().sum(1) < 1e30)
         spare = torch.zeros_like(scores[:, :1]).expand(-1, self.count)  # a small input has fewer cells
         scores = torch.cat([torch.where(passes, scores, 0.0), spare], 1)
         cells = _largest(scores, self.count)
         is_real = scores.gather(1, cells) > 0
         cells = torch.where(is_real, cells, 0)
-        table = columns.gather(2, cells[:, None].expand(-1, 7, -1)).transpose(1, 2)
+        table = columns.gather(2, cells[:, None].expand(-1, int(columns.shape[1]), -1)).transpose(1, 2)
         return torch.where(is_real[..., None], table, 0.0), passes.float().sum(1) > self.count
 
     def _guess_owners(self, table: Tensor) -> Tensor:
         """A wrong guess costs only a contender's place."""
-        x, y, w, h, _, score, category = table.unbind(-1)
+        x, y, w, h, _, score, category = table.unbind(-1)[:_HEADING]
         size = (w * h).abs().sqrt().clamp(min=1)
         octave = (size.log() / 1.386).floor()  # of four
         strip = (y / (1.386 * octave).exp() / 2).floor()
@@ -194,14 +202,15 @@ class _FinalBoxes(nn.Module):
         order = _largest(keys, self.count)
         rows, is_vote = _take(table, voters.gather(1, order)), keys.gather(1, order) > 0
         weights = torch.where(is_vote, rows[..., _SCORE], 0.0)[:, None]
-        sums = torch.cat([as_vectors(rows).transpose(1, 2) * weights, weights], 1)
+        votes = torch.cat([as_vectors(rows), *self._heading(rows)], -1)
+        sums = torch.cat([votes.transpose(1, 2) * weights, weights], 1)
         run = named.gather(1, order).float()[:, None]
         for shift in (2**step for step in range(_SCAN_STEPS) if 2**step < self.count):
             later = sums[..., shift:] * (run[..., shift:] == run[..., :-shift]).float()
             sums = torch.cat([sums[..., :-shift] + later, sums[..., -shift:]], -1)
         place = torch.zeros_like(named).scatter(1, order, torch.arange(self.count).expand_as(order)).gather(1, kept)
         sums = _take(sums.transpose(1, 2), place)
-        return sums[..., :7] / sums[..., 7:].clamp(min=1e-30)
+        return sums[..., :-1] / sums[..., -1:].clamp(min=1e-30)
 
     def _first(self, flags: Tensor, count: int) -> Tensor:
         """`count` indices: those of the first true `flags` in order, then others."""
@@ -260,7 +269,7 @@ def append_nms(network: onnx.ModelProto, settings: GraphNms) -> onnx.ModelProto:
         node.output[:] = ["nms/raw" if output == name else output for output in node.output]
     graph.node.extend([*tail.graph.node, onnx.helper.make_node("Identity", ["nms/boxes"], [name])])
     graph.initializer.extend(tail.graph.initializer)
-    shape = [batch.dim_value or "batch", settings.max_det, 7]
+    shape = [batch.dim_value or "batch", settings.max_det, 7 + 2 * settings.has_heading]
     graph.output[0].CopyFrom(onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape))
     del graph.value_info[:]
     return network

@@ -34,12 +34,13 @@ class Difference:
     def add_outputs(self, reference: Detector, exported: Detector, batch: np.ndarray, in_order: bool) -> None:
         """`in_order` says that both give the same cell at the same index; proposals with tied scores may swap."""
         self.share = 1.0 if in_order else _SHARE_OF_REGIONS
+        rows = 5 + len(reference.network.names)  # without a heading
         for expected, output in zip(reference.network(batch, -1.0), exported.network(batch, -1.0), strict=True):
             if exported.network.gives_final_boxes:
                 ours = reference.selection.select(expected, reference.network.gives_final_boxes)
                 ours, theirs = _paired_boxes(ours, exported.selection.select(output, True))
             else:  # cell by cell, which also tests a model that finds nothing here
-                ours, theirs = _paired_cells(expected, output, in_order)
+                ours, theirs = _paired_cells(expected[:rows], output[:rows], in_order)
             moves = np.linalg.norm(ours.corners[:, :, None] - theirs.corners[:, None], axis=-1)
             if len(ours):
                 self.pixels = max(float(np.quantile(moves.min(-1).max(-1), self.share)), self.pixels)

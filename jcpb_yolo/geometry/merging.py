@@ -28,14 +28,20 @@ def from_vectors(vectors: Array) -> Array:
     return canonical(xp.stack([x, y, side + excess, side - excess, angle], -1))
 
 
+def merged_values(
+    values: np.ndarray, boxes: np.ndarray, scores: np.ndarray, classes: np.ndarray, kept: np.ndarray, iou: float
+) -> np.ndarray:
+    """For each of `kept`, the score-weighted mean `values` of the boxes of its class that overlap it by over `iou`."""
+    tree, table, leaf_of = index_boxes(boxes)
+    weighted = np.column_stack([values, np.ones(len(boxes))]) * np.maximum(scores, 1e-30)[:, None]
+    sums = _sum_neighbours(tree, table, classes[tree.order], weighted[tree.order], leaf_of[kept], max(iou, LEAST_IOU))
+    return sums[:, :-1] / sums[:, -1:]
+
+
 def merged_boxes(
     boxes: np.ndarray, scores: np.ndarray, classes: np.ndarray, kept: np.ndarray, iou: float
 ) -> np.ndarray:
-    """Each of `boxes[kept]` as the score-weighted mean of the boxes of its class that overlap it by more than `iou`."""
-    tree, table, leaf_of = index_boxes(boxes)
-    weighted = np.column_stack([as_vectors(boxes), np.ones(len(boxes))]) * np.maximum(scores, 1e-30)[:, None]
-    sums = _sum_neighbours(tree, table, classes[tree.order], weighted[tree.order], leaf_of[kept], max(iou, LEAST_IOU))
-    return from_vectors(sums[:, :-1] / sums[:, -1:])
+    return from_vectors(merged_values(as_vectors(boxes), boxes, scores, classes, kept, iou))
 
 
 @kernel

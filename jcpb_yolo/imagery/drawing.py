@@ -23,6 +23,10 @@ def colour(index: int) -> tuple[int, int, int]:
     return round(blue * 255), round(green * 255), round(red * 255)
 
 
+def usual_width(image: np.ndarray, boxes: int) -> int:
+    return max(round(max(image.shape[:2]) / (1500 if boxes > _CROWD else 450)), 1)
+
+
 def draw_boxes(
     image: np.ndarray,
     corners: np.ndarray,
@@ -32,7 +36,7 @@ def draw_boxes(
 ) -> np.ndarray:
     """A copy of the BGR `image` with quadrilaterals (N, 4, 2) on it, and their labels unless they are a crowd."""
     drawn = image.copy()
-    width = line_width or max(round(max(image.shape[:2]) / (1500 if len(corners) > _CROWD else 450)), 1)
+    width = line_width or usual_width(image, len(corners))
     outlines = ((corners - 0.5).clip(-1e6, 1e6) * (1 << _SUBPIXEL_BITS)).round().astype(np.int32)
     for outline, shade in zip(outlines, colours, strict=True):
         cv2.polylines(drawn, [outline], True, shade, width, cv2.LINE_AA, _SUBPIXEL_BITS)
@@ -69,8 +73,18 @@ def draw_label(image: np.ndarray, text: str, shade: tuple[int, int, int], size: 
     image[y : y + height, x : x + width] = tag
 
 
-def upright_crop(scene: Scene, box: np.ndarray) -> np.ndarray:
-    """The pixels inside `box` at the scene's own resolution, with the long edge level."""
+def draw_arrows(image: np.ndarray, corners: np.ndarray, colours: Sequence[tuple[int, int, int]], width: int) -> None:
+    """From the centre of each quadrilateral to the middle of its first edge."""
+    ends = np.stack([corners.mean(1), corners[:, :2].mean(1)], 1).clip(-1e6, 1e6).astype(int)
+    for (start, stop), shade in zip(ends.tolist(), colours, strict=True):
+        cv2.arrowedLine(image, start, stop, shade, width, cv2.LINE_AA, tipLength=0.3)
+
+
+def upright_crop(scene: Scene, box: np.ndarray, heading: float = math.nan) -> np.ndarray:
+    """The pixels inside `box` at the scene's own resolution, with the front up, or else the long edge level."""
+    if not math.isnan(heading):
+        sides = box[[3, 2]] if abs(math.cos(heading - box[4])) > 0.5 else box[2:4]
+        box = np.array([*box[:2], *sides, heading + math.pi / 2])
     bounds = enclosing_boxes(box)
     x0, y0, x1, y1 = clipped_window(bounds[:2] - 2, bounds[2:] + 2, scene.size)
     size = np.clip(box[2:4].round(), 1, 2 * max(scene.size))

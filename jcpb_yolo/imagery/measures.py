@@ -10,19 +10,18 @@ class Measures(NamedTuple):
 
     length: np.ndarray  # metres
     width: np.ndarray
-    bearing: np.ndarray  # of the long axis, in degrees from true north, 0 to 180
+    bearing: np.ndarray  # of the long axis, in degrees from true north, 0 to 180; or of the front, 0 to 360
 
     @classmethod
-    def of(cls, outlines: np.ndarray) -> "Measures":
-        """For corners (N, 4, 2) in longitude and latitude."""
+    def of(cls, outlines: np.ndarray, headings: np.ndarray | None = None) -> "Measures":
+        """For corners (N, 4, 2) in longitude and latitude. Where `headings` has one, the first edge is the front."""
         middles = (outlines + np.roll(outlines, -1, 1)) / 2
         along, bearing = geodesics(middles[:, 3], middles[:, 1])
-        across, cross_bearing = geodesics(middles[:, 0], middles[:, 2])
-        bearing = np.where(across > along, cross_bearing, bearing)  # pixels need not be square on the ground
-        return cls(np.maximum(along, across).round(3), np.minimum(along, across).round(3), bearing.round(2) % 180)
-
-    def columns(self) -> dict[str, np.ndarray]:
-        return {"length_m": self.length, "width_m": self.width, "bearing": self.bearing.round(2)}
+        across, cross_bearing = geodesics(middles[:, 2], middles[:, 0])
+        bearing = np.where(across > along, cross_bearing, bearing).round(2) % 180  # pixels may not be square
+        if headings is not None:
+            bearing = np.where(headings.any(1), cross_bearing.round(2) % 360, bearing)
+        return cls(np.maximum(along, across).round(3), np.minimum(along, across).round(3), bearing)
 
 
 def geodesics(start: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -14,7 +14,7 @@ from jcpb_yolo.geometry import box_corners, enclosing_boxes
 from jcpb_yolo.geometry.arrays import as_float64
 from jcpb_yolo.inference.outputs.pictures import draw_detections
 from jcpb_yolo.inference.prediction import Prediction, count_classes
-from jcpb_yolo.inference.results import ResultWriters
+from jcpb_yolo.inference.results import Headings, ResultWriters
 
 _IDLE_STYLE = {"font_size", "font", "kpt_radius", "kpt_line", "masks", "probs", "color_mode", "txt_color"}
 
@@ -58,10 +58,11 @@ class Values(np.ndarray):
         return array[()] if return_scalar else array.view(Values)
 
 
-class OrientedBoxes:
+class OrientedBoxes(Headings):
     """The attributes of Ultralytics' `OBB`."""
 
-    def __init__(self, data: np.ndarray, orig_shape: tuple[int, int]) -> None:
+    def __init__(self, data: np.ndarray, orig_shape: tuple[int, int], vectors: np.ndarray | None = None) -> None:
+        self.vectors = None if vectors is None else np.atleast_2d(vectors)
         self.data = data = np.atleast_2d(data).view(Values)
         self.orig_shape, self.is_track = orig_shape, data.shape[1] == 8
         self.xywhr, self.conf, self.cls = data[:, :5], data[:, -2], data[:, -1]
@@ -87,7 +88,7 @@ class OrientedBoxes:
         return len(self.data)
 
     def __getitem__(self, index: Any) -> "OrientedBoxes":
-        return OrientedBoxes(self.data[index], self.orig_shape)
+        return OrientedBoxes(self.data[index], self.orig_shape, None if self.vectors is None else self.vectors[index])
 
     def to(self, *_: object) -> Self:
         return self
@@ -105,7 +106,7 @@ class ArrayResults(ResultWriters):
         self.path, self.names, self.speed = prediction.source.name, prediction.names, prediction.speed
         self.frame, self.save_dir = prediction.frame and prediction.frame.number, save_dir and str(save_dir)
         self.scale = prediction.scale
-        self.obb = OrientedBoxes(prediction.detections.float32_table(), self.orig_shape)
+        self.obb = OrientedBoxes(prediction.detections.float32_table(), self.orig_shape, prediction.detections.headings)
 
     def __len__(self) -> int:
         return len(self.obb)

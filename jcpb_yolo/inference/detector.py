@@ -250,6 +250,7 @@ def _selection(network: Network, settings: Settings) -> Selection:
         by_shape=(settings.nms_rule or network.profile.nms_rule) == "shape",
         merge=settings.merge,
         class_conf=thresholds,
+        has_front=np.array(network.profile.has_front) if network.profile.has_front else None,
     )
 
 

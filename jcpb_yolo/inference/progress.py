@@ -29,6 +29,7 @@ _TABLES = """
     CREATE TABLE IF NOT EXISTS ended (source TEXT PRIMARY KEY, failed INTEGER);
     CREATE TABLE IF NOT EXISTS found (source TEXT, frame INTEGER, rows BLOB, ids BLOB, PRIMARY KEY (source, frame));
     CREATE TABLE IF NOT EXISTS outlines (source TEXT PRIMARY KEY, corners BLOB);
+    CREATE TABLE IF NOT EXISTS headings (source TEXT, frame INTEGER, vectors BLOB, PRIMARY KEY (source, frame));
 """
 # These don't change what a job writes.
 _IRRELEVANT = {"resume", "source", "model", "device", "batch", "verbose", "show", "plugins", "data", "cfg"}
@@ -97,10 +98,13 @@ class Progress:
         with _named(file), closing(_connect(file)) as database:
             placed = database.execute("SELECT corners FROM outlines WHERE source = ?", [key]).fetchone()
             outlines = np.frombuffer(placed[0]).reshape(-1, 4, 2) if placed else None
-            query = "SELECT frame, rows, ids FROM found WHERE source = ? ORDER BY frame"
-            for number, rows, ids in database.execute(query, [key]):
+            query = (
+                "SELECT frame, rows, ids, vectors FROM found NATURAL LEFT JOIN headings WHERE source = ? ORDER BY frame"
+            )
+            for number, rows, ids, vectors in database.execute(query, [key]):
                 found = Detections.from_table(np.frombuffer(rows).reshape(-1, 7))
                 found = replace(found, ids=None if ids is None else np.frombuffer(ids, np.int64))
+                found = replace(found, headings=None if vectors is None else np.frombuffer(vectors).reshape(-1, 2))
                 yield replace(Prediction.without_pixels(source, found, names, number), outlines=outlines)
 
     @contextmanager
@@ -118,6 +122,8 @@ class Progress:
         values = _key(prediction.source), number, replace(found, ids=None).table().astype(np.float64).tobytes(), ids
         with _named(self._file):
             self._database.execute("INSERT INTO found VALUES (?, ?, ?, ?)", values)
+            if found.headings is not None:
+                self._database.execute("INSERT INTO headings VALUES (?, ?, ?)", [*values[:2], found.headings.tobytes()])
             if prediction.outlines is not None:
                 self._database.execute("INSERT INTO outlines VALUES (?, ?)", [values[0], prediction.outlines.tobytes()])
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from jcpb_yolo import processes
 from jcpb_yolo.files import locked, remove_leftovers
-from jcpb_yolo.inference.outputs import RUN_WIDE_OUTPUTS, open_outputs
+from jcpb_yolo.inference.outputs import RUN_WIDE_OUTPUTS, Described, open_outputs
 from jcpb_yolo.inference.prediction import Prediction
 from jcpb_yolo.inference.progress import FOLDER, Progress, start_job
 from jcpb_yolo.inference.sources import Source
@@ -17,10 +17,8 @@ from jcpb_yolo.settings import Settings
 class Recorder:
     """The outputs `keys` in `folder`. Leaving `stack` finishes their files."""
 
-    def __init__(
-        self, keys: list[str], folder: Path, options: Settings, names: dict[int, str], stack: ExitStack
-    ) -> None:
-        self.outputs = open_outputs(keys, folder, options, names, stack)
+    def __init__(self, keys: list[str], folder: Path, options: Settings, network: Described, stack: ExitStack) -> None:
+        self.outputs = open_outputs(keys, folder, options, network, stack)
 
     def write(self, prediction: Prediction, index: int) -> None:
         for output in self.outputs:
@@ -42,13 +40,13 @@ class ResumableRecorder(Recorder):
         keys: list[str],
         folder: Path,
         options: Settings,
-        names: dict[int, str],
+        network: Described,
         stack: ExitStack,
         sources: list[Source],
         new_job: dict[str, Any] | None,
     ) -> None:
         """`new_job` describes a job that starts; None goes on with the one in `folder`."""
-        self.sources, self.names, self.progress, self.replayed = sources, names, Progress(folder), 0
+        self.sources, self.names, self.progress, self.replayed = sources, network.names, Progress(folder), 0
 
         def prepare() -> list[bool]:
             stack.enter_context(locked(folder / FOLDER))
@@ -64,9 +62,9 @@ class ResumableRecorder(Recorder):
         self.recording = stack.enter_context(ExitStack())
         self.recording.enter_context(self.progress.recording())
         self.keeps_boxes = bool(run_wide := [key for key in keys if key in RUN_WIDE_OUTPUTS])
-        self.open_run_wide = lambda: open_outputs(run_wide, folder, options, names, stack)
+        self.open_run_wide = lambda: open_outputs(run_wide, folder, options, network, stack)
         self.run_wide = self.open_run_wide() if processes.COUNT == 1 else []
-        super().__init__([key for key in keys if key not in run_wide], folder, options, names, stack)
+        super().__init__([key for key in keys if key not in run_wide], folder, options, network, stack)
         if processes.COUNT == 1:  # also after Ctrl-C, or the files would lose what earlier attempts found
             stack.callback(self._replay_until, len(sources))
 

@@ -2,6 +2,8 @@
 
 import csv
 import io
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +13,35 @@ from jcpb_yolo.config import Scaling
 from jcpb_yolo.detections import Detections
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import spreadsheet_text, write_file
-from jcpb_yolo.geometry.arrays import as_float64
+from jcpb_yolo.geometry.arrays import as_float64, is_tensor
+from jcpb_yolo.geometry.headings import heading_angles, heading_confidences
 from jcpb_yolo.imagery.pictures import write_image
 from jcpb_yolo.imagery.scale import Scale
 from jcpb_yolo.imagery.scenes import ArrayScene
 from jcpb_yolo.inference.outputs.pictures import write_crops
 from jcpb_yolo.inference.outputs.tables import yolo_text
+
+
+class Headings:
+    """What `result.obb` says of fronts. Both are None if the model has none."""
+
+    xywhr: Any
+    vectors: Any = None
+
+    @property
+    def heading(self) -> Any:
+        """Radians in [−π, π), measured like θ; NaN for a class without a front."""
+        return self._of_vectors(heading_angles)
+
+    @property
+    def heading_conf(self) -> Any:
+        return self._of_vectors(heading_confidences)
+
+    def _of_vectors(self, function: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Any:
+        if self.vectors is None:
+            return None
+        values = function(as_float64(self.xywhr), as_float64(self.vectors)).astype(np.float32)
+        return self.xywhr.new_tensor(values) if is_tensor(self.xywhr) else values.view(type(self.xywhr))
 
 
 class ResultWriters:
@@ -65,4 +90,6 @@ class ResultWriters:
         return self.orig_img.shape[1] / self.orig_shape[1]
 
     def _detections(self) -> Detections:
-        return Detections.from_table(as_float64(self.obb.data))
+        vectors = getattr(self.obb, "vectors", None)  # `update` puts Ultralytics' own class there
+        found = Detections.from_table(as_float64(self.obb.data))
+        return replace(found, headings=None if vectors is None else as_float64(vectors))

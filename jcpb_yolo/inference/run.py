@@ -178,7 +178,7 @@ class PredictRun:
 
     def _recorder(self, stack: ExitStack) -> tuple[Recorder, list[int]]:
         """And the sources that are still to do."""
-        common = self.output_keys, self.save_dir or Path(), self.options, self.names, stack
+        common = self.output_keys, self.save_dir or Path(), self.options, self.detector.network, stack
         if self.job is None:
             return Recorder(*common), list(range(len(self.sources)))
         recorder = ResumableRecorder(*common, self.sources, None if self.is_resumed else self.job)

@@ -94,4 +94,5 @@ def _enclose(pieces: Detections) -> Detections:
     origin = pieces.boxes[0, :2]  # OpenCV works in float32
     centre, sides, degrees = cv2.minAreaRect((pieces.corners.reshape(-1, 2) - origin).astype(np.float32))
     box = canonical(np.array([[*(origin + centre), *sides, np.radians(degrees)]]))
-    return Detections(box, pieces.scores.max(keepdims=True), pieces.classes[:1])
+    headings = None if pieces.headings is None else np.average(pieces.headings, 0, pieces.scores)[None]
+    return Detections(box, pieces.scores.max(keepdims=True), pieces.classes[:1], None, headings)

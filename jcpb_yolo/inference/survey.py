@@ -21,6 +21,7 @@ from jcpb_yolo.detections import Detections
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import stamp
 from jcpb_yolo.geometry import fit_boxes
+from jcpb_yolo.geometry.headings import fronts_of
 from jcpb_yolo.imagery.opening import open_scene
 from jcpb_yolo.imagery.stretch import Levels, choose_stretch
 from jcpb_yolo.imagery.surface import MappedRaster, Surface
@@ -134,4 +135,6 @@ class Survey:
 def _moved(found: Detections, surface: Surface, raster: MappedRaster) -> Detections:
     if not len(found):
         return found
-    return replace(found, boxes=fit_boxes(surface.grid.onto(raster.georeference, found.corners)))
+    corners = surface.grid.onto(raster.georeference, found.corners)
+    headings = None if found.headings is None else fronts_of(corners) * found.heading_confidences[:, None]
+    return replace(found, boxes=fit_boxes(corners), headings=headings)

@@ -18,6 +18,7 @@ from jcpb_yolo.inference.camera import Camera
 _NEAR_SQUARE = 1.3  # below this w/h, a detector's choice of long edge is not to be trusted from frame to frame
 _LOW_SCORE_IOU = 0.5
 _SAME_OBJECT_IOU = 0.7  # boxes of two classes; a pitch inside its running track overlaps less
+_HEADING_MEMORY = 0.8  # so that one frame can't turn an object round
 _GROWTH = 2.0  # a small, fast object may not overlap its last box at all, so a last try uses grown boxes
 
 
@@ -56,11 +57,18 @@ class _Track:
     id: int = 0  # 0 until it is seen twice, so that one-frame false alarms use up no ids
     missed: int = 0
     votes: dict[int, float] = field(default_factory=lambda: defaultdict(float))  # summed scores by class
+    heading: np.ndarray | None = None
 
     def vote(self, category: int, score: float) -> int:
         """Count a detection, and return the class that leads."""
         self.votes[category] += score
         return max(self.votes, key=self.votes.__getitem__)
+
+    def steady(self, heading: np.ndarray) -> np.ndarray:
+        self.heading = (
+            heading + _HEADING_MEMORY * (self.heading - heading) if self.heading is not None else heading.copy()
+        )
+        return self.heading
 
 
 class Tracker:
@@ -98,6 +106,8 @@ class Tracker:
                 self._tracks.append(track_of[i])
         for i, track in track_of.items():
             found.classes[i] = track.vote(found.classes[i], scores[i])
+            if found.headings is not None:
+                found.headings[i] = track.steady(found.headings[i])
         shown = sorted(i for i, track in track_of.items() if track.id)
         return replace(found[shown], ids=np.array([track_of[i].id for i in shown], int))
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jcpb_yolo.geometry import fit_boxes
+from jcpb_yolo.geometry.headings import fronts_of
 from jcpb_yolo.imagery.windows import Size
 
 SLIVER = 2  # `difficult` as DOTA's tile splitters write it for a small part of an object
@@ -50,6 +51,10 @@ class Sample:
     @cached_property
     def boxes(self) -> np.ndarray:
         return fit_boxes(self.corners)
+
+    @cached_property
+    def fronts(self) -> np.ndarray:
+        return fronts_of(self.corners)
 
     def keep(self, chosen: np.ndarray, classes: np.ndarray | None = None) -> "Sample":
         """Only the `chosen` objects, renumbered to `classes` if given."""

@@ -37,7 +37,7 @@ class OrientedModel(OBBModel):
         self.names = names or {i: str(i) for i in range(self.nc)}
         head = layers[-1]  # the engine sizes its inputs by the largest of these
         self.stride = torch.tensor(sorted({*head.stride.clamp(max=head.size_multiple).tolist(), head.size_multiple}))
-        self.profile = InputProfile()
+        self.profile = InputProfile(has_front=(True,) * self.nc if getattr(head, "front", None) else ())
         self.criterion: Any = None
 
     @property
@@ -80,7 +80,9 @@ def _targets(batch: dict[str, Any]) -> Targets:
 
     classes, images, ignored_images = (batch[key].view(-1).long() for key in ("cls", "batch_idx", "ignored_idx"))
     boxes, ignored = in_pixels(batch["bboxes"]), in_pixels(batch["ignored"])
-    return Targets(boxes, classes, images, ignored, ignored_images, *batch.get("room", ()))
+    return Targets(boxes, classes, images, ignored, ignored_images, *batch.get("room", ()))._replace(
+        headings=batch.get("headings")
+    )
 
 
 def _as_list(source: int | list[int]) -> list[int]:

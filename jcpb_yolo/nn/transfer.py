@@ -17,7 +17,7 @@ from jcpb_yolo.nn.summary import row_shapes
 
 Tensors = dict[str, Tensor]
 
-_LEVEL = re.compile(r"((?:one2one[._])?(?:cv\d|\w+_out))\.(\d+)\.(.*)")
+_LEVEL = re.compile(r"((?:one2one[._])?(?:cv\d|front|\w+_out))\.(\d+)\.(.*)")
 _STOCK_LAST_LAYERS = {r"cv2\.(\d+)\.2\.": r"edges_out.\1.", r"cv4\.(\d+)\.2\.": r"turn_out.\1."}
 
 

@@ -80,6 +80,7 @@ class Settings:
     patience: Whole
     pretrained: bool | str
     cls_remap: bool
+    heading: bool | Annotated[list[str], Rule("class names", bool)] | None
     freeze: Whole | list[int | str] | None
     freeze_norm: bool
     fraction: Fraction

@@ -8,6 +8,7 @@ from tqdm import tqdm
 from jcpb_yolo.config import Scaling
 from jcpb_yolo.data.augment import LEAST_VISIBLE
 from jcpb_yolo.geometry import box_corners, crop_boxes
+from jcpb_yolo.geometry.headings import front_first
 from jcpb_yolo.imagery.opening import decode_image, may_be_mapped
 from jcpb_yolo.imagery.pictures import write_image
 from jcpb_yolo.imagery.tiling import STANDARD_TILE, overlap_pixels, tile_windows
@@ -58,7 +59,8 @@ def _cut(sample: Sample, path: Path, tile: int, overlap: float) -> list[Sample]:
 
 def _labels_in(sample: Sample, window: Window, file: Path) -> Sample:
     boxes, visible = crop_boxes(sample.boxes, window)
-    corners = np.where(visible[:, None, None] < 1, box_corners(boxes), sample.corners) - window[:2]
+    cut = front_first(box_corners(boxes), sample.fronts)
+    corners = np.where(visible[:, None, None] < 1, cut, sample.corners) - window[:2]
     difficult = np.where(visible < LEAST_VISIBLE, SLIVER, sample.difficult)
     size = window[2] - window[0], window[3] - window[1]
     return Sample(file, size, corners, sample.classes, difficult).keep(visible > 0)

@@ -90,7 +90,8 @@ class Journey:
         if times[-1] == times[0]:
             return Measures(0.0, None, None, length, width)
         path, (east, north) = shapely.LineString(rows[:, :2]), rows[-1, :2] - rows[0, :2]
-        has_moved = np.linalg.norm(rows[:, :2] - np.median(rows[:, :2], axis=0), axis=1).max() > JITTER * length
+        reach = np.linalg.norm(rows[:, :2] - np.median(rows[:, :2], axis=0), axis=1).max()
+        has_moved = reach > (JITTER * length if rows[:, 4].all() else rows[:, 2].max())  # the cut moves with the camera
         distance = path.simplify(JITTER * width, preserve_topology=False).length if has_moved else 0.0
         direction = math.degrees(math.atan2(east, north)) % 360 if has_moved else None
         return Measures(distance, distance / (times[-1] - times[0]), direction, length, width)

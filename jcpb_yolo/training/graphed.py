@@ -50,7 +50,7 @@ class GraphedStep:
     def _padded(self, batch: Batch) -> Batch:
         padded = {"img": batch["img"]}
         for keys, count in ((OBJECT_KEYS, self._room.objects), (IGNORED_KEYS, self._room.ignored)):
-            for key in keys:
+            for key in filter(batch.__contains__, keys):
                 padded[key] = torch.zeros(count, *batch[key].shape[1:], pin_memory=batch["img"].is_cuda)
                 if key == keys[0]:
                     padded[key][:] = torch.tensor(_OUTSIDE)

@@ -18,6 +18,7 @@ from jcpb_yolo.data.survey import measure_stretch
 from jcpb_yolo.engine.checkpoint import Checkpoint
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.labels.annotations import Sample
+from jcpb_yolo.labels.fronts import frontless_classes
 from jcpb_yolo.labels.splits import image_id
 from jcpb_yolo.labels.subsets import dataset_of, select
 from jcpb_yolo.nn.backbones import Timm, frozen_parameters
@@ -82,7 +83,7 @@ def prepare(
     if resumed and resumed.model.names != data.names:
         raise InputError(f"{resumed.path} was trained on other classes than {settings.data}")
     torch.manual_seed(settings.seed)
-    model = resumed.model if resumed else _new_model(settings, definition, weights, data.names)
+    model = resumed.model if resumed else _new_model(settings, _for_run(definition, settings), weights, data.names)
     stride = max(int(model.stride.max()), 32)
     settings.imgsz = math.ceil(settings.side / stride) * stride
     if not resumed:
@@ -92,7 +93,8 @@ def prepare(
         if is_pretrained and settings.freeze is None:  # random layers are never worth keeping
             layers = (name.removeprefix("model.").rpartition(".")[0] for name, _ in frozen_parameters(model))
             settings.freeze = [*dict.fromkeys(layers)] or None
-        model.profile = _profile(settings, data, earlier.scaling.bands)
+        has_front = _has_front(settings, data) if model.profile.has_front else ()
+        model.profile = replace(_profile(settings, data, earlier.scaling.bands), has_front=has_front)
     for name, parameter in model.named_parameters():
         parameter.requires_grad = not _is_frozen(name, settings)
     if not any(parameter.requires_grad for parameter in model.parameters()):
@@ -113,6 +115,20 @@ def set_training_mode(model: nn.Module, settings: Settings) -> None:
 def _is_frozen(name: str, settings: Settings) -> bool:
     rows = range(settings.freeze) if isinstance(settings.freeze, int) else settings.freeze or ()
     return ".dfl" in name or any(f"model.{row}." in name for row in rows)
+
+
+def _for_run(definition: dict[str, Any], settings: Settings) -> dict[str, Any]:
+    options = definition.get("options") or {}
+    if settings.heading is None or bool(settings.heading) == bool(options.get("heading")):
+        return definition
+    if (head := definition["head"][-1][2]) != "JCPB":
+        raise InputError(f"heading needs the JCPB head, not {head}; give stock weights as pretrained=, not as model=")
+    return definition | {"options": options | {"heading": bool(settings.heading)}}
+
+
+def _has_front(settings: Settings, data: TrainingData) -> tuple[bool, ...]:
+    frontless = frontless_classes(data.train, data.names, settings.heading or True)
+    return tuple(index not in frontless for index in data.names)
 
 
 def _new_model(

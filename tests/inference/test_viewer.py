@@ -13,7 +13,7 @@ from jcpb_yolo.inference.outputs import open_outputs
 from jcpb_yolo.inference.prediction import Prediction
 from jcpb_yolo.inference.sources import sources_of
 from jcpb_yolo.settings import resolve
-from tests.helpers import random_boxes
+from tests.helpers import BrightBoxFinder, random_boxes
 
 NAME = "</script><img src=x onerror=alert(1)>"
 
@@ -28,8 +28,10 @@ def test_fifty_thousand_boxes_in_chromium():
     boxes = np.vstack([random_boxes(49_999, 1500, sizes=(4, 12)), [2400, 1200, 200, 80, 0.5]])
     found = Detections(boxes, np.linspace(0.25, 0.95, 50_000), (np.arange(50_000) % 5 == 4).astype(int))
     (source,), names = sources_of([Path("a #1 <b>?.png")]), {0: "ship", 1: NAME}
+    network = BrightBoxFinder()
+    network.names = names
     with ExitStack() as stack:
-        (viewer,) = open_outputs(["save_html"], Path(), resolve("predict", {}, {"gsd": 0.5}), names, stack)
+        (viewer,) = open_outputs(["save_html"], Path(), resolve("predict", {}, {"gsd": 0.5}), network, stack)
         viewer.write(Prediction(source, None, ArrayScene(pixels, Scaling()), found, names, {}))
 
     with sync_playwright() as playwright:

@@ -118,5 +118,5 @@ def test_predicting_captures_each_recurring_shape_once_and_returns_only_candidat
 
     output = torch.rand(4, 7, 30)
     output[2] = 0
-    for own, found in zip(output, candidates_over(output, 0.8), strict=True):
+    for own, found in zip(output, candidates_over(output, 0.8, output.shape[1] - 5), strict=True):
         assert np.array_equal(found, own[:, own[4:-1].amax(0) > 0.8])

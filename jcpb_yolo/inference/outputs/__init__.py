@@ -2,7 +2,9 @@
 
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Protocol
 
+from jcpb_yolo.config import InputProfile
 from jcpb_yolo.inference.outputs.base import Output
 from jcpb_yolo.inference.outputs.geojson import GeoJson
 from jcpb_yolo.inference.outputs.layer import Counts, Layer
@@ -29,17 +31,24 @@ RUN_WIDE_OUTPUTS = {"save_json", "save_csv", "save_dota", "layer", "aoi"}
 _ASKING_FOR_TRACKS = ("save", "save_csv", "lines", "zones", "control_points")
 
 
+class Described(Protocol):
+    """What outputs need to know of a network."""
+
+    names: dict[int, str]
+    profile: InputProfile
+
+
 def wanted_outputs(settings: Settings) -> list[str]:
     has_tracks = settings.mode == "track" and any(getattr(settings, key) for key in _ASKING_FOR_TRACKS)
     return [key for key in OUTPUTS if (has_tracks if key == "tracks" else getattr(settings, key))]
 
 
 def open_outputs(
-    keys: list[str], folder: Path, options: Settings, names: dict[int, str], stack: ExitStack
+    keys: list[str], folder: Path, options: Settings, network: Described, stack: ExitStack
 ) -> list[Output]:
     """The outputs for `keys`. Leaving `stack` finishes their files, also after Ctrl-C."""
     outputs = []
     for key in keys:
-        outputs.append(OUTPUTS[key](folder, options, names))
+        outputs.append(OUTPUTS[key](folder, options, network.names, bool(network.profile.has_front)))
         stack.callback(outputs[-1].close)
     return outputs

@@ -12,8 +12,8 @@ _NOT_UTF8 = "backslashreplace"  # for file names in another encoding; in JSON th
 
 
 class Output(ABC):
-    def __init__(self, folder: Path, options: Settings, names: dict[int, str]) -> None:
-        self.folder, self.options, self.names = folder, options, names
+    def __init__(self, folder: Path, options: Settings, names: dict[int, str], has_headings: bool) -> None:
+        self.folder, self.options, self.names, self.has_headings = folder, options, names, has_headings
         self._open = ExitStack()
         self.start()
 

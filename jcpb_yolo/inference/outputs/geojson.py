@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from jcpb_yolo.detections import Detections
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import write_file
 from jcpb_yolo.imagery.measures import Measures
@@ -14,12 +15,18 @@ from jcpb_yolo.inference.prediction import Prediction
 _DECIMALS = 8  # about a millimetre
 
 
+def map_columns(found: Detections, outlines: np.ndarray) -> dict[str, np.ndarray]:
+    length, width, bearing = Measures.of(outlines, found.headings)
+    columns = {"score": found.scores.round(5), "length_m": length, "width_m": width, "bearing": bearing.round(2)}
+    return columns if found.headings is None else columns | {"heading_conf": found.heading_confidences.round(3)}
+
+
 class GeoJson(Output):
     def write(self, prediction: Prediction) -> None:
         found, outlines = prediction.detections, prediction.on_the_map
         if outlines is None:
             raise InputError(f"{prediction.source.name} has no coordinate system or position, so it gets no GeoJSON")
-        columns, features = {"score": found.scores.round(5)} | Measures.of(outlines).columns(), []
+        columns, features = map_columns(found, outlines), []
         for index, category in enumerate(found.classes.tolist()):
             properties = {"class": self.names[category]} | {key: values[index] for key, values in columns.items()}
             feature = {"type": "Feature", "geometry": _geometry(outlines[index]), "properties": properties}

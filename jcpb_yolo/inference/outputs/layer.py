@@ -11,8 +11,8 @@ import numpy as np
 
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import csv_rows, named_write_errors, replacing, write_file
-from jcpb_yolo.imagery.measures import Measures
 from jcpb_yolo.inference.outputs.base import Output
+from jcpb_yolo.inference.outputs.geojson import map_columns
 from jcpb_yolo.inference.prediction import Prediction
 from jcpb_yolo.settings import Settings
 
@@ -47,7 +47,7 @@ class Layer(Output):
         self._path = Path(self.options.layer or "")
         self._spool, self._waiting = self.folder / ".layer.0.part.parquet", list[Any]()
         types = {"class": pa.string(), "score": pa.float64()}
-        types |= dict.fromkeys(("length_m", "width_m", "bearing"), pa.float64())
+        types |= dict.fromkeys(("length_m", "width_m", "bearing", *["heading_conf"] * self.has_headings), pa.float64())
         types |= {"source": pa.string(), "date": pa.string(), "visit": pa.int32(), "geometry": pa.binary()}
         self._schema = pa.schema(types, {"geo": json.dumps(_GEOPARQUET)})
         self._open.callback(self._spool.unlink, missing_ok=True)
@@ -62,10 +62,10 @@ class Layer(Output):
         found, source, outlines = prediction.detections, prediction.source, prediction.outlines
         if outlines is None or not len(found):
             return
-        columns = {"class": [self.names[index] for index in found.classes.tolist()], "score": found.scores.round(5)}
+        columns: dict[str, Any] = {"class": [self.names[index] for index in found.classes.tolist()]}
         name = source.name.encode(errors="backslashreplace").decode()
         shared = {"source": name, "date": source.date or None, "visit": source.visit}
-        columns |= Measures.of(outlines).columns() | {key: [value] * len(found) for key, value in shared.items()}
+        columns |= map_columns(found, outlines) | {key: [value] * len(found) for key, value in shared.items()}
         columns["geometry"] = shapely.to_wkb(shapely.orient_polygons(shapely.polygons(outlines)))
         self._waiting.append(pa.table(columns, self._schema))
         if sum(map(len, self._waiting)) >= _ROWS_PER_GROUP:

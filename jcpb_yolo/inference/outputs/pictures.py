@@ -7,7 +7,7 @@ import numpy as np
 
 from jcpb_yolo.detections import Detections
 from jcpb_yolo.files import safe_name
-from jcpb_yolo.imagery.drawing import colour, draw_boxes, upright_crop
+from jcpb_yolo.imagery.drawing import colour, draw_arrows, draw_boxes, upright_crop, usual_width
 from jcpb_yolo.imagery.pictures import write_image
 from jcpb_yolo.imagery.scenes import Scene
 from jcpb_yolo.imagery.video import video_file
@@ -41,12 +41,21 @@ def draw_detections(image: np.ndarray, found: Detections, names: dict[int, str],
         name = names[category] if ids is None else f"#{ids[i]} {names[category]}"
         labels.append(" ".join([name] * style.show_labels + [f"{score:.2f}"] * style.show_conf))
     colours = [colour(index) for index in (classes if ids is None else ids.tolist())]
-    return draw_boxes(image, found.corners, colours, labels, style.line_width)
+    image = draw_boxes(image, found.corners, colours, labels, style.line_width)
+    draw_headings(image, found, colours, style.line_width)
+    return image
+
+
+def draw_headings(image: np.ndarray, found: Detections, colours: list[tuple[int, int, int]], width: int | None) -> None:
+    if found.headings is not None:
+        known = np.flatnonzero(found.headings.any(1))
+        draw_arrows(image, found.corners[known], [colours[i] for i in known], width or usual_width(image, len(found)))
 
 
 def write_crops(folder: Path, stem: str, scene: Scene, found: Detections, names: dict[int, str]) -> None:
-    for number, (box, category) in enumerate(zip(found.boxes, found.classes.tolist(), strict=True), 1):
-        write_image(folder / safe_name(names[category]) / f"{stem}_{number}.jpg", upright_crop(scene, box))
+    objects = zip(found.boxes, found.classes.tolist(), found.heading_angles, strict=True)
+    for number, (box, category, heading) in enumerate(objects, 1):
+        write_image(folder / safe_name(names[category]) / f"{stem}_{number}.jpg", upright_crop(scene, box, heading))
 
 
 class Crops(Output):

@@ -1,6 +1,7 @@
 """Boxes as text: YOLO txt, JSON, CSV and DOTA's task files."""
 
 import json
+import math
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,14 @@ def yolo_text(found: Detections, size: tuple[int, int], with_scores: bool) -> st
     return yolo.to_text(found.corners, found.classes, size, *extra_columns)
 
 
+def _headings(found: Detections, angles: np.ndarray) -> list[tuple[float | None, ...]]:
+    """Each box's angle and confidence, or twice None; nothing at all from a model without headings."""
+    if found.headings is None:
+        return [()] * len(found)
+    pairs = zip(angles.tolist(), found.heading_confidences.round(3).tolist(), strict=True)
+    return [(None, None) if math.isnan(pair[0]) else pair for pair in pairs]
+
+
 class YoloText(Output):
     def start(self) -> None:
         self._roots: set[Path | None] = set()
@@ -38,17 +47,18 @@ class YoloText(Output):
 
 class Csv(Output):
     def start(self) -> None:
-        self._file = self.growing_file("predictions.csv", CSV_HEADER + ",id" * (self.options.mode == "track") + "\r\n")
+        header = CSV_HEADER + ",id" * (self.options.mode == "track") + ",heading_deg,heading_conf" * self.has_headings
+        self._file = self.growing_file("predictions.csv", header + "\r\n")
 
     def write(self, prediction: Prediction) -> None:
         found, frame = prediction.detections, prediction.frame.number if prediction.frame else None
         numbers = np.column_stack(
             [found.scores.round(5), found.boxes[:, :4].round(2), np.degrees(found.boxes[:, 4]).round(3)]
         )
-        rows = []
+        rows, headings = [], _headings(found, np.degrees(found.heading_angles).round(3))
         for i, (category, values) in enumerate(zip(found.classes.tolist(), numbers.tolist(), strict=True)):
             track = [] if found.ids is None else [int(found.ids[i])]
-            rows.append([prediction.source.name, frame, self.names[category], *values, *track])
+            rows.append([prediction.source.name, frame, self.names[category], *values, *track, *headings[i]])
         self._file.add(csv_rows(rows))
 
 
@@ -62,6 +72,7 @@ class Json(Output):
         shared: dict[str, Any] = {"image_id": prediction.source.output.as_posix(), "file_name": prediction.source.name}
         shared |= {"frame": prediction.frame.number} if prediction.frame else {}
         found = prediction.detections
+        headings = _headings(found, found.heading_angles)
         for i, (box, category) in enumerate(zip(found.boxes, found.classes.tolist(), strict=True)):
             record = shared | {
                 "category_id": category + 1,
@@ -71,6 +82,7 @@ class Json(Output):
             record["rbox"] = [*box[:4].round(3).tolist(), float(box[4])]
             record["poly"] = found.corners[i].reshape(8).round(3).tolist()
             record |= {} if found.ids is None else {"id": int(found.ids[i])}
+            record |= zip(("heading", "heading_conf"), headings[i], strict=False)
             self._file.add(self._separator + json.dumps(record, ensure_ascii=False))
             self._separator = ",\n"
 

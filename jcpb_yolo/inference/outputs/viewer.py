@@ -35,6 +35,7 @@ class Viewer(Output):
             "corners": found.corners.round(1).ravel().tolist(),
             "scores": found.scores.round(4).tolist(),
             "categories": found.classes.tolist(),
+            "fronts": np.isfinite(found.heading_angles).astype(int).tolist(),
             "measures": {title: values.round(2).tolist() for title, values in self._measures(prediction).items()},
         }
         page = files("jcpb_yolo.inference.outputs").joinpath("viewer.html").read_text("utf-8")
@@ -44,7 +45,7 @@ class Viewer(Output):
     def _measures(self, prediction: Prediction) -> dict[str, np.ndarray]:
         boxes, gsd = prediction.detections.boxes, self.options.gsd
         if not gsd and (outlines := prediction.on_the_map) is not None:
-            length, width, bearing = Measures.of(outlines)
+            length, width, bearing = Measures.of(outlines, prediction.detections.headings)
             return {"Length, m": length, "Width, m": width, "Bearing, °": bearing}
         unit, (length, width) = "m" if gsd else "px", boxes[:, 2:4].T * (gsd or 1)
         return {f"Length, {unit}": length, f"Width, {unit}": width, "Angle, °": np.degrees(boxes[:, 4])}

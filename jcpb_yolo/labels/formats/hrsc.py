@@ -4,6 +4,7 @@ import numpy as np
 
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.geometry import box_corners
+from jcpb_yolo.geometry.headings import front_first
 from jcpb_yolo.labels.annotations import Annotation, Report, Shape
 from jcpb_yolo.labels.formats.documents import Element, stated_size
 from jcpb_yolo.labels.formats.label_file import LabelFile
@@ -38,7 +39,10 @@ def read(file: LabelFile, report: Report) -> list[Annotation]:
         names = _NAMES_BY_LEVEL.get(int(element.numbers("class_id")[0]) - _FIRST_ID) if level > 1 else ("ship",)
         if names is None:
             raise InputError(f"Class_ID {element.get('class_id')} is not one of HRSC2016's")
-        return Shape(box_corners(box), names[level - 1], difficulty(element.get("difficult")), element.where)
+        corners = box_corners(box)
+        if element.get("header_x") and element.get("header_y"):  # the bow
+            corners = front_first(corners[None], np.array([element.numbers("header_x", "header_y")]) - box[:2])[0]
+        return Shape(corners, names[level - 1], difficulty(element.get("difficult")), element.where)
 
     annotation = Annotation(
         collect(root.descendants("hrsc_object"), read_object, report),

@@ -22,6 +22,7 @@ class Targets(NamedTuple):
     # Slots for the cells around the objects, and around the ignored boxes. Unset, they are counted, which reads back.
     room: int | None = None
     ignored_room: int | None = None
+    headings: Tensor | None = None  # (N, 2) toward the front; 0 for an object without one
 
 
 class Gains(NamedTuple):
@@ -77,7 +78,10 @@ class Head(nn.Module, ABC):
 
     @abstractmethod
     def decode(self, raw: Any) -> Tensor:
-        """Candidates (B, 4 + nc + 1, A) in Ultralytics' layout: cx, cy, w, h, class scores, θ."""
+        """Candidates (B, 4 + nc + 1, A) in Ultralytics' layout: cx, cy, w, h, class scores, θ.
+
+        A heading's x and y may follow.
+        """
 
     @abstractmethod
     def losses(self, raw: Any, targets: Targets, gains: Gains) -> dict[str, Tensor]:
@@ -99,9 +103,11 @@ class Head(nn.Module, ABC):
         return output if self.export else (output, raw)
 
     def _best(self, decoded: Tensor) -> Tensor:
-        """The highest-scoring candidates, as cx, cy, w, h, score, class, θ."""
-        scores, classes = decoded[:, 4:-1].max(1, keepdim=True)
-        rows = torch.cat([decoded[:, :4], scores, classes.to(scores.dtype), decoded[:, -1:]], 1).transpose(1, 2)
+        """The highest-scoring candidates, as cx, cy, w, h, score, class, θ and any heading."""
+        scores, classes = decoded[:, 4 : 4 + self.nc].max(1, keepdim=True)
+        rows = torch.cat([decoded[:, :4], scores, classes.to(scores.dtype), decoded[:, 4 + self.nc :]], 1).transpose(
+            1, 2
+        )
         rows = best_rows(rows, 4, self.max_det)
         boxes = canonical(rows[..., [0, 1, 2, 3, 6]])
-        return torch.cat([boxes[..., :4], rows[..., 4:6], boxes[..., 4:]], -1)
+        return torch.cat([boxes[..., :4], rows[..., 4:6], boxes[..., 4:], rows[..., 7:]], -1)

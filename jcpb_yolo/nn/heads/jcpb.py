@@ -10,6 +10,7 @@ from torch.nn import functional
 from ultralytics.nn.modules import Conv, DWConv
 
 from jcpb_yolo.config import LossSettings, from_mapping
+from jcpb_yolo.losses.angle import heading_loss
 from jcpb_yolo.losses.assigner import Level, Objects, assign, assign_by_overlap, cell_pairs, marked, widened, with_spare
 from jcpb_yolo.nn.box_codings import scaled
 from jcpb_yolo.nn.heads import dense
@@ -21,6 +22,8 @@ from jcpb_yolo.nn.objective import BoxObjective
 _CONTEXT_LEVELS = 2  # that the second look reads besides its fine map
 _POOR_IOU, _PERFECT_IOU = 0.4, 0.95  # where a revised box's score should be 0 and 1
 _RESCORING_GAIN = 4.0  # relative to `cls=`
+_FRONT_WIDTH = 16
+_HEADING_GAIN = 2.0  # relative to `angle=`
 
 
 class DenseOutputs(NamedTuple):
@@ -31,6 +34,7 @@ class DenseOutputs(NamedTuple):
     levels: list[Level]
     one2one: "DenseOutputs | None" = None  # the NMS-free branch's, in training
     revision: Revision | None = None
+    headings: Tensor | None = None  # (B, A, 2)
 
 
 class JCPB(Head):
@@ -42,6 +46,7 @@ class JCPB(Head):
 
     With `second_look`, the builder puts a fine map before the levels, on which the best boxes are revised.
     With `quality`, the box tower adds to every class logit, so that scores know how well a box fits.
+    With `heading`, a small tower gives a vector toward the front, which shortens where the front is in doubt.
     With `end2end`, a second set of towers learns one cell per object, and `nms=False` uses it in place of NMS.
     """
 
@@ -55,6 +60,7 @@ class JCPB(Head):
         *,
         quality: bool = False,
         second_look: bool = False,
+        heading: bool = False,
         carried: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()
@@ -76,8 +82,11 @@ class JCPB(Head):
         self.quality_out = last_layers(layout.box_width, 1) if quality else None
         self.edges_out = last_layers(layout.box_width, 4 * layout.edge_bins) if layout.edge_bins else None
         self.turn_out = last_layers(layout.angle_width, 1) if layout.edge_bins else None
+        self.front = nn.ModuleList(map(_front_tower, ch)) if heading else None
         self.has_end2end, self.cells_per_object = end2end, self.objective.settings.top_k
-        self.one2one = JCPB(ch, nc, angle_coder, loss, quality=quality, carried=carried) if end2end else None
+        self.one2one = (
+            JCPB(ch, nc, angle_coder, loss, quality=quality, heading=heading, carried=carried) if end2end else None
+        )
         if self.one2one:
             self.one2one.cells_per_object = 1
 
@@ -106,7 +115,7 @@ class JCPB(Head):
             nn.init.zeros_(parameter)
 
     def fresh_parameters(self) -> list[nn.Parameter]:
-        return list(self.second_look.parameters()) if self.second_look else []
+        return [parameter for part in (self.second_look, self.front) if part for parameter in part.parameters()]
 
     def class_parameters(self) -> list[str]:
         return [name for name, _ in self.named_parameters() if re.fullmatch(r"(one2one\.)?cv3\.\d+\.2\.\w+", name)]
@@ -131,7 +140,9 @@ class JCPB(Head):
             edges, corrections, turn = geometry.split([4 * self.layout.edge_bins, 4 + coder.channels, 1], -1)
             geometry = self.layout.geometry(edges, turn[..., 0], coder) + corrections
         cells = dense.cell_table(levels, logits.device)
-        return DenseOutputs(geometry, self.boxes(geometry, cells), logits, cells, levels)
+        fronts = [tower(x) for tower, x in zip(self.front, features, strict=True)] if self.front else None
+        headings = dense.as_rows(fronts) if fronts else None
+        return DenseOutputs(geometry, self.boxes(geometry, cells), logits, cells, levels, headings=headings)
 
     def _revise(self, features: list[Tensor], raw: DenseOutputs) -> Revision | None:
         if not self.second_look:
@@ -159,7 +170,8 @@ class JCPB(Head):
 
     def decode(self, raw: DenseOutputs) -> Tensor:
         boxes, logits = revised(raw.boxes, raw.logits, raw.revision) if raw.revision else (raw.boxes, raw.logits)
-        return candidates(boxes, logits.sigmoid())
+        decoded = candidates(boxes, logits.sigmoid())
+        return decoded if raw.headings is None else torch.cat([decoded, raw.headings.transpose(1, 2)], 1)
 
     def losses(self, raw: DenseOutputs, targets: Targets, gains: Gains) -> dict[str, Tensor]:
         terms = (self.one2one if self.one2one and self.end2end else self)._terms(raw, targets, gains)
@@ -199,6 +211,10 @@ class JCPB(Head):
         box = self.objective(predicted, geometry[:, 4:], boxes[target], weights, gains)
         class_loss = gains.cls * class_loss / score.sum().clamp(min=1)
         terms = {"box_loss": box["box_loss"], "cls_loss": class_loss, "angle_loss": box["angle_loss"]}
+        if raw.headings is not None and targets.headings is not None:
+            true = functional.pad(targets.headings, [0, 0, 0, 1])[target]
+            loss = heading_loss(raw.headings.flatten(0, 1).index_select(0, row), true, weights)
+            terms["front_loss"] = gains.angle * _HEADING_GAIN * loss
         if raw.revision:
             box_loss, score_loss = self._revision_losses(raw, raw.revision, objects, counted)
             terms["box_loss"] = terms["box_loss"] + gains.box * box_loss
@@ -225,6 +241,12 @@ class JCPB(Head):
 
 def _tower(inputs: int, width: int) -> nn.Sequential:
     return nn.Sequential(Conv(inputs, width, 3), Conv(width, width, 3))
+
+
+def _front_tower(inputs: int) -> nn.Sequential:
+    return nn.Sequential(
+        Conv(inputs, _FRONT_WIDTH, 1), Conv(_FRONT_WIDTH, _FRONT_WIDTH, 3), nn.Conv2d(_FRONT_WIDTH, 2, 1)
+    )
 
 
 def _class_tower(inputs: int, layout: CarriedHead, classes: int) -> nn.Sequential:
