@@ -28,7 +28,7 @@ plugins: # .py files or modules to import first, for the model blocks that they 
 tile: # side of a tile in source pixels; 0 never tiles; unset shows objects at the size that the model knows
 gsd: # metres per pixel of the images, in place of what their georeference says
 overlap: 0.2 # between tiles: a share of the tile if below 1, otherwise pixels
-bands: # red, green and blue as band numbers from 1, or one band for grey; unset uses the model's, then the file's
+bands: # numbers from 1: red, green, blue and any others, or one for grey, or all; unset uses the model's, then the file's colour
 stretch: # [low, high] values that become black and white, or 'scene' to measure each scene; unset uses the model's
 rect: False # pad only up to a multiple of the stride
 augment: False # add flipped and turned passes

@@ -25,6 +25,7 @@ usage: jcpb MODE key=value ...
   jcpb ablate  recipe=hrsc-small data=my_dataset
   jcpb info    model=jcpb-s.yaml
   jcpb check   data=my_dataset
+  jcpb label   model=best.pt source=new_images to=cvat top=200
   jcpb convert data=my_dataset to=yolo out=converted
   jcpb split   data=my_dataset out=tiles
   jcpb demo
@@ -191,5 +192,5 @@ MODES: dict[str, Callable[[dict[str, Any]], None]] = {
     "info": _info,
     "ablate": _tool("ablate", "ablation"),
     "benchmark": _tool("benchmark", "api"),
-    **{name: _tool(name) for name in ("check", "convert", "split", "demo")},
+    **{name: _tool(name) for name in ("check", "convert", "split", "label", "demo")},
 }

@@ -14,6 +14,7 @@ from jcpb_yolo.errors import InputError, did_you_mean
 T = TypeVar("T")
 
 CFG_DIR = Path(str(files("jcpb_yolo.cfg")))
+MOST_BANDS = 128  # OpenCV's limit
 PROFILE_KEY = "jcpb_profile"  # in an export's metadata
 NMS_RULES = {"fixed": "fixed", "shape": "shape"}
 MODEL_SETTINGS = ("nms_rule", "keep_ratio", "swa")  # a model YAML can give these their defaults
@@ -73,14 +74,30 @@ class LossSettings:
 
 @dataclass(frozen=True)
 class Scaling:
-    """How a file's bands and values become the 8-bit colour image that a network sees."""
+    """How a file's bands and values become the 8-bit image that a network sees."""
 
-    bands: tuple[int, ...] | None = None  # counted from 1: red, green, blue, or one band as grey
+    bands: tuple[int, ...] | None = None  # from 1: red, green, blue and any others; or grey, and perhaps another
     stretch: tuple[float, float] | None = None  # the values that become 0 and 255; None measures them per scene
     dtype: str | None = None  # the pixel type that `stretch` was measured on; None applies it to any
     antialias: bool = False  # shrink by averaging areas; stock weights know only bilinear shrinking
     darkest: float | None = None  # the top value of the darkest scene that `stretch` was measured on
     is_given: bool = False  # this run's user set `stretch`, so it applies whether or not it fits a scene
+    band_stretches: tuple[tuple[float, float], ...] = ()  # in place of `stretch`, one for each of `bands`
+    file_bands: tuple[str, ...] = ()  # the names of all bands of a multi-band model's images, if those were alike
+
+    @property
+    def channels(self) -> int:
+        """Of the image. Grey fills the three colour channels, so that weights for colour keep their meaning."""
+        count = len(self.bands or ())
+        return 4 if count == 2 else max(count, 3)
+
+    @property
+    def is_multiband(self) -> bool:
+        return self.channels > 3
+
+    @classmethod
+    def in_file_order(cls, channels: int) -> "Scaling":
+        return cls(tuple(range(1, channels + 1)) if channels > 3 else None)
 
 
 @dataclass(frozen=True)
@@ -111,4 +128,7 @@ class InputProfile:
 
 
 def _with_tuples(stored: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()}
+    def frozen(value: Any) -> Any:
+        return tuple(map(frozen, value)) if isinstance(value, list) else value
+
+    return {key: frozen(value) for key, value in stored.items()}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from jcpb_yolo.backends import runs_without_torch
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.inference.predictor import Callbacks, Predictor
-from jcpb_yolo.inference.run import collected
+from jcpb_yolo.inference.run import PredictRun, RunMemory, collected
 from jcpb_yolo.settings import Settings, resolve
 
 if TYPE_CHECKING:
@@ -56,6 +56,11 @@ class YOLO:
         """As `predict`, with ids in `obb.id`. With `persist`, tracks go on from the call before."""
         results = self._results("track", source, persist, kwargs)
         return results if stream else collected(results)
+
+    def predict_run(self, source: Any, **kwargs: Any) -> PredictRun:
+        """What lies under `predict`, for tools: no result objects, and no callbacks."""
+        settings = self._settings("predict", kwargs)
+        return PredictRun(settings, self._predictor(settings).model, source, RunMemory(), False)
 
     def val(self, validator: Any = None, **kwargs: Any) -> "Metrics":
         """Score the model on a split of `data=`, by exact polygon IoU."""

@@ -13,7 +13,7 @@ from ultralytics.utils.callbacks import get_default_callbacks
 from jcpb_yolo.api import YOLO
 from jcpb_yolo.api.benchmark import benchmark
 from jcpb_yolo.backends.torch import TorchNetwork
-from jcpb_yolo.config import MODEL_SETTINGS, InputProfile
+from jcpb_yolo.config import MODEL_SETTINGS
 from jcpb_yolo.engine.arguments import with_current_names
 from jcpb_yolo.engine.checkpoint import Checkpoint, load_checkpoint, require_oriented, save_checkpoint
 from jcpb_yolo.engine.metrics import Metrics
@@ -135,8 +135,10 @@ class TorchModel(YOLO, Model):
         definition = shaped_for(source, own)
         if not self.ckpt:  # a fresh model takes the source's classes, so that training can carry their rows on
             self.model = OrientedModel(definition, dict(source.names))
-            profile, has_front = getattr(source, "profile", InputProfile()), self.model.profile.has_front
-            self.model.profile = replace(profile, has_front=has_front and (profile.has_front or has_front))
+            profile, fresh = source.profile, self.model.profile
+            scaling = profile.scaling if profile.scaling.channels == fresh.scaling.channels else fresh.scaling
+            has_front = fresh.has_front and (profile.has_front or fresh.has_front)
+            self.model.profile = replace(profile, scaling=scaling, has_front=has_front)
         elif definition != own.yaml:
             self.model = OrientedModel(definition, own.names)
             self.model.profile = own.profile

@@ -12,8 +12,9 @@ import cv2
 import numpy as np
 
 from jcpb_yolo import processes
-from jcpb_yolo.config import PROFILE_KEY, InputProfile
+from jcpb_yolo.config import PROFILE_KEY, InputProfile, Scaling
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.imagery.channels import swapped_order
 from jcpb_yolo.runtime import CPU_THREADS
 
 Device = str | int | Sequence[str | int] | None
@@ -40,7 +41,7 @@ class Network(ABC):
 
     @abstractmethod
     def __call__(self, images: np.ndarray, conf: float) -> Sequence[np.ndarray]:
-        """For each of the 8-bit BGR images (B, H, W, 3), its candidates (4 + classes + 1, N) or its final boxes (N, 7).
+        """For each of the 8-bit BGR images (B, H, W, C), its candidates (4 + classes + 1, N) or its final boxes (N, 7).
 
         Candidates that score no more than `conf` may be left out. A heading adds two rows or columns.
         """
@@ -78,7 +79,7 @@ class ExportedNetwork(Network):
             self.export_args = _value(metadata.get("args", {}))
             self.gives_final_boxes = bool(self.export_args.get("nms") or _value(metadata.get("end2end")))
             stored = metadata.get(PROFILE_KEY)
-            self.profile = InputProfile.from_stored(json.loads(stored)) if stored else InputProfile()
+            self.profile = InputProfile.from_stored(json.loads(stored)) if stored else stock_profile(metadata)
         except (KeyError, ValueError, SyntaxError, TypeError, AttributeError) as error:
             raise InputError(f"{path} has damaged metadata: {error!r}") from error
 
@@ -99,12 +100,17 @@ class ExportedNetwork(Network):
         """The output for an input in the file's own layout and type."""
 
 
+def stock_profile(metadata: Mapping[str, Any]) -> InputProfile:
+    return InputProfile(scaling=Scaling.in_file_order(int(metadata.get("channels", 3))))
+
+
 def to_float_input(images: np.ndarray) -> np.ndarray:
-    """8-bit BGR (B, H, W, 3) as RGB (B, 3, H, W) from 0 to 1."""
-    planes = np.empty((len(images), 3, *images.shape[1:3]), np.float32)
+    """8-bit BGR (B, H, W, C) as RGB (B, C, H, W) from 0 to 1."""
+    count, height, width, channels = images.shape
+    planes = np.empty((count, channels, height, width), np.float32)
     for image, own in zip(images, planes, strict=True):
-        for channel, plane in zip(cv2.split(image)[::-1], own, strict=True):
-            np.multiply(channel, np.float32(1 / 255), out=plane)
+        for channel, place in zip(cv2.split(image), swapped_order(channels), strict=True):
+            np.multiply(channel, np.float32(1 / 255), out=own[place])
     return planes
 
 

@@ -31,7 +31,9 @@ class Converted:
 
 def on_onnxruntime(model: Any, stride: int, reference: Callable[[np.ndarray], np.ndarray]) -> Converted | None:
     """None if its output differs from `reference`'s, at another size than it was traced at."""
-    images = np.random.default_rng(0).integers(0, 255, (2, 3 * stride, 4 * stride, 3), np.uint8)
+    images = np.random.default_rng(0).integers(
+        0, 255, (2, 3 * stride, 4 * stride, model.yaml.get("channels", 3)), np.uint8
+    )
     try:
         converted, expected = Converted(model, stride), reference(images)
         if np.linalg.norm(converted(images) - expected) <= _TOLERANCE * np.linalg.norm(expected):
@@ -49,7 +51,7 @@ def _exported(model: Any, side: int) -> bytes:
         warnings.simplefilter("ignore")  # the tracer's, about constants
         torch.onnx.export(
             copy,
-            (torch.zeros(1, 3, side, side),),
+            (torch.zeros(1, model.yaml.get("channels", 3), side, side),),
             file,  # type: ignore[arg-type]
             input_names=["images"],
             dynamic_axes={"images": {0: "batch", 2: "height", 3: "width"}},

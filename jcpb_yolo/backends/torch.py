@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -19,11 +18,12 @@ from ultralytics.utils.torch_utils import attempt_compile, select_device
 
 from jcpb_yolo import processes
 from jcpb_yolo.backends import open_export, runs_without_torch
-from jcpb_yolo.backends.base import CPU_STREAMS, Network, Streams
+from jcpb_yolo.backends.base import CPU_STREAMS, Network, Streams, stock_profile
 from jcpb_yolo.backends.converted import Converted, on_onnxruntime
 from jcpb_yolo.backends.graphed import GraphedNetwork
 from jcpb_yolo.config import PROFILE_KEY, InputProfile
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.imagery.channels import swap_red_and_blue
 from jcpb_yolo.nn.cpu_fusion import pack_convolutions
 from jcpb_yolo.nn.heads.jcpb import JCPB
 from jcpb_yolo.runtime import CPU_THREADS
@@ -58,7 +58,8 @@ class TorchNetwork(Network):
         """From a module, which is copied and fused, or the path of an export."""
         backend = _open_backend(model, settings)
         stored = backend.metadata.get(PROFILE_KEY)
-        profile = InputProfile.from_stored(json.loads(stored)) if stored else getattr(model, "profile", InputProfile())
+        usual = getattr(model, "profile", None) or stock_profile(backend.metadata)
+        profile = InputProfile.from_stored(json.loads(stored)) if stored else usual
         network = cls(backend, backend.device, profile)
         if settings.compile:
             network.module = attempt_compile(backend, device=backend.device, mode=settings.compile)
@@ -167,11 +168,11 @@ def _open_backend(model: nn.Module | str, settings: Settings) -> AutoBackend:
 
 
 def _to_input(pixels: Tensor) -> Tensor:
-    """8-bit BGR (B, H, W, 3) as RGB (B, 3, H, W) from 0 to 1. Memory stays channels-last, which is the faster."""
+    """8-bit BGR (B, H, W, C) as RGB (B, C, H, W) from 0 to 1. Memory stays channels-last, which is the faster."""
     if pixels.device.type == "cpu":  # torch flips a last axis slowly
-        rgb = torch.from_numpy(cv2.cvtColor(pixels.flatten(0, 1).numpy(), cv2.COLOR_BGR2RGB)).view_as(pixels)
+        rgb = torch.from_numpy(swap_red_and_blue(pixels.flatten(0, 1).numpy())).view_as(pixels)
     else:
-        rgb = pixels.flip(-1)
+        rgb = torch.cat([pixels[..., :3].flip(-1), pixels[..., 3:]], -1) if pixels.shape[3] > 3 else pixels.flip(-1)
     return rgb.permute(0, 3, 1, 2).float().div_(255)
 
 

@@ -14,6 +14,7 @@ from jcpb_yolo.data.photometric import build_transforms, jitter_colour
 from jcpb_yolo.data.scales import span_of
 from jcpb_yolo.geometry import box_corners, crop_boxes, fit_boxes, transform_boxes
 from jcpb_yolo.geometry.headings import transform_headings
+from jcpb_yolo.imagery.channels import colour_of
 from jcpb_yolo.imagery.opening import is_raster, open_scene
 from jcpb_yolo.imagery.tiling import tile_windows
 from jcpb_yolo.imagery.windows import Size, Window, clipped_window, scaled_size
@@ -73,7 +74,7 @@ class Objects(NamedTuple):
 
 
 class Example(NamedTuple):
-    image: np.ndarray  # (H, W, 3) BGR
+    image: np.ndarray  # (H, W, channels)
     objects: Objects
     name: str
 
@@ -125,7 +126,7 @@ class TrainingViews:
     def share_cache(self, workers: int) -> None:
         """Decode what fits the cache now, so that forked workers share it. If all doesn't, each gets its part."""
         held = [index for index in range(len(self.samples)) if not self._is_windowed(index)]
-        needed = sum(3 * math.prod(self._kept_size(index)) for index in held)
+        needed = sum(self.profile.scaling.channels * math.prod(self._kept_size(index)) for index in held)
         if needed > self._cache_room or multiprocessing.get_start_method() != "fork":
             self._cache_room /= workers
             return
@@ -146,20 +147,24 @@ class TrainingViews:
             other, more = self._compose(int(rng.integers(len(self))), rng.random() < settings.mosaic, pose, rng)
             share = rng.beta(32, 32)
             image, objects = cv2.addWeighted(image, share, other, 1 - share, 0), _joined([objects, more])
+        colour = self._recoloured(colour_of(image), rng)
+        image = np.dstack([colour, image[..., 3:]]) if self.profile.scaling.is_multiband else colour
+        return Example(image, objects, str(self.samples[self._spots[index][0]].image))
+
+    def _recoloured(self, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        settings = self.settings
         if self._transforms:
             self._transforms.set_random_seed(int(rng.integers(1 << 31)))
             image = self._transforms(image=cv2.cvtColor(image, cv2.COLOR_BGR2RGB))["image"]
             image = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
         image = jitter_colour(image, (settings.hsv_h, settings.hsv_s, settings.hsv_v), rng)
-        if rng.random() < settings.bgr:
-            image = image[..., ::-1]
-        return Example(image, objects, str(self.samples[self._spots[index][0]].image))
+        return image[..., ::-1] if rng.random() < settings.bgr else image
 
     def _compose(
         self, index: int, mosaic: bool, pose: Augmentation, rng: np.random.Generator
     ) -> tuple[np.ndarray, Objects]:
         side, spot = self.imgsz, self._spots[index]
-        canvas = np.empty((side, side, 3), np.uint8)
+        canvas = np.empty((side, side, self.profile.scaling.channels), np.uint8)
         if not mosaic:
             return canvas, self._paint(canvas, (0, 0, side, side), *spot, pose, rng)
         x, y = rng.integers(side // 4, side - side // 4, 2).tolist()
@@ -205,7 +210,7 @@ class TrainingViews:
         # From pixel indices to cell indices; an index is half a pixel short of its centre.
         warp = np.column_stack([linear * step, linear @ (origin + step / 2) + matrix[:, 2] - cell_start - 0.5])
         x0, y0, x1, y1 = cell
-        cv2.warpAffine(pixels, warp, (x1 - x0, y1 - y0), canvas[y0:y1, x0:x1], borderValue=(PADDING,) * 3)
+        cv2.warpAffine(pixels, warp, (x1 - x0, y1 - y0), canvas[y0:y1, x0:x1], borderValue=(PADDING,) * 4)
         return objects_in(sample, matrix, cell, self.profile.has_front)
 
     def _base_gain(self, index: int) -> np.ndarray:

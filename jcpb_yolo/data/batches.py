@@ -2,11 +2,11 @@
 
 from typing import Any
 
-import cv2
 import numpy as np
 import torch
 
 from jcpb_yolo.data.augment import Example
+from jcpb_yolo.imagery.channels import swap_red_and_blue
 
 Batch = dict[str, Any]  # Ultralytics' layout: tensors, and the images' names
 OBJECT_KEYS, IGNORED_KEYS = ("bboxes", "cls", "batch_idx", "headings"), ("ignored", "ignored_idx")
@@ -14,10 +14,10 @@ OBJECT_KEYS, IGNORED_KEYS = ("bboxes", "cls", "batch_idx", "headings"), ("ignore
 
 def collate(examples: list[Example]) -> Batch:
     """Images as 8-bit RGB; boxes with their lengths as shares of the image's sides."""
-    height, width = examples[0].image.shape[:2]
-    images = _empty_images(len(examples), height, width)
+    height, width, channels = examples[0].image.shape
+    images = _empty_images(len(examples), height, width, channels)
     for example, place in zip(examples, images.numpy(), strict=True):
-        cv2.cvtColor(example.image, cv2.COLOR_BGR2RGB, dst=place)
+        swap_red_and_blue(example.image, place)
     batch: Batch = {
         "img": images.permute(0, 3, 1, 2),
         "im_file": [example.name for example in examples],
@@ -42,7 +42,7 @@ def to_device(batch: Batch, device: torch.device) -> Batch:
     }
 
 
-def _empty_images(count: int, height: int, width: int) -> torch.Tensor:
+def _empty_images(*shape: int) -> torch.Tensor:
     """In a loader's worker they are made in shared memory, which spares a copy on the way out."""
-    images = torch.empty(count, height, width, 3, dtype=torch.uint8)
+    images = torch.empty(shape, dtype=torch.uint8)
     return images.share_memory_() if torch.utils.data.get_worker_info() else images

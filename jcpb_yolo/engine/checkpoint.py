@@ -14,7 +14,7 @@ from ultralytics.nn.tasks import guess_model_task, torch_safe_load
 from ultralytics.utils.downloads import GITHUB_ASSETS_NAMES, attempt_download_asset
 
 from jcpb_yolo import __version__
-from jcpb_yolo.config import InputProfile
+from jcpb_yolo.config import InputProfile, Scaling
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import write_file
 from jcpb_yolo.nn.model import OrientedModel
@@ -121,9 +121,10 @@ def _load_stock(path: Path) -> Checkpoint:
         content, _ = torch_safe_load(str(path.resolve()), safe_only=True)
     except (TypeError, ModuleNotFoundError, AttributeError, RuntimeError) as error:
         raise InputError(f"{path} holds pickled code that is not Ultralytics' own, so it is not opened") from error
-    model = content.get("ema") or content.get("model")
-    if not isinstance(model, torch.nn.Module) or not hasattr(model, "yaml"):
+    model: Any = content.get("ema") or content.get("model")
+    if not (issubclass(type(model), torch.nn.Module) and hasattr(model, "yaml")):
         raise InputError(f"{path} holds no Ultralytics model")
+    model.profile = InputProfile(scaling=Scaling.in_file_order(model.yaml.get("channels", 3)))
     model.task = guess_model_task(model)
     return Checkpoint(path, model.float(), dict(content.get("train_args") or {}))
 

@@ -31,13 +31,16 @@ def write_report(card: Scorecard, path: Path, title: str, scaling: Scaling) -> N
         image = card.images[index].sample.image
         with open_scene(image, scaling) as scene:
             for case in cases:
-                picture = base64.b64encode(cv2.imencode(".jpg", _thumbnail(diagnosis, case, scene))[1]).decode()
+                true = diagnosis.true_corners[case.truth] if case.truth >= 0 else None
+                picture = thumbnail(scene, true, diagnosis.corners[case.detection] if case.detection >= 0 else None)
                 figures[case] = {"picture": picture, "file": image.name, "caption": _caption(diagnosis, case)}
+    parts = {"kinds": kinds, "meanings": KINDS, "figures": figures, "slices": diagnosis.slices()}
+    write_page(path, "report.html", title=title, overall=card.as_dict(), **parts)
+
+
+def write_page(path: Path, template: str, **values: object) -> None:
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True, trim_blocks=True)
-    page = environment.get_template("report.html").render(
-        title=title, overall=card.as_dict(), kinds=kinds, meanings=KINDS, figures=figures, slices=diagnosis.slices()
-    )
-    write_file(path, page)
+    write_file(path, environment.get_template(template).render(**values))
 
 
 def _caption(diagnosis: Diagnosis, case: Case) -> str:
@@ -49,13 +52,14 @@ def _caption(diagnosis: Diagnosis, case: Case) -> str:
     return "; ".join(parts)
 
 
-def _thumbnail(diagnosis: Diagnosis, case: Case, scene: Scene) -> np.ndarray:
-    shapes = {_TRUE_COLOUR: diagnosis.true_corners[case.truth]} if case.truth >= 0 else {}
-    shapes |= {_DETECTED_COLOUR: diagnosis.corners[case.detection]} if case.detection >= 0 else {}
+def thumbnail(scene: Scene, true: np.ndarray | None, detected: np.ndarray | None) -> str:
+    """A JPEG in base64 of the ground around a label's corners and a detection's."""
+    shapes = {shade: own for shade, own in ((_TRUE_COLOUR, true), (_DETECTED_COLOUR, detected)) if own is not None}
     corners = np.array(list(shapes.values()))
     low, high = corners.min((0, 1)), corners.max((0, 1))
     side = np.minimum(max(1.4 * (high - low).max(), 48), scene.size).astype(int)
     start = np.clip((low + high - side) / 2, 0, scene.size - side).astype(int)
     gain = _THUMBNAIL / side.max()
     (x0, y0), (x1, y1), (width, height) = np.array([start, start + side, np.ceil(side * gain)], int).tolist()
-    return draw_boxes(scene.read((x0, y0, x1, y1), (width, height)), (corners - start) * gain, list(shapes), (), 1)
+    image = draw_boxes(scene.picture((x0, y0, x1, y1), (width, height)), (corners - start) * gain, list(shapes), (), 1)
+    return base64.b64encode(cv2.imencode(".jpg", image)[1]).decode()

@@ -69,7 +69,7 @@ def build_plan(source: Path, size: list[int], batch: int, workspace: float | Non
         config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, int(workspace * (1 << 30)))
     images = network.get_input(0)
     if -1 in tuple(images.shape):
-        one = (*size, 3) if images.dtype == trt.uint8 else (3, *size)
+        one = (*size, images.shape[3]) if images.dtype == trt.uint8 else (images.shape[1], *size)
         profile = builder.create_optimization_profile()
         profile.set_shape(images.name, (1, *one), (batch, *one), (batch, *one))
         config.add_optimization_profile(profile)

@@ -4,6 +4,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from jcpb_yolo.imagery.channels import swapped_order
+
 
 def body_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     """The nodes that feed some convolution, in order: all but the output layers and what follows them."""
@@ -28,13 +30,15 @@ def dense_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
 
 
 def take_bytes(network: onnx.ModelProto) -> None:
-    """Make the input 8-bit BGR (B, H, W, 3), as OpenCV holds it."""
+    """Make the input 8-bit BGR (B, H, W, C), as OpenCV holds it."""
     graph, name = network.graph, network.graph.input[0].name
-    batch, _, height, width = (dim.dim_param or dim.dim_value for dim in graph.input[0].type.tensor_type.shape.dim)
+    batch, channels, height, width = (
+        dim.dim_param or dim.dim_value for dim in graph.input[0].type.tensor_type.shape.dim
+    )
     for node in graph.node:
         node.input[:] = ["input/scaled" if source == name else source for source in node.input]
-    graph.input[0].CopyFrom(helper.make_tensor_value_info(name, TensorProto.UINT8, [batch, height, width, 3]))
-    graph.initializer.append(numpy_helper.from_array(np.array([2, 1, 0], np.int64), "input/order"))
+    graph.input[0].CopyFrom(helper.make_tensor_value_info(name, TensorProto.UINT8, [batch, height, width, channels]))
+    graph.initializer.append(numpy_helper.from_array(np.array(swapped_order(int(channels)), np.int64), "input/order"))
     graph.initializer.append(numpy_helper.from_array(np.array(1 / 255, np.float32), "input/gain"))
     steps = [
         helper.make_node(

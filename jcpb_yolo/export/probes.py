@@ -8,7 +8,7 @@ from itertools import cycle, islice
 
 import numpy as np
 
-from jcpb_yolo.config import InputProfile, Scaling
+from jcpb_yolo.config import InputProfile
 from jcpb_yolo.data.synthetic import generate_scene
 from jcpb_yolo.imagery.opening import open_scene
 from jcpb_yolo.imagery.scale import ScaleRule
@@ -37,20 +37,23 @@ class Probes:
         if self._samples:
             images = self._rendered(count, rng)
         else:
-            images = [generate_scene(max(height, width, 96), rng)[0][:height, :width] for _ in range(count)]
+            images = [self._generated(max(height, width, 96), rng)[:height, :width] for _ in range(count)]
         for start in range(0, len(images), self._batch):
             yield np.stack(list(islice(cycle(images), start, start + self._batch)))
 
     def scenes(self, count: int) -> Iterator[Scene]:
         """Images in their own shapes; of a big scene, its corner."""
-        rng, scaling = np.random.default_rng(0), Scaling(antialias=self._profile.scaling.antialias)
+        rng, antialias = np.random.default_rng(0), self._profile.scaling.antialias
         for index in rng.permutation(len(self._samples))[:count]:
             with open_scene(self._samples[index].image, self._profile.scaling) as scene:
                 width, height = (min(side, _LARGEST_CHECKED) for side in scene.size)
-                yield ArrayScene(scene.read((0, 0, width, height)), scaling)
+                yield ArrayScene.of_image(scene.read((0, 0, width, height)), antialias)
         side = max(*self._size, 96)
         for _ in range(0 if self._samples else count):
-            yield ArrayScene(generate_scene(side, rng)[0][: side * 3 // 4], scaling)
+            yield ArrayScene.of_image(self._generated(side, rng)[: side * 3 // 4], antialias)
+
+    def _generated(self, side: int, rng: np.random.Generator) -> np.ndarray:
+        return generate_scene(side, rng)[0].take(range(self._profile.scaling.channels), axis=2, mode="wrap")
 
     def _rendered(self, count: int, rng: np.random.Generator) -> list[np.ndarray]:
         size = self._size[1], self._size[0]

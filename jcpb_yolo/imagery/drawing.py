@@ -92,4 +92,4 @@ def upright_crop(scene: Scene, box: np.ndarray, heading: float = math.nan) -> np
     axes = np.array([[cos, -sin], [sin, cos]])
     to_scene = np.column_stack([axes, box[:2] - (x0, y0) - 0.5 - axes @ (size - 1) / 2])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return cv2.warpAffine(scene.read((x0, y0, x1, y1)), to_scene, size.astype(int).tolist(), flags=flags)
+    return cv2.warpAffine(scene.picture((x0, y0, x1, y1)), to_scene, size.astype(int).tolist(), flags=flags)

@@ -13,10 +13,11 @@ def untagged_fill(values: np.ndarray, corners: np.ndarray) -> float | None:
 
     The type's largest value is also that of a saturated object, so it counts only if it lies in the scene's `corners`.
     """
+    values = values[np.isfinite(values)]
     if not values.size:
         return None
     lowest, highest = values.min(), values.max()
-    top = (np.finfo if values.dtype.kind == "f" else np.iinfo)(values.dtype).max
+    top = (np.finfo if corners.dtype.kind == "f" else np.iinfo)(corners.dtype).max
     candidates = [lowest] if lowest <= 0 else []
     if highest == top and (corners == top).any():
         candidates.append(highest)

@@ -10,12 +10,13 @@ from xml.etree import ElementTree
 
 import rasterio
 import rasterio.shutil
-from rasterio.enums import Interleaving
+from rasterio.enums import ColorInterp, Interleaving
 from rasterio.errors import NotGeoreferencedWarning
 from rasterio.io import DatasetReader
 
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import read_bytes, replacing
+from jcpb_yolo.imagery.bands import FileBands
 from jcpb_yolo.imagery.pictures import read_header
 from jcpb_yolo.imagery.scenes import MOST_DECODED_PIXELS
 from jcpb_yolo.imagery.turns import EXIF_ORIENTATION, Turn
@@ -46,6 +47,27 @@ def open_raster(path: Path) -> DatasetReader:
         raster.close()
         raise InputError(f"{path} {problem}")
     return raster
+
+
+def further_pages(raster: DatasetReader) -> list[DatasetReader]:
+    """A TIFF's pages after the first, whose bands count on from its own. A smaller page is a preview."""
+    listed = raster.tags(ns="SUBDATASETS") if raster.driver == "GTiff" else {}
+    size, numbers = f"({raster.width}P x {raster.height}L", range(2, len(listed) // 2 + 1)
+    names = [listed[f"SUBDATASET_{n}_NAME"] for n in numbers if size in listed[f"SUBDATASET_{n}_DESC"]]
+    with environment(), warnings.catch_warnings():
+        warnings.simplefilter("ignore", NotGeoreferencedWarning)
+        return [rasterio.open(name, driver="GTiff") for name in names]
+
+
+def file_bands(pages: list[DatasetReader]) -> FileBands:
+    kinds, colours = pages[0].colorinterp, (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
+    names = [name or "" for page in pages for name in page.descriptions]
+    if set(colours) <= set(kinds):
+        return FileBands(names, tuple(kinds.index(kind) + 1 for kind in colours))
+    keys = [name.strip().lower() for name in names]
+    if all(kind.name in keys for kind in colours):
+        return FileBands(names, tuple(keys.index(kind.name) + 1 for kind in colours))
+    return FileBands(names)
 
 
 def stored_turn(raster: DatasetReader) -> Turn:
@@ -127,8 +149,4 @@ def _problem(raster: DatasetReader) -> str:
         return f"is {size}, over 2^38 pixels; cut it into several files"
     if block > MOST_DECODED_PIXELS:
         return f"is {size}, in blocks of over 2^30 values; save it as a tiled GeoTIFF"
-    if raster.driver == "GTiff":
-        pages = sum(f"({raster.width}P x {raster.height}L" in text for text in raster.tags(ns="SUBDATASETS").values())
-        if pages > 1:  # a smaller page is a preview
-            return f"has {pages} pages, and only one could be read; save them as the bands of one page, or as files"
     return ""

@@ -14,6 +14,7 @@ import numpy as np
 from jcpb_yolo.config import Scaling
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import replacing
+from jcpb_yolo.imagery.bands import FileBands
 from jcpb_yolo.imagery.pictures import PICTURE_SUFFIXES, decode_picture, read_header
 from jcpb_yolo.imagery.scenes import ArrayScene, Scene
 from jcpb_yolo.imagery.windows import Size
@@ -40,7 +41,7 @@ def may_be_mapped(path: Path) -> bool:
 class PictureScene(ArrayScene):
     def __init__(self, path: Path, scaling: Scaling) -> None:
         self._path, pixels, transparent = path, decode_image(path), None
-        if pixels.shape[2] == 4:
+        if pixels.shape[2] == 4 and 4 not in (scaling.bands or ()):
             transparent = None if pixels[..., 3].all() else pixels[..., 3] == 0
             pixels = cv2.cvtColor(pixels, cv2.COLOR_BGRA2BGR)
         super().__init__(pixels, scaling, path, transparent)
@@ -77,6 +78,16 @@ def image_size(path: Path, may_be_drawn: bool = True) -> Size:
 
         with open_raster(path) as raster:
             return stored_turn(raster).size((raster.width, raster.height))
+
+
+def image_bands(path: Path) -> FileBands:
+    with _reading(path):
+        if not is_raster(path):
+            return FileBands.unnamed(3 + read_header(path).has_alpha)
+        from jcpb_yolo.imagery.gdal import file_bands, further_pages, open_raster
+
+        with open_raster(path) as raster:
+            return file_bands([raster, *further_pages(raster)])
 
 
 def image_georeference(path: Path) -> "Georeference | None":

@@ -8,7 +8,8 @@ import numpy as np
 
 from jcpb_yolo.config import Scaling
 from jcpb_yolo.errors import InputError
-from jcpb_yolo.imagery.opening import image_size, open_scene
+from jcpb_yolo.imagery.channels import grey_of
+from jcpb_yolo.imagery.opening import image_bands, image_size, is_raster, open_scene
 
 _SIDE = 128
 _LARGEST_FRAME = 7680 * 4320
@@ -39,8 +40,10 @@ def _detail(path: Path) -> np.ndarray | None:
     try:
         if np.prod(image_size(path)) > _LARGEST_FRAME:
             return None
-        with open_scene(path, Scaling(antialias=True)) as scene:
-            grey = cv2.cvtColor(scene.read(size=(_SIDE, _SIDE)), cv2.COLOR_BGR2GRAY).astype(np.float32)
+        with open_scene(
+            path, Scaling(image_bands(path).every[:3] if is_raster(path) else None, antialias=True)
+        ) as scene:
+            grey = grey_of(scene.read(size=(_SIDE, _SIDE))).astype(np.float32)
     except InputError:  # whatever uses the picture reports it
         return None
     detail = grey - cv2.GaussianBlur(grey, (0, 0), 1.5)

@@ -5,6 +5,7 @@ import threading
 import warnings
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import rasterio
@@ -15,16 +16,16 @@ from jcpb_yolo.config import Scaling
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import write_file
 from jcpb_yolo.imagery.fill import blacken, untagged_fill, without_glints
-from jcpb_yolo.imagery.gdal import environment, open_raster, stored_turn
+from jcpb_yolo.imagery.gdal import environment, file_bands, further_pages, open_raster, stored_turn
 from jcpb_yolo.imagery.georeference import Georeference, read_georeference
 from jcpb_yolo.imagery.scenes import MOST_NATIVE_PIXELS, Scene, resized
-from jcpb_yolo.imagery.stretch import Levels, choose_bands, choose_stretch, to_bgr
+from jcpb_yolo.imagery.stretch import Levels, choose_stretch, measure_levels, to_channels
 from jcpb_yolo.imagery.turns import Turn
 from jcpb_yolo.imagery.windows import Size, Window, scaled_size, window_size
 
 _SAMPLE_GRID, _SAMPLE_SIDE = 8, 128
 _MOST_REMEMBERED = 4096
-_measured: dict[tuple[object, ...], tuple[float | None, Levels]] = {}  # training opens a scene for every window
+_measured: dict[tuple[object, ...], tuple[float | None, list[Levels]]] = {}  # training opens a scene for every window
 
 
 class RasterScene(Scene):
@@ -35,9 +36,13 @@ class RasterScene(Scene):
         self.size, self.dtype = self._turn.size(self._stored_size), raster.dtypes[0]
         if "complex" in self.dtype:
             raise InputError(f"{path} holds complex values; save their amplitude instead")
-        kinds, colours = raster.colorinterp, (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
-        colour = tuple(kinds.index(kind) + 1 for kind in colours) if set(colours) <= set(kinds) else (1, 2, 3)
-        self._bands = list(choose_bands(scaling, raster.count, path, colour))
+        self._pages, kinds = [raster, *further_pages(raster)], raster.colorinterp
+        if len(self._pages) > 1 and not scaling.bands:
+            raise InputError(f"{path} has {len(self._pages)} pages; if they are bands of one image, set bands=")
+        self._places = [(page, band) for page in self._pages for band in page.indexes]
+        self._bands = list(file_bands(self._pages).choose(scaling, path))
+        self._first_page_bands = [band for band in self._bands if band <= raster.count] or [1]
+        self.dtype = self._dtype_of(self._bands)
         self._palette = None
         if kinds[0] == ColorInterp.palette:
             self._palette = np.array([entry[:3] for _, entry in sorted(raster.colormap(1).items())], np.uint8)
@@ -46,7 +51,7 @@ class RasterScene(Scene):
 
         # GDAL's own masks know alpha only as the second of two bands or the fourth of four.
         alphas = [band for band, kind in enumerate(kinds, 1) if kind == ColorInterp.alpha and band not in self._bands]
-        self._alpha, self._mask_flags = next(iter(alphas), None), raster.mask_flag_enums[self._bands[0] - 1]
+        self._alpha, self._mask_flags = next(iter(alphas), None), raster.mask_flag_enums[self._first_page_bands[0] - 1]
         self._has_mask = {MaskFlags.all_valid, MaskFlags.alpha}.isdisjoint(self._mask_flags)
         self._fill_value: float | None = None
         if self.dtype != "uint8":
@@ -65,27 +70,29 @@ class RasterScene(Scene):
         window = self._turn.stored_window(window or (0, 0, *self.size), self._stored_size)
         is_huge = math.prod(window_size(window)) > MOST_NATIVE_PIXELS
         values, fill = self._values(window, self._turn.size(size) if size and is_huge else None)
-        pixels = to_bgr(values if self._palette is None else self._palette[values[..., 0]], self._stretch)
+        pixels = to_channels(values if self._palette is None else self._palette[values[..., 0]], self._stretch)
         if self._is_inverted:
             pixels = 255 - pixels
         if self.has_fill:
             blacken(pixels, fill)
         return resized(self._turn.pixels(pixels), size, self._antialias)
 
-    def sample_values(self) -> np.ndarray:
+    def sample_pixels(self) -> np.ndarray:
         columns, rows = map(_sample_spans, self._stored_size)
         parts = [self._values((x0, y0, x1, y1)) for y0, y1 in rows for x0, x1 in columns]
         if all(fill.all() for _, fill in parts):  # the grid missed the ground, as it can beside a narrow strip
             parts = [self._values((0, 0, *self._stored_size), scaled_size(self._stored_size, 1024 / max(self.size)))]
-        values = np.concatenate([values[~fill].ravel() for values, fill in parts])
+        values = np.concatenate([values[~fill] for values, fill in parts])
         nodata = self._raster.nodata  # some bands can lack a pixel that others have
-        return values[np.isfinite(values) & (values != (math.nan if nodata is None else nodata))]
+        return values if nodata is None else np.where(values == nodata, np.nan, values)
 
     def copy_window(self, window: Window, target: Path) -> None:
         """Write a part as a GeoTIFF, with all its bands, values, fill and place on the map."""
         raster, (width, height) = self._raster, window_size(window)
         x0, y0, x1, y1 = self._turn.stored_window(window, self._stored_size)
-        layout = raster.meta | {"driver": "GTiff", "width": width, "height": height, "compress": "deflate"}
+        every = list(range(1, len(self._places) + 1))
+        layout = raster.meta | {"count": len(every), "dtype": self._dtype_of(every)}
+        layout |= {"driver": "GTiff", "width": width, "height": height, "compress": "deflate"}
         to_stored = np.linalg.inv(self._turn.matrix(self._stored_size)) @ [
             [1, 0, window[0]],
             [0, 1, window[1]],
@@ -103,30 +110,41 @@ class RasterScene(Scene):
         with environment(), warnings.catch_warnings(), rasterio.MemoryFile() as memory:
             warnings.simplefilter("ignore", NotGeoreferencedWarning)
             with memory.open(**layout) as tile:
-                if not self._is_inverted:
+                tile.descriptions = [page.descriptions[band - 1] for page, band in self._places]
+                if not self._is_inverted and len(self._pages) == 1:
                     tile.colorinterp = raster.colorinterp
                 if self._palette is not None:
                     tile.write_colormap(1, raster.colormap(1))
-                tile.write(_turned(raster.read(window=((y0, y1), (x0, x1))), self._turn))
+                tile.write(_turned(self._read(every, window=((y0, y1), (x0, x1))), self._turn))
                 if self._has_mask and MaskFlags.nodata not in self._mask_flags:
                     tile.write_mask(_turned(raster.read_masks([1], window=((y0, y1), (x0, x1))), self._turn)[0])
             write_file(target, memory.read())
 
     def close(self) -> None:
-        self._raster.close()
+        for page in self._pages:
+            page.close()
 
-    def _measure(self) -> tuple[float | None, Levels]:
+    def _dtype_of(self, bands: list[int]) -> str:
+        return np.result_type(*(page.dtypes[own - 1] for page, own in (self._places[band - 1] for band in bands))).name
+
+    def _read(self, bands: list[int], **area: Any) -> np.ndarray:
+        if len(self._pages) == 1 and len(set(self._raster.dtypes)) == 1:
+            return self._raster.read(bands, **area)
+        return np.stack([page.read(own, **area) for page, own in (self._places[band - 1] for band in bands)])
+
+    def _measure(self) -> tuple[float | None, list[Levels]]:
         """The value of any untagged fill, and the levels of the ground."""
         status = self._path.stat()
         key = (self._path.absolute(), status.st_mtime_ns, status.st_size, *self._bands)
         if found := _measured.get(key):
             return found
-        values, (width, height) = self.sample_values(), self._stored_size
+        values, (width, height) = self.sample_pixels(), self._stored_size
         corners = [self._values((x, y, x + 1, y + 1))[0] for x in (0, width - 1) for y in (0, height - 1)]
         fill_value = untagged_fill(values, np.array(corners))
         if len(_measured) > _MOST_REMEMBERED:
             _measured.clear()
-        _measured[key] = found = fill_value, Levels.of(values if fill_value is None else values[values != fill_value])
+        ground = values if fill_value is None else np.where(values == fill_value, np.nan, values)
+        _measured[key] = found = fill_value, measure_levels(ground)
         return found
 
     def _values(self, window: Window, size: Size | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -135,10 +153,10 @@ class RasterScene(Scene):
         area = {"window": ((y0, y1), (x0, x1)), "out_shape": size and size[::-1], "resampling": Resampling.nearest}
         try:
             with self._lock, environment():
-                values = self._raster.read(self._bands, **area)
+                values = self._read(self._bands, **area)
                 fill = np.zeros(values.shape[1:], bool)
                 if self._has_mask:
-                    fill = ~self._raster.read_masks(self._bands, **area).any(0)
+                    fill = ~self._raster.read_masks(self._first_page_bands, **area).any(0)
                 if self.dtype == "uint8" and MaskFlags.nodata in self._mask_flags and fill.any():
                     fill = without_glints(fill)
                 if self._alpha:

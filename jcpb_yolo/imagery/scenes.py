@@ -1,4 +1,4 @@
-"""Images as scenes: anything that can hand out a window of 8-bit BGR pixels."""
+"""Images as scenes: anything that can hand out a window of 8-bit pixels, in the order of channels.py."""
 
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING
@@ -9,8 +9,10 @@ from typing_extensions import Self
 
 from jcpb_yolo.config import Scaling
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.imagery.bands import FileBands
+from jcpb_yolo.imagery.channels import colour_of, in_parts
 from jcpb_yolo.imagery.fill import blacken, untagged_fill
-from jcpb_yolo.imagery.stretch import Levels, choose_bands, choose_stretch, to_bgr
+from jcpb_yolo.imagery.stretch import choose_stretch, measure_levels, to_channels
 from jcpb_yolo.imagery.windows import Size, Window, scaled_size
 
 if TYPE_CHECKING:
@@ -37,9 +39,13 @@ class Scene(ABC):
     def read(self, window: Window | None = None, size: Size | None = None) -> np.ndarray:
         """The pixels of `window`, by default the whole scene, resized to `size`."""
 
+    def picture(self, window: Window | None = None, size: Size | None = None) -> np.ndarray:
+        """As `read`, but only in colour."""
+        return colour_of(self.read(window, size))
+
     @abstractmethod
-    def sample_values(self) -> np.ndarray:
-        """Raw values from across the scene, without its fill, to measure a stretch on."""
+    def sample_pixels(self) -> np.ndarray:
+        """Raw values (N, bands) from across the scene, without its fill, to measure a stretch on."""
 
     def close(self) -> None:  # noqa: B027 - most scenes hold nothing open
         pass
@@ -66,27 +72,32 @@ class ArrayScene(Scene):
             self._raw = self._pixels = pixels
             return
         file_order = [2, 1, 0, 3] if count in {3, 4} else list(range(count))
-        self._raw = pixels[..., [file_order[band - 1] for band in choose_bands(scaling, count, name)]]
+        self._raw = pixels[..., [file_order[band - 1] for band in FileBands.unnamed(count).choose(scaling, name)]]
         if self.dtype != "uint8":
             self._add_fill(~np.isfinite(self._raw).any(-1))
-            if (value := untagged_fill(self.sample_values(), self._raw[[0, 0, -1, -1], [0, -1, 0, -1]])) is not None:
+            if (value := untagged_fill(self.sample_pixels(), self._raw[[0, 0, -1, -1], [0, -1, 0, -1]])) is not None:
                 self._add_fill((self._raw == value).all(-1))
-        stretch = choose_stretch(scaling, self.dtype, lambda: Levels.of(self.sample_values()), name)
-        self._pixels = to_bgr(self._raw, stretch)
+        stretch = choose_stretch(scaling, self.dtype, lambda: measure_levels(self.sample_pixels()), name)
+        self._pixels = to_channels(self._raw, stretch)
         if self._fill is not None:
             self.has_fill = True
             blacken(self._pixels, self._fill)
+
+    @classmethod
+    def of_image(cls, image: np.ndarray, antialias: bool) -> "ArrayScene":
+        """For what another scene has read."""
+        scene = cls(image[..., :3], Scaling(antialias=antialias))
+        scene._pixels = image
+        return scene
 
     def read(self, window: Window | None = None, size: Size | None = None) -> np.ndarray:
         x0, y0, x1, y1 = window or (0, 0, *self.size)
         return resized(self._pixels[y0:y1, x0:x1], size, self._antialias)
 
-    def sample_values(self) -> np.ndarray:
+    def sample_pixels(self) -> np.ndarray:
         step = max(max(self.size) // 1024, 1)
         values = self._raw[::step, ::step]
-        if self._fill is not None:
-            values = values[~self._fill[::step, ::step]]
-        return values[np.isfinite(values)]
+        return values.reshape(-1, values.shape[2]) if self._fill is None else values[~self._fill[::step, ::step]]
 
     def _add_fill(self, fill: np.ndarray) -> None:
         if fill.any():
@@ -96,6 +107,10 @@ class ArrayScene(Scene):
 def resized(pixels: np.ndarray, size: Size | None, antialias: bool) -> np.ndarray:
     if size is None or size == (pixels.shape[1], pixels.shape[0]):
         return pixels
+    return in_parts(lambda part: _resized(part, size, antialias), pixels)
+
+
+def _resized(pixels: np.ndarray, size: Size, antialias: bool) -> np.ndarray:
     if not antialias or size[0] > pixels.shape[1] or size[1] > pixels.shape[0]:
         return cv2.resize(pixels, size, interpolation=cv2.INTER_LINEAR)
     if pixels.shape[1] > 2 * size[0]:  # averaging every pixel of a 4K photo would take seven times as long

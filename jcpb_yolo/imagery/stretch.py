@@ -1,4 +1,4 @@
-"""From any bands and pixel type to 8-bit colour."""
+"""From any bands and pixel type to 8 bits."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -8,23 +8,18 @@ import cv2
 import numpy as np
 
 from jcpb_yolo.config import Scaling
-from jcpb_yolo.errors import InputError
+from jcpb_yolo.imagery.channels import swap_red_and_blue
 from jcpb_yolo.runtime import LOGGER
 
 _PERCENTILES = (0.1, 99.9)  # past hot pixels, yet short of the few bright ships on a dark sea
 _DIMMEST = 1 / 16  # of a stretch; a scene that stays below it is as good as black
+_MOST_COLOUR_SPREAD = 3  # times the narrowest band's range
 
-
-def choose_bands(scaling: Scaling, count: int, name: object, colour: tuple[int, ...] = (1, 2, 3)) -> tuple[int, ...]:
-    """The one or three bands to read, counted from 1. `colour` is the file's own red, green and blue."""
-    bands = scaling.bands or (colour if count >= 3 else (1,))
-    if max(bands) > count:
-        raise InputError(f"{name} has {count} bands, but the model or bands= asks for {list(bands)}; set bands=")
-    return bands
+Stretches = tuple[tuple[float, float], ...]  # the values that become 0 and 255: for all bands, or for each
 
 
 class Levels(NamedTuple):
-    """Of a scene's values, over all bands, so that colours keep their balance."""
+    """Of a scene's values."""
 
     low: float
     high: float
@@ -32,6 +27,7 @@ class Levels(NamedTuple):
 
     @classmethod
     def of(cls, values: np.ndarray) -> "Levels":
+        values = values[np.isfinite(values)]
         if not values.size:
             return cls(0.0, 1.0, 0.0)
         low, high, upper_quartile = np.percentile(values, (*_PERCENTILES, 75))
@@ -40,19 +36,37 @@ class Levels(NamedTuple):
         return cls(float(low), float(high if high > low else low + 1.0), float(upper_quartile))
 
 
-def choose_stretch(
-    scaling: Scaling, dtype: str, measure: Callable[[], Levels], name: object
-) -> tuple[float, float] | None:
-    """The values that become 0 and 255 in a scene of `dtype`, or None to take them as they are."""
-    stretch = scaling.stretch if scaling.dtype in {None, dtype} else None
+def measure_levels(pixels: np.ndarray) -> list[Levels]:
+    """For values (N, bands): over all bands of a grey or colour image, and otherwise for each."""
+    return [Levels.of(pixels)] if pixels.shape[1] in {1, 3} else [Levels.of(band) for band in pixels.T]
+
+
+def stretches_for(levels: list[Levels]) -> Stretches:
+    """Colour bands of like ranges share one, so that they keep their balance."""
+    ranges = [(own.low, own.high) for own in levels]
+    if len(ranges) > 3:
+        lows, highs = zip(*ranges[:3], strict=True)
+        if max(highs) - min(lows) < _MOST_COLOUR_SPREAD * min(np.subtract(highs, lows)):
+            ranges[:3] = [(min(lows), max(highs))] * 3
+    return tuple(ranges)
+
+
+def choose_stretch(scaling: Scaling, dtype: str, measure: Callable[[], list[Levels]], name: object) -> Stretches:
+    """For a scene of `dtype`; none takes its values as they are."""
+    stored = (scaling.stretch,) if scaling.stretch else scaling.band_stretches
+    stored = stored if scaling.dtype in {None, dtype} else ()
     if dtype == "uint8":
-        is_for_bytes = stretch and 1 < stretch[1] <= 255
-        return stretch if is_for_bytes else None
-    if stretch and (scaling.is_given or _fits(stretch, scaling.darkest, measure())):
-        return stretch
-    if stretch:
-        _warn_unfit(str(name), stretch)
-    return measure()[:2]
+        return stored if all(1 < high <= 255 for _, high in stored) else ()
+    if stored and (scaling.is_given or _fit(stored, scaling.darkest, measure())):
+        return stored
+    if stored:
+        _warn_unfit(str(name), stored[0])
+    return stretches_for(measure())
+
+
+def _fit(stretches: Stretches, darkest: float | None, levels: list[Levels]) -> bool:
+    """One band may well be black or white, as water is in the infrared."""
+    return any(_fits(stretch, darkest, own) for stretch, own in zip(stretches, levels, strict=False))
 
 
 def _fits(stretch: tuple[float, float], darkest: float | None, levels: Levels) -> bool:
@@ -69,11 +83,13 @@ def _warn_unfit(name: str, stretch: tuple[float, float]) -> None:
     )
 
 
-def to_bgr(pixels: np.ndarray, stretch: tuple[float, float] | None) -> np.ndarray:
-    """8-bit BGR from grey (H, W, 1) or red, green and blue (H, W, 3). NaN becomes black."""
-    if stretch:
-        low, high = stretch
+def to_channels(pixels: np.ndarray, stretches: Stretches) -> np.ndarray:
+    """An 8-bit image from the chosen bands (H, W, bands). NaN becomes black."""
+    if stretches:
+        low, high = np.array(stretches, np.float32).T
         with np.errstate(over="ignore"):  # nodata is often the lowest float
             scaled = (pixels.astype(np.float32) - low) * (255 / (high - low)) + 0.5
         pixels = np.nan_to_num(scaled, copy=False).clip(0, 255).astype(np.uint8)
-    return cv2.cvtColor(np.ascontiguousarray(pixels), cv2.COLOR_GRAY2BGR if pixels.shape[2] == 1 else cv2.COLOR_RGB2BGR)
+    if pixels.shape[2] == 1:
+        return cv2.cvtColor(np.ascontiguousarray(pixels), cv2.COLOR_GRAY2BGR)
+    return pixels.take([0, 0, 0, 1], axis=2) if pixels.shape[2] == 2 else swap_red_and_blue(pixels)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import cv2
@@ -11,6 +11,7 @@ import numpy as np
 import shapely
 
 from jcpb_yolo.config import Scaling
+from jcpb_yolo.imagery.channels import in_parts
 from jcpb_yolo.imagery.georeference import Georeference
 from jcpb_yolo.imagery.scenes import MOST_NATIVE_PIXELS, Scene, resized
 from jcpb_yolo.imagery.windows import Size, Window, clipped_window, scaled_size, window_size
@@ -83,7 +84,7 @@ class Surface(Scene):
         window = window or (0, 0, *self.size)
         native = window_size(window)
         width, height = size if size and math.prod(native) > MOST_NATIVE_PIXELS else native
-        canvas, gain = np.zeros((height, width, 3), np.uint8), np.divide((width, height), native)
+        canvas, gain = np.zeros((height, width, self.scaling.channels), np.uint8), np.divide((width, height), native)
         wanted = shapely.box(*window)
         if self.area is not None:
             wanted = wanted.intersection(self.area).envelope
@@ -97,8 +98,8 @@ class Surface(Scene):
             self._paint(canvas[y0:y1, x0:x1], corners, self.rasters[index])
         return resized(canvas, size, self.scaling.antialias)
 
-    def sample_values(self) -> np.ndarray:
-        return self._open(self.rasters[0].path, self.scaling).sample_values()
+    def sample_pixels(self) -> np.ndarray:
+        return self._open(self.rasters[0].path, self.scaling).sample_pixels()
 
     def _paint(self, canvas: np.ndarray, corners: np.ndarray, raster: MappedRaster) -> None:
         """Put a raster's ground on `canvas`, which has those `corners` on the surface."""
@@ -118,5 +119,6 @@ class Surface(Scene):
             # Across a tile, a change of projection is a homography to far less than a pixel.
             matrix = cv2.getPerspectiveTransform(np.float32(places - 0.5), np.float32(own - 0.5))
             is_ground = cv2.warpPerspective(is_ground, matrix, (width, height), flags=cv2.INTER_NEAREST)
-            pixels = cv2.warpPerspective(pixels, matrix, (width, height), borderMode=cv2.BORDER_REPLICATE)
+            warp = partial(cv2.warpPerspective, M=matrix, dsize=(width, height), borderMode=cv2.BORDER_REPLICATE)
+            pixels = in_parts(warp, pixels)
         cv2.copyTo(pixels, is_ground, canvas)

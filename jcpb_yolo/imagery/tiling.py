@@ -12,6 +12,10 @@ STANDARD_TILE = 1024  # DOTA's, which published weights were trained on
 TILE_NAME = re.compile(r"(.+)__(\d+(?:\.\d+)?)__(\d+)___(\d+)")
 
 
+def tile_name(scene: str, tile: int, window: Window) -> str:
+    return f"{scene}__{tile}__{window[0]}___{window[1]}"
+
+
 def overlap_pixels(overlap: float, tile: int) -> int:
     pixels = round(overlap * tile if overlap < 1 else overlap)
     if pixels >= tile:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from jcpb_yolo.imagery.channels import in_parts
 from jcpb_yolo.imagery.windows import Size, Window
 
 EXIF_ORIENTATION = 0x0112
@@ -41,7 +42,10 @@ class Turn(NamedTuple):
         return x0, y0, x1, y1
 
     def pixels(self, pixels: np.ndarray) -> np.ndarray:
-        """Of shape (H, W) or (H, W, 3 or 4)."""
+        """Of shape (H, W) or (H, W, channels)."""
+        return in_parts(self._turned, pixels) if any(self) else pixels
+
+    def _turned(self, pixels: np.ndarray) -> np.ndarray:
         if self.mirror_x or self.mirror_y:
             pixels = cv2.flip(pixels, -1 if self.mirror_x and self.mirror_y else int(self.mirror_x))
         return cv2.transpose(pixels) if self.transpose else pixels

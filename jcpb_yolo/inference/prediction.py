@@ -67,4 +67,4 @@ class Prediction:
         width, height = self.scene.size
         side = _PREVIEW_SIDE if width * height > _MOST_SHOWN_PIXELS else _LONGEST_JPEG
         gain = min(side / max(width, height), 1)
-        return self.scene.read(size=scaled_size(self.scene.size, gain))
+        return self.scene.picture(size=scaled_size(self.scene.size, gain))

@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 
 from jcpb_yolo.detections import Detections
+from jcpb_yolo.imagery.channels import grey_of
 from jcpb_yolo.imagery.scale import SLACK, STEP, Scale, ScaleRule
 from jcpb_yolo.imagery.scenes import Scene
 from jcpb_yolo.imagery.tiling import tile_windows
@@ -155,7 +156,7 @@ def _once_each(found: list[Detections], windows: list[Window]) -> Detections:
 def _corners(image: np.ndarray, view: View) -> np.ndarray:
     """Leads at an input's sharpest corners."""
     gain = 128 / max(image.shape)
-    grey = cv2.cvtColor(cv2.resize(image, None, fx=gain, fy=gain), cv2.COLOR_BGR2GRAY)
+    grey = grey_of(cv2.resize(image, None, fx=gain, fy=gain))
     corners = cv2.goodFeaturesToTrack(grey, maxCorners=32, qualityLevel=0.05, minDistance=3)
     points = np.empty((0, 2)) if corners is None else corners.reshape(-1, 2) / gain
     back = np.linalg.inv(view.matrix)

@@ -62,7 +62,7 @@ class Arrays:
 
     def evidence(self, scene: Scene, prober: Prober) -> Evidence:
         step = max(min(scene.size) // (4 * _THUMBNAIL), 1)
-        small = cv2.resize(scene.read()[::step, ::step], (_THUMBNAIL, _THUMBNAIL), interpolation=cv2.INTER_AREA)
+        small = cv2.resize(scene.read()[::step, ::step, :3], (_THUMBNAIL, _THUMBNAIL), interpolation=cv2.INTER_AREA)
         grey = small.mean(-1).ravel()
         thumbnail = (grey - grey.mean()) / (grey.std() + 1e-6)
         with self._lock:

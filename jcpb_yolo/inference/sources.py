@@ -15,6 +15,7 @@ from PIL import Image, ImageOps
 from jcpb_yolo.errors import InputError, bullet_list
 from jcpb_yolo.files import read_text
 from jcpb_yolo.geometry.arrays import is_tensor
+from jcpb_yolo.imagery.channels import swapped_order
 from jcpb_yolo.imagery.opening import IMAGE_SUFFIXES
 from jcpb_yolo.labels.layout import walk
 from jcpb_yolo.runtime import LOGGER
@@ -129,11 +130,15 @@ def _source(item: Any, index: int, root: Path) -> Source:
 
 def _tensor_images(tensor: Any) -> np.ndarray:
     tensor = tensor[None] if tensor.ndim == 3 else tensor
-    if tensor.ndim != 4 or tensor.shape[1] != 3:
-        raise InputError(f"a tensor source must be RGB of shape (B, 3, H, W); got {tuple(tensor.shape)}")
+    if tensor.ndim != 4 or not 3 <= tensor.shape[1] <= tensor.shape[3]:
+        raise InputError(
+            f"a tensor source must have the shape (B, channels, H, W), with RGB first; got {tuple(tensor.shape)}"
+        )
     if tensor.is_floating_point() and tensor.max() < 2:
         tensor = tensor * 255
-    return tensor.detach().float().round().clamp(0, 255).byte().flip(1).permute(0, 2, 3, 1).contiguous().cpu().numpy()
+    images = tensor.detach().float().round().clamp(0, 255).byte().permute(0, 2, 3, 1).cpu().numpy()
+    channels = images.shape[3]
+    return images.take(swapped_order(channels) if channels <= 4 else range(channels), axis=3)  # as arrays have them
 
 
 def _with_unique_outputs(sources: list[Source]) -> list[Source]:

@@ -23,7 +23,7 @@ from jcpb_yolo.files import stamp
 from jcpb_yolo.geometry import fit_boxes
 from jcpb_yolo.geometry.headings import fronts_of
 from jcpb_yolo.imagery.opening import open_scene
-from jcpb_yolo.imagery.stretch import Levels, choose_stretch
+from jcpb_yolo.imagery.stretch import choose_stretch, measure_levels
 from jcpb_yolo.imagery.surface import MappedRaster, Surface
 from jcpb_yolo.imagery.visits import find_visits, read_mapped
 from jcpb_yolo.inference.areas import densified, read_areas
@@ -120,9 +120,9 @@ class Survey:
         with suppress(InputError):  # it is reported in its turn
             scenes = [self._open(raster.path, scaling) for raster in rasters[:: len(rasters) // _MEASURED_RASTERS + 1]]
             if len(scenes) > 1 and (dtype := scenes[0].dtype) != "uint8":
-                values = np.concatenate([scene.sample_values() for scene in scenes if scene.dtype == dtype])
-                stretch = choose_stretch(scaling, dtype, lambda: Levels.of(values), rasters[0].path)
-                return replace(scaling, stretch=stretch, dtype=dtype, is_given=True)
+                values = np.concatenate([scene.sample_pixels() for scene in scenes if scene.dtype == dtype])
+                stretch = choose_stretch(scaling, dtype, lambda: measure_levels(values), rasters[0].path)
+                return replace(scaling, stretch=None, band_stretches=stretch, dtype=dtype, is_given=True)
         return scaling
 
     def _miss(self, aoi: str, rasters: list[MappedRaster]) -> str:

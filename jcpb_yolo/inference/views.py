@@ -46,7 +46,7 @@ class View(NamedTuple):
         pixels = self.turn.pixels(scene.read(self.window, self.content))
         (left, top), (width, height) = self.offset, self.canvas
         right, bottom = width - left - pixels.shape[1], height - top - pixels.shape[0]
-        return cv2.copyMakeBorder(pixels, top, bottom, left, right, cv2.BORDER_CONSTANT, value=(PADDING,) * 3)
+        return cv2.copyMakeBorder(pixels, top, bottom, left, right, cv2.BORDER_CONSTANT, value=(PADDING,) * 4)
 
 
 @dataclass

@@ -29,6 +29,7 @@ class Dataset:
     splits: dict[str, list[Sample]]
     report: Report
     unlabelled: set[str]  # splits without any label file
+    channels: int = 3  # as its YAML states
 
     def split(self, name: str) -> list[Sample]:
         if name not in self.splits:
@@ -131,7 +132,7 @@ def scan_dataset(data: str | Path) -> Dataset:
     elif not report.errors:
         report_implausible(splits, annotations, names, report)
     report.errors[:], report.warnings[:] = dict.fromkeys(report.errors), dict.fromkeys(report.warnings)
-    return Dataset(description.source, description.root, names, splits, report, unlabelled)
+    return Dataset(description.source, description.root, names, splits, report, unlabelled, description.channels)
 
 
 def _is_unlabelled(sample: Sample, annotation: Annotation | None) -> bool:

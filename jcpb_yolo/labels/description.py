@@ -27,6 +27,7 @@ class Description:
     level: int = 1  # of HRSC2016's class tree
     unlabelled: str = ""  # what an image without labels is: background, or one to skip; unset if the user hasn't said
     predicted_on: list[Path] | None = None  # for predict's own folder: where the images of its labels lie
+    channels: int = 3
 
 
 def describe_data(data: str | Path) -> Description:
@@ -60,11 +61,13 @@ def describe_data(data: str | Path) -> Description:
     unlabelled = str(content.get("unlabelled", "")).lower()
     if unlabelled not in ("", "skip", "background"):
         raise InputError(f"{path}: unlabelled is {unlabelled}; expected skip or background")
-    if (channels := content.get("channels", "3")) not in ("1", "3"):
-        raise InputError(f"{path}: channels is {channels}, but networks see three bands; remove it and set bands=")
+    if not str(channels := content.get("channels", "3")).isdecimal():
+        raise InputError(f"{path}: channels is {channels}, but should be the number of bands")
     labels = _texts(content, "labels", path)
     sources = [root / text for text in _texts(content, "predicted_on", path)] if "predicted_on" in content else None
-    return Description(path, root, splits, _names(content, path), labels, int(level), unlabelled, sources)
+    return Description(
+        path, root, splits, _names(content, path), labels, int(level), unlabelled, sources, int(channels)
+    )
 
 
 def describe_predictions(folder: Path, names: dict[int, str], image_folder: Path | None) -> None:

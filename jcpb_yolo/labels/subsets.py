@@ -4,6 +4,7 @@ import numpy as np
 
 from jcpb_yolo.config import InputProfile
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.imagery.opening import image_bands
 from jcpb_yolo.labels.annotations import Sample
 from jcpb_yolo.labels.classes import renumber_classes
 from jcpb_yolo.labels.dataset import Dataset, load_dataset
@@ -19,6 +20,21 @@ def dataset_of(settings: Settings) -> Dataset:
     if settings.split not in SPLITS:
         raise InputError(f"split={settings.split}: expected {', '.join(SPLITS)}")
     return load_dataset(settings.data)
+
+
+def bands_to_learn(settings: Settings, dataset: Dataset) -> tuple[int, ...] | None:
+    """Those that `bands=` or the dataset's `channels:` asks for, if either does."""
+    if isinstance(settings.bands, list):
+        return tuple(settings.bands)
+    samples = [sample for own in dataset.splits.values() for sample in own[:1]]
+    if not samples or (settings.bands is None and dataset.channels in {1, 3}):
+        return None
+    bands = image_bands(samples[0].image).every
+    if settings.bands is None and len(bands) != dataset.channels:
+        raise InputError(
+            f"{dataset.source}: channels is {dataset.channels}, but {samples[0].image} has {len(bands)} bands"
+        )
+    return bands
 
 
 def scored_samples(

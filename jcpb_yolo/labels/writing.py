@@ -31,20 +31,24 @@ class DatasetWriter:
         if self.out.exists() and (self.out.is_file() or any(self.out.iterdir())):
             raise InputError(f"out={out} exists and is not empty; nothing is ever written over")
         # A YAML may name image folders outside its root.
-        folders = {dataset.root, *(sample.image.parent for samples in dataset.splits.values() for sample in samples)}
+        folders = {sample.image.parent for samples in dataset.splits.values() for sample in samples}
+        folders |= {dataset.root} if folders else set()
         target = self.out.resolve()
         if inside := [folder for folder in folders if target.is_relative_to(folder.resolve())]:
             raise InputError(f"out={out} lies inside the dataset at {min(inside)}, which would hold every image twice")
+
+    def image_folder(self, split: str) -> Path:
+        return self._folder(split, 0)
 
     def image_paths(self, split: str) -> list[Path]:
         """Where each image of the split belongs: below the new image folder, in the same subfolders as before."""
         images = [sample.image for sample in self.dataset.splits[split]]
         root = os.path.commonpath([image.parent for image in images])
-        return [self._folder(split, 0) / image.relative_to(root) for image in images]
+        return [self.image_folder(split) / image.relative_to(root) for image in images]
 
     def write_labels(self, split: str, samples: Iterable[Sample]) -> None:
         """The labels of `samples`, whose images lie in the new folder."""
-        samples, names, images = list(samples), self.dataset.names, self._folder(split, 0)
+        samples, names, images = list(samples), self.dataset.names, self.image_folder(split)
         if split in self.dataset.unlabelled:
             return
         if self.format == "coco":
@@ -62,12 +66,14 @@ class DatasetWriter:
                 text = dota.to_text(sample.corners, [names[index] for index in sample.classes], sample.difficult)
             write_file(self._folder(split, 1) / f"{stem}.txt", text)
 
-    def write_description(self) -> Path:
+    def write_description(self, comment: str = "") -> Path:
         content = {split: _FOLDERS[self.format][0].format(split) for split in self.dataset.splits}
         if "val" not in content and self.dataset.has("test"):  # it serves as val here, and stock yolo needs the key
             content["val"] = content.pop("test")
         names = {"names": dict(enumerate(self.dataset.names))}
-        write_file(self.out / "data.yaml", yaml.safe_dump(content | names, sort_keys=False, allow_unicode=True))
+        channels = {"channels": self.dataset.channels} if self.dataset.channels != 3 else {}
+        text = yaml.safe_dump(content | channels | names, sort_keys=False, allow_unicode=True)
+        write_file(self.out / "data.yaml", f"# {comment}\n" * bool(comment) + text)
         return self.out / "data.yaml"
 
     def _folder(self, split: str, kind: int) -> Path:

@@ -30,9 +30,3 @@ def code_loss(code: Tensor, true_code: Tensor, ratio: Tensor) -> Tensor:
 def apbs_weight(iou: Tensor, ratio: Tensor, alpha: float, beta: float) -> Tensor:
     """APBS: extra weight for near-squares that already fit, whose overlap says little about their angle."""
     return 1 + upcast(iou.detach()) ** beta / (ratio.detach() - 1 + alpha)
-
-
-def heading_loss(predicted: Tensor, true: Tensor, weights: Tensor) -> Tensor:
-    """The weighted mean squared distance of vectors (N, 2), so that the best answer is the expected direction."""
-    weights = weights * true.square().sum(-1)
-    return ((predicted - true).square().sum(-1) * weights).sum() / weights.sum().clamp(min=1)

@@ -17,7 +17,13 @@ class Timm(nn.Module):
     std: Tensor
 
     def __init__(
-        self, name: str, pretrained: bool = False, options: dict[str, Any] | None = None, *, frozen_stride: int = 0
+        self,
+        c1: int,
+        name: str,
+        pretrained: bool = False,
+        options: dict[str, Any] | None = None,
+        *,
+        frozen_stride: int = 0,
     ) -> None:
         import timm
 
@@ -32,9 +38,13 @@ class Timm(nn.Module):
         self.pretrained = pretrained
         if pretrained and family == "resnet":
             rescale_convolutions(self.body)
+        if c1 > 3:
+            _widen(next(module for module in self.body.modules() if isinstance(module, nn.Conv2d)), c1)
         self.channels_last = getattr(self.body, "output_fmt", None) == "NHWC"
         for statistic in ("mean", "std"):
-            self.register_buffer(statistic, torch.tensor(self.body.pretrained_cfg[statistic]).view(1, -1, 1, 1))
+            values = list(self.body.pretrained_cfg[statistic])
+            values += values[:1] * (c1 - 3)
+            self.register_buffer(statistic, torch.tensor(values).view(1, -1, 1, 1))
         self._freeze(frozen_stride)
 
     def _freeze(self, stride: int) -> None:
@@ -48,6 +58,15 @@ class Timm(nn.Module):
     def forward(self, images: Tensor) -> list[Tensor]:
         maps = self.body((images - self.mean) / self.std)
         return [x.permute(0, 3, 1, 2) if self.channels_last else x for x in maps]
+
+
+def with_inputs(weight: Tensor, channels: int) -> Tensor:
+    """A first convolution's `weight` for another number of channels. New ones start at zero, so no output changes."""
+    return nn.functional.pad(weight, (0, 0, 0, 0, 0, channels - weight.shape[1]))
+
+
+def _widen(conv: nn.Conv2d, channels: int) -> None:
+    conv.in_channels, conv.weight = channels, nn.Parameter(with_inputs(conv.weight.detach(), channels))
 
 
 @torch.no_grad()

@@ -125,7 +125,7 @@ class _Builder:
     def _output(self, source: Any) -> Any:
         built = len(self.outputs)
         if source == -1 and not built:
-            return torch.zeros(1, 3, _PROBE_SIZE, _PROBE_SIZE)
+            return torch.zeros(1, self.definition.get("channels", 3), _PROBE_SIZE, _PROBE_SIZE)
         if not isinstance(source, int) or not -built <= source < built:
             raise ValueError(f"'from' must name an earlier row, or be -1; got {source}")
         return self.outputs[source]

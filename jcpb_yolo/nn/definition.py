@@ -6,7 +6,7 @@ from typing import Any
 
 from ultralytics.utils import ROOT as ENGINE_ROOT
 
-from jcpb_yolo.config import CFG_DIR, MODEL_SETTINGS
+from jcpb_yolo.config import CFG_DIR, MODEL_SETTINGS, MOST_BANDS
 from jcpb_yolo.errors import InputError, did_you_mean
 from jcpb_yolo.files import read_yaml
 from jcpb_yolo.settings import check_keys
@@ -21,9 +21,11 @@ _SCALE_IN_NAME = re.compile(r"-([nsmlx]|swin)(?=-|$)|(?<=\d)([nsmlx])(?=-|$)")
 
 
 def check_definition(definition: dict[str, Any], source: Any) -> dict[str, Any]:
-    for key in ("channels", "ch"):
-        if definition.get(key, 3) != 3:
-            raise InputError(f"{source}: {key} is {definition[key]}, but networks see three bands; bands= chooses them")
+    channels = definition.get("channels", definition.get("ch", 3))
+    if not isinstance(channels, int) or not 3 <= channels <= MOST_BANDS:
+        raise InputError(f"{source}: channels is {channels}; expected 3 to {MOST_BANDS}. For grey, leave it out")
+    if "ch" in definition:
+        definition["channels"] = channels
     return check_keys(definition, dict.fromkeys(_KEYS), f"{source}: ")
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 from ultralytics.nn.tasks import BaseModel, OBBModel
 
-from jcpb_yolo.config import InputProfile
+from jcpb_yolo.config import InputProfile, Scaling
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.losses.assigner import Level, count_cells, widened
 from jcpb_yolo.nn.builder import build_layers
@@ -37,7 +37,8 @@ class OrientedModel(OBBModel):
         self.names = names or {i: str(i) for i in range(self.nc)}
         head = layers[-1]  # the engine sizes its inputs by the largest of these
         self.stride = torch.tensor(sorted({*head.stride.clamp(max=head.size_multiple).tolist(), head.size_multiple}))
-        self.profile = InputProfile(has_front=(True,) * self.nc if getattr(head, "front", None) else ())
+        has_front = (True,) * self.nc if getattr(head, "front", None) else ()
+        self.profile = InputProfile(scaling=Scaling.in_file_order(self.yaml.get("channels", 3)), has_front=has_front)
         self.criterion: Any = None
 
     @property

@@ -9,7 +9,6 @@ from jcpb_yolo.config import InputProfile
 from jcpb_yolo.imagery.scale import describe_scale
 from jcpb_yolo.nn.backbones import frozen_parameters
 from jcpb_yolo.nn.builder import feature_maps
-from jcpb_yolo.nn.model import OrientedModel
 
 
 class RowShape(NamedTuple):
@@ -21,7 +20,7 @@ class RowShape(NamedTuple):
 
 def row_shapes(model: Any) -> list[RowShape]:
     side = 2 * max(int(model.stride.max()), 128)
-    channels = 3 if isinstance(model, OrientedModel) else model.yaml.get("channels", 3)
+    channels = model.yaml.get("channels", 3)
     outputs: list[Any] = []
     hooks = [layer.register_forward_hook(lambda _, __, output: outputs.append(output)) for layer in model.model]
     was_training = model.training

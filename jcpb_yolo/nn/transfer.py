@@ -10,6 +10,7 @@ from ultralytics.nn.modules import OBB, OBB26, Conv, Detect
 
 from jcpb_yolo.config import name_key
 from jcpb_yolo.errors import bullet_list
+from jcpb_yolo.nn.backbones import with_inputs
 from jcpb_yolo.nn.heads.base import Head
 from jcpb_yolo.nn.heads.carried import CarriedHead
 from jcpb_yolo.nn.heads.jcpb import JCPB
@@ -17,7 +18,7 @@ from jcpb_yolo.nn.summary import row_shapes
 
 Tensors = dict[str, Tensor]
 
-_LEVEL = re.compile(r"((?:one2one[._])?(?:cv\d|front|\w+_out))\.(\d+)\.(.*)")
+_LEVEL = re.compile(r"((?:one2one[._])?(?:cv\d|\w+_out))\.(\d+)\.(.*)")
 _STOCK_LAST_LAYERS = {r"cv2\.(\d+)\.2\.": r"edges_out.\1.", r"cv4\.(\d+)\.2\.": r"turn_out.\1."}
 
 
@@ -57,7 +58,8 @@ def transfer_weights(source: Any, target: Any, remap_classes: bool = True) -> Tr
     """Copy what `target` can use of `source`. Class rows follow their class's name."""
     head, last = target.model[-1], len(target.model) - 1
     pairs = matched_rows(source, target)
-    offered = {row: source.model[source_row].state_dict() for row, source_row in pairs.items()}
+    given = _row_tensors(source, target)
+    offered = {row: given[source_row] for row, source_row in pairs.items()}
     offered[last] = _head_tensors(source.model[-1], head)
     new_classes = _order_classes(offered[last], source, target) if remap_classes else []
     if isinstance(head, JCPB) and isinstance(source.model[-1], OBB):
@@ -100,7 +102,7 @@ def _pair_worths(source: Any, target: Any) -> np.ndarray:
     """(target rows, source rows) without the heads: the parameters that fit, where both rows have the same stride."""
     own_shapes, given_shapes = row_shapes(target)[:-1], row_shapes(source)[:-1]
     own_rows, given_rows = (model.yaml["backbone"] + model.yaml["head"] for model in (target, source))
-    given_tensors = [layer.state_dict() for layer in source.model[:-1]]
+    given_tensors = _row_tensors(source, target)
     worth = np.zeros((len(own_shapes), len(given_shapes)))
     for row, source_row in np.ndindex(worth.shape):
         if own_shapes[row].strides == given_shapes[source_row].strides:
@@ -109,6 +111,16 @@ def _pair_worths(source: Any, target: Any) -> np.ndarray:
             is_same_row = own_rows[row][1:] == given_rows[source_row][1:]  # decides between rows of the same shapes
             worth[row, source_row] = count and count + is_same_row
     return worth
+
+
+def _row_tensors(source: Any, target: Any) -> list[Tensors]:
+    """Of the source's rows but the head, with the first one fitted to the target's bands."""
+    rows = [dict(layer.state_dict()) for layer in source.model[:-1]]
+    given, own = (model.yaml.get("channels", 3) for model in (source, target))
+    weights = (name for name, tensor in rows[0].items() if name.endswith("weight") and tensor.ndim == 4)
+    if given != own and (name := next(weights, None)):
+        rows[0][name] = with_inputs(rows[0][name], own)
+    return rows
 
 
 def _fitting(tensors: Tensors, layer: nn.Module) -> Tensors:

@@ -88,6 +88,8 @@ def checked(key: str, value: Any) -> Any:
 
 
 def _usual_form(key: str, value: Any) -> Any:
+    if key == "bands" and str(value).lower() == "all":
+        return "all"
     if key in _LISTS or (key in {"classes", "bands"} and value is not None):
         value = [] if value is None else value if isinstance(value, list) else [value]
     if value is None:

@@ -1,10 +1,11 @@
 """The type of every key. cfg/default.yaml describes them."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from jcpb_yolo.config import Scaling
+from jcpb_yolo.config import MOST_BANDS, Scaling
+from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import claim_folder
 from jcpb_yolo.settings.rules import Rule, between
 
@@ -26,7 +27,8 @@ Fraction = Annotated[
 ]
 Tile = Annotated[int, Rule("a side in pixels from 32, or 0 for no tiling", lambda value: value == 0 or value >= 32)]
 Zooms = Annotated[list[Annotated[float, between(0.1, 4)]], Rule("zooms of 0.1 to 4", bool)]
-Bands = Annotated[list[Count], Rule("one band or three (red, green, blue), counted from 1", lambda v: len(v) in {1, 3})]
+Bands = Annotated[list[Count], Rule(f"up to {MOST_BANDS} band numbers, counted from 1", lambda v: len(v) <= MOST_BANDS)]
+All = Annotated[str, Rule("all", lambda value: value == "all")]
 Limits = Annotated[list[float], Rule("[low, high]", lambda value: len(value) == 2 and value[0] < value[1])]
 Metres = Annotated[list[Amount], Rule("[least, most] in metres", lambda value: len(value) == 2 and value[0] < value[1])]
 PerScene = Annotated[str, Rule("scene", lambda value: value == "scene")]
@@ -61,7 +63,7 @@ class Settings:
     tile: Tile | None
     gsd: Annotated[float, Rule("metres per pixel, such as 0.05", lambda value: value > 0)] | None
     overlap: Annotated[Amount, Rule("pixels, or a share below 1", lambda value: value >= 0)]
-    bands: Bands | None
+    bands: Bands | All | None
     stretch: Limits | PerScene | None
     rect: bool
     augment: bool
@@ -198,9 +200,14 @@ class Settings:
 
     def scaling(self, stored: Scaling) -> Scaling:
         """The model's `stored` scaling, with what this run sets."""
-        bands = tuple(self.bands) if self.bands else stored.bands
+        bands = tuple(self.bands) if isinstance(self.bands, list) else stored.bands
+        if Scaling(bands).channels != stored.channels:
+            count = len(stored.bands or ()) if stored.is_multiband else "one or three"
+            raise InputError(f"bands={self.bands}: this model takes {count} bands")
+        if self.bands == "all" and not stored.bands:
+            raise InputError("bands=all: this model sees only colour; train with bands=all")
         if self.stretch is None and bands == stored.bands:
-            return stored
+            return replace(stored, file_bands=()) if isinstance(self.bands, list) else stored
         stretch = (self.stretch[0], self.stretch[1]) if isinstance(self.stretch, list) else None
         return Scaling(bands, stretch, antialias=stored.antialias, is_given=bool(stretch))
 

@@ -11,6 +11,7 @@ from jcpb_yolo.config import Scaling
 from jcpb_yolo.errors import InputError, bullet_list
 from jcpb_yolo.files import claim_folder, replacing, write_file
 from jcpb_yolo.geometry import polygon_area, polygon_overlaps
+from jcpb_yolo.imagery.channels import grey_of
 from jcpb_yolo.imagery.drawing import colour, draw_boxes
 from jcpb_yolo.imagery.duplicates import THUMBNAIL_SIDE, find_duplicates
 from jcpb_yolo.imagery.opening import open_scene
@@ -20,8 +21,10 @@ from jcpb_yolo.imagery.windows import scaled_size
 from jcpb_yolo.labels.annotations import Sample
 from jcpb_yolo.labels.dataset import Dataset, scan_dataset
 from jcpb_yolo.labels.splits import leaks
+from jcpb_yolo.labels.subsets import bands_to_learn
 from jcpb_yolo.runtime import LOGGER
-from jcpb_yolo.settings import resolve
+from jcpb_yolo.settings import check_keys, resolve
+from jcpb_yolo.settings.resolving import KNOWN_KEYS
 
 _DRAWN_PER_SPLIT, _DRAWN_SIDE = 12, 2048
 _LISTED_LEAKS = 3
@@ -29,10 +32,21 @@ _SAME_BOX_IOU = 0.95
 
 
 def check(
-    data: str, project: str = "runs/obb", name: str = "check", exist_ok: bool = False, bands: Any = None
+    data: str,
+    project: str = "runs/obb",
+    name: str = "check",
+    exist_ok: bool = False,
+    bands: Any = None,
+    model: str | None = None,
+    **keys: Any,
 ) -> Dataset:
-    """Print counts and problems, and write plots and drawn labels. Raises if a problem would stop a run."""
-    dataset, scaling = scan_dataset(data), resolve("val", {}, {"bands": bands}).scaling(Scaling())
+    """Print counts and problems, and write plots and drawn labels. Raises if a problem would stop a run.
+
+    With a `model`, also list the labels that it disagrees with; `keys` are then predict's.
+    """
+    check_keys(keys, KNOWN_KEYS if model else ("data", "project", "name", "exist_ok", "bands", "model"))
+    dataset = scan_dataset(data)
+    scaling = Scaling(bands_to_learn(resolve("val", {}, {"bands": bands}), dataset))
     report = dataset.report
     readable = _check_pixels(dataset, scaling)
     for sample in _distinct(dataset):
@@ -58,6 +72,13 @@ def check(
     LOGGER.info(f"Plots, drawn labels and problems.txt are in {folder}")
     if report.errors:
         raise InputError(f"{dataset.source} has {len(report.errors)} error(s), listed above")
+    if model:
+        from jcpb_yolo.tools.audit import audit
+
+        by_image = {
+            sample.image: sample for split in filter(dataset.has, dataset.splits) for sample in dataset.splits[split]
+        }
+        audit(model, list(by_image.values()), dataset.names, folder, keys | {"bands": bands})
     return dataset
 
 
@@ -71,7 +92,7 @@ def _check_pixels(dataset: Dataset, scaling: Scaling) -> set[Path]:
     for sample in tqdm(_distinct(dataset), desc="Reading images", leave=False, disable=None):
         try:
             with open_scene(sample.image, scaling) as scene:
-                grey = cv2.cvtColor(scene.read(size=_fitted(sample, _DRAWN_SIDE)), cv2.COLOR_BGR2GRAY)
+                grey = grey_of(scene.read(size=_fitted(sample, _DRAWN_SIDE)))
             thumbnails[sample.image] = cv2.resize(grey, (THUMBNAIL_SIDE,) * 2, interpolation=cv2.INTER_AREA)
         except InputError as error:
             report.errors.append(str(error))
@@ -134,7 +155,7 @@ def _fitted(sample: Sample, side: int) -> tuple[int, int]:
 def _drawn(sample: Sample, names: list[str], scaling: Scaling) -> np.ndarray:
     size, classes = _fitted(sample, _DRAWN_SIDE), sample.classes.tolist()
     with open_scene(sample.image, scaling) as scene:
-        image = scene.read(size=size)
+        image = scene.picture(size=size)
     labels = [names[c] + " (difficult)" * bool(flag) for c, flag in zip(classes, sample.difficult, strict=True)]
     return draw_boxes(image, sample.corners * size / sample.size, [colour(c) for c in classes], labels)
 

@@ -9,9 +9,9 @@ from jcpb_yolo.config import Scaling
 from jcpb_yolo.data.augment import LEAST_VISIBLE
 from jcpb_yolo.geometry import box_corners, crop_boxes
 from jcpb_yolo.geometry.headings import front_first
-from jcpb_yolo.imagery.opening import decode_image, may_be_mapped
+from jcpb_yolo.imagery.opening import decode_image, image_bands, may_be_mapped
 from jcpb_yolo.imagery.pictures import write_image
-from jcpb_yolo.imagery.tiling import STANDARD_TILE, overlap_pixels, tile_windows
+from jcpb_yolo.imagery.tiling import STANDARD_TILE, overlap_pixels, tile_name, tile_windows
 from jcpb_yolo.imagery.windows import Window
 from jcpb_yolo.labels.annotations import SLIVER, Sample
 from jcpb_yolo.labels.dataset import load_dataset
@@ -43,11 +43,11 @@ def split(data: str, out: str, tile: int = STANDARD_TILE, overlap: float = 200, 
 def _cut(sample: Sample, path: Path, tile: int, overlap: float) -> list[Sample]:
     suffix = ".tif" if may_be_mapped(sample.image) else ".png"
     windows = tile_windows(sample.size, tile, overlap)
-    files = {window: path.with_name(f"{path.stem}__{tile}__{window[0]}___{window[1]}{suffix}") for window in windows}
+    files = {window: path.with_name(tile_name(path.stem, tile, window) + suffix) for window in windows}
     if suffix == ".tif":
         from jcpb_yolo.imagery.rasters import RasterScene
 
-        with RasterScene(sample.image, Scaling()) as scene:
+        with RasterScene(sample.image, Scaling(image_bands(sample.image).every)) as scene:
             for window, file in files.items():
                 scene.copy_window(window, file)
     else:

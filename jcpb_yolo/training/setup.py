@@ -14,13 +14,13 @@ from jcpb_yolo.config import InputProfile, Scaling
 from jcpb_yolo.data.augment import Augmentation, TrainingViews
 from jcpb_yolo.data.photometric import build_transforms
 from jcpb_yolo.data.scales import measure_scale
-from jcpb_yolo.data.survey import measure_stretch
+from jcpb_yolo.data.survey import measure_stretch, with_file_bands
 from jcpb_yolo.engine.checkpoint import Checkpoint
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.labels.annotations import Sample
 from jcpb_yolo.labels.fronts import frontless_classes
 from jcpb_yolo.labels.splits import image_id
-from jcpb_yolo.labels.subsets import dataset_of, select
+from jcpb_yolo.labels.subsets import bands_to_learn, dataset_of, select
 from jcpb_yolo.nn.backbones import Timm, frozen_parameters
 from jcpb_yolo.nn.heads.jcpb import JCPB
 from jcpb_yolo.nn.model import OrientedModel
@@ -38,6 +38,7 @@ class TrainingData:
     val: list[Sample]
     names: dict[int, str]
     held_out: tuple[str, ...]  # the ids of `val`, if the dataset has no split for it
+    bands: tuple[int, ...] | None = None  # if the run or the dataset names them
 
     @classmethod
     def read(cls, settings: Settings, earlier: InputProfile) -> "TrainingData":
@@ -50,7 +51,8 @@ class TrainingData:
         if not any(len(sample.classes) for sample in train):
             raise InputError(f"{dataset.source}: the train split has no objects")
         settings.data = str(dataset.source)
-        return cls(train, val, dict(enumerate(["item"] if settings.single_cls else dataset.names)), held_out)
+        names = dict(enumerate(["item"] if settings.single_cls else dataset.names))
+        return cls(train, val, names, held_out, bands_to_learn(settings, dataset))
 
     def class_weights(self, power: float) -> torch.Tensor:
         """Each class's share of the objects to the power of −`power`, with a mean of 1."""
@@ -83,7 +85,9 @@ def prepare(
     if resumed and resumed.model.names != data.names:
         raise InputError(f"{resumed.path} was trained on other classes than {settings.data}")
     torch.manual_seed(settings.seed)
-    model = resumed.model if resumed else _new_model(settings, _for_run(definition, settings), weights, data.names)
+    bands = data.bands or earlier.scaling.bands or Scaling.in_file_order(definition.get("channels", 3)).bands
+    definition = _for_run(definition, settings, Scaling(bands).channels)
+    model = resumed.model if resumed else _new_model(settings, definition, weights, data.names)
     stride = max(int(model.stride.max()), 32)
     settings.imgsz = math.ceil(settings.side / stride) * stride
     if not resumed:
@@ -94,7 +98,7 @@ def prepare(
             layers = (name.removeprefix("model.").rpartition(".")[0] for name, _ in frozen_parameters(model))
             settings.freeze = [*dict.fromkeys(layers)] or None
         has_front = _has_front(settings, data) if model.profile.has_front else ()
-        model.profile = replace(_profile(settings, data, earlier.scaling.bands), has_front=has_front)
+        model.profile = replace(_profile(settings, data, bands), has_front=has_front)
     for name, parameter in model.named_parameters():
         parameter.requires_grad = not _is_frozen(name, settings)
     if not any(parameter.requires_grad for parameter in model.parameters()):
@@ -117,7 +121,9 @@ def _is_frozen(name: str, settings: Settings) -> bool:
     return ".dfl" in name or any(f"model.{row}." in name for row in rows)
 
 
-def _for_run(definition: dict[str, Any], settings: Settings) -> dict[str, Any]:
+def _for_run(definition: dict[str, Any], settings: Settings, channels: int) -> dict[str, Any]:
+    if channels != definition.get("channels", 3):
+        definition = definition | {"channels": channels}
     options = definition.get("options") or {}
     if settings.heading is None or bool(settings.heading) == bool(options.get("heading")):
         return definition
@@ -146,8 +152,9 @@ def _new_model(
     return model
 
 
-def _profile(settings: Settings, data: TrainingData, learned_bands: tuple[int, ...] | None) -> InputProfile:
-    scaling = settings.scaling(Scaling(learned_bands, antialias=settings.antialias))
+def _profile(settings: Settings, data: TrainingData, bands: tuple[int, ...] | None) -> InputProfile:
+    scaling = settings.scaling(Scaling(bands, antialias=settings.antialias))
+    scaling = with_file_bands([*data.train, *data.val], scaling)
     if not (scaling.stretch or settings.stretch == "scene"):
         scaling = measure_stretch(data.train, scaling)
     return replace(

@@ -29,6 +29,6 @@ def definition_for(weights: Any) -> dict[str, Any]:
     if not isinstance(weights.model[-1], Detect):
         return given if isinstance(weights, OrientedModel) else default
     *neck, (levels, *_) = given["head"]
-    body = {key: given[key] for key in (*_SIZE_KEYS, "activation", "backbone") if key in given}
+    body = {key: given[key] for key in (*_SIZE_KEYS, "activation", "channels", "backbone") if key in given}
     settings = {key: value for key, value in default.items() if key not in (*_SIZE_KEYS, "yaml_file")}
     return settings | body | {"head": [*neck, [levels, *default["head"][-1][1:]]]}

@@ -185,8 +185,8 @@ def test_a_mostly_unlabelled_set_needs_a_decision():
 
 def test_other_channel_counts_are_refused():
     put("set/a.jpg")
-    with pytest.raises(InputError, match="channels is 4"):
-        load_dataset(put("set/data.yaml", "channels: 4"))
+    with pytest.raises(InputError, match="channels is four"):
+        load_dataset(put("set/data.yaml", "channels: four"))
 
 
 def test_a_test_split_that_serves_as_val_is_written_as_val():

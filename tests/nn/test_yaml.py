@@ -36,9 +36,9 @@ def parameters(model):
     return sum(p.numel() for p in model.parameters())
 
 
-def test_more_than_three_bands_are_refused_by_name():
-    with pytest.raises(InputError, match="ch is 4"):
-        YOLO(put("bands.yaml", TINY_MODEL + "ch: 4"))
+def test_fewer_than_three_channels_are_refused_by_name():
+    with pytest.raises(InputError, match="channels is 1"):
+        YOLO(put("bands.yaml", TINY_MODEL + "ch: 1"))
 
 
 def test_scales_grow_and_p2_adds_a_level():

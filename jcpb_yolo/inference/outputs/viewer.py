@@ -65,6 +65,6 @@ def _write_tile(scene: Scene, folder: Path, level: int, column: int, row: int) -
                 place = pixels[down * _TILE // 2 :, right * _TILE // 2 :][: _TILE // 2, : _TILE // 2]
                 place[:] = cv2.resize(child, place.shape[1::-1], interpolation=cv2.INTER_AREA)
     else:
-        pixels = scene.read((x0, y0, x1, y1))
+        pixels = scene.picture((x0, y0, x1, y1))
     write_image(folder / f"{level}_{column}_{row}.jpg", pixels)
     return pixels

@@ -10,20 +10,19 @@ from torch.nn import functional
 from ultralytics.nn.modules import Conv, DWConv
 
 from jcpb_yolo.config import LossSettings, from_mapping
-from jcpb_yolo.losses.angle import heading_loss
 from jcpb_yolo.losses.assigner import Level, Objects, assign, assign_by_overlap, cell_pairs, marked, widened, with_spare
 from jcpb_yolo.nn.box_codings import scaled
 from jcpb_yolo.nn.heads import dense
 from jcpb_yolo.nn.heads.base import Gains, Head, Targets, candidates
 from jcpb_yolo.nn.heads.carried import CarriedHead
+from jcpb_yolo.nn.heads.front import Front, expected_direction, front_loss
 from jcpb_yolo.nn.heads.second_look import Revision, SecondLook, revised
 from jcpb_yolo.nn.objective import BoxObjective
 
 _CONTEXT_LEVELS = 2  # that the second look reads besides its fine map
 _POOR_IOU, _PERFECT_IOU = 0.4, 0.95  # where a revised box's score should be 0 and 1
 _RESCORING_GAIN = 4.0  # relative to `cls=`
-_FRONT_WIDTH = 16
-_HEADING_GAIN = 2.0  # relative to `angle=`
+_FRONT_GAIN = 2.0  # relative to `angle=`
 
 
 class DenseOutputs(NamedTuple):
@@ -34,7 +33,7 @@ class DenseOutputs(NamedTuple):
     levels: list[Level]
     one2one: "DenseOutputs | None" = None  # the NMS-free branch's, in training
     revision: Revision | None = None
-    headings: Tensor | None = None  # (B, A, 2)
+    fronts: Tensor | None = None  # (B, A, 4): a logit for each edge
 
 
 class JCPB(Head):
@@ -46,7 +45,7 @@ class JCPB(Head):
 
     With `second_look`, the builder puts a fine map before the levels, on which the best boxes are revised.
     With `quality`, the box tower adds to every class logit, so that scores know how well a box fits.
-    With `heading`, a small tower gives a vector toward the front, which shortens where the front is in doubt.
+    With `heading`, each box also gets a vector toward its front.
     With `end2end`, a second set of towers learns one cell per object, and `nms=False` uses it in place of NMS.
     """
 
@@ -82,7 +81,7 @@ class JCPB(Head):
         self.quality_out = last_layers(layout.box_width, 1) if quality else None
         self.edges_out = last_layers(layout.box_width, 4 * layout.edge_bins) if layout.edge_bins else None
         self.turn_out = last_layers(layout.angle_width, 1) if layout.edge_bins else None
-        self.front = nn.ModuleList(map(_front_tower, ch)) if heading else None
+        self.front = Front(ch) if heading else None
         self.has_end2end, self.cells_per_object = end2end, self.objective.settings.top_k
         self.one2one = (
             JCPB(ch, nc, angle_coder, loss, quality=quality, heading=heading, carried=carried) if end2end else None
@@ -140,9 +139,9 @@ class JCPB(Head):
             edges, corrections, turn = geometry.split([4 * self.layout.edge_bins, 4 + coder.channels, 1], -1)
             geometry = self.layout.geometry(edges, turn[..., 0], coder) + corrections
         cells = dense.cell_table(levels, logits.device)
-        fronts = [tower(x) for tower, x in zip(self.front, features, strict=True)] if self.front else None
-        headings = dense.as_rows(fronts) if fronts else None
-        return DenseOutputs(geometry, self.boxes(geometry, cells), logits, cells, levels, headings=headings)
+        boxes = self.boxes(geometry, cells)
+        fronts = self.front(features, levels[0].stride, boxes.detach()) if self.front else None
+        return DenseOutputs(geometry, boxes, logits, cells, levels, fronts=fronts)
 
     def _revise(self, features: list[Tensor], raw: DenseOutputs) -> Revision | None:
         if not self.second_look:
@@ -171,7 +170,9 @@ class JCPB(Head):
     def decode(self, raw: DenseOutputs) -> Tensor:
         boxes, logits = revised(raw.boxes, raw.logits, raw.revision) if raw.revision else (raw.boxes, raw.logits)
         decoded = candidates(boxes, logits.sigmoid())
-        return decoded if raw.headings is None else torch.cat([decoded, raw.headings.transpose(1, 2)], 1)
+        if raw.fronts is None:
+            return decoded
+        return torch.cat([decoded, expected_direction(raw.fronts, raw.boxes).transpose(1, 2)], 1)
 
     def losses(self, raw: DenseOutputs, targets: Targets, gains: Gains) -> dict[str, Tensor]:
         terms = (self.one2one if self.one2one and self.end2end else self)._terms(raw, targets, gains)
@@ -211,10 +212,10 @@ class JCPB(Head):
         box = self.objective(predicted, geometry[:, 4:], boxes[target], weights, gains)
         class_loss = gains.cls * class_loss / score.sum().clamp(min=1)
         terms = {"box_loss": box["box_loss"], "cls_loss": class_loss, "angle_loss": box["angle_loss"]}
-        if raw.headings is not None and targets.headings is not None:
+        if raw.fronts is not None and targets.headings is not None:
             true = functional.pad(targets.headings, [0, 0, 0, 1])[target]
-            loss = heading_loss(raw.headings.flatten(0, 1).index_select(0, row), true, weights)
-            terms["front_loss"] = gains.angle * _HEADING_GAIN * loss
+            loss = front_loss(raw.fronts.flatten(0, 1).index_select(0, row), predicted.detach(), true, weights)
+            terms["front_loss"] = gains.angle * _FRONT_GAIN * loss
         if raw.revision:
             box_loss, score_loss = self._revision_losses(raw, raw.revision, objects, counted)
             terms["box_loss"] = terms["box_loss"] + gains.box * box_loss
@@ -241,12 +242,6 @@ class JCPB(Head):
 
 def _tower(inputs: int, width: int) -> nn.Sequential:
     return nn.Sequential(Conv(inputs, width, 3), Conv(width, width, 3))
-
-
-def _front_tower(inputs: int) -> nn.Sequential:
-    return nn.Sequential(
-        Conv(inputs, _FRONT_WIDTH, 1), Conv(_FRONT_WIDTH, _FRONT_WIDTH, 3), nn.Conv2d(_FRONT_WIDTH, 2, 1)
-    )
 
 
 def _class_tower(inputs: int, layout: CarriedHead, classes: int) -> nn.Sequential:

@@ -1,0 +1,105 @@
+"""The labels that a model most disagrees with."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from jcpb_yolo.detections import Detections
+from jcpb_yolo.geometry import angle_error, polygon_overlaps, rotated_nms
+from jcpb_yolo.labels.annotations import Sample
+
+LEAST_SCORE = 0.02
+_SAME_OBJECT = 0.5  # IoU
+_TOUCHING = 0.3  # the share of the smaller box
+_TURNED = np.radians(12)
+_MISFIT_GAIN = 1.3
+_UNSEEN = 0.3  # the suspicion of a label at which nothing is found: the model may just be weak
+
+
+class Suspect(NamedTuple):
+    suspicion: float  # 0 to 1
+    kind: str  # missing, wrong class, loose, turned or no object
+    image: int
+    label: int  # in the image, or -1
+    detection: int  # likewise
+
+
+class _Usual(NamedTuple):
+    """By class, for labels that the model agrees with. A weak class must not be suspected for being so."""
+
+    score: np.ndarray
+    iou: np.ndarray
+
+
+class _Pairs(NamedTuple):
+    detection: np.ndarray
+    label: np.ndarray
+    iou: np.ndarray
+    share: np.ndarray  # of the smaller of the two
+
+    @classmethod
+    def of(cls, sample: Sample, found: Detections) -> "_Pairs":
+        i, j, shared = polygon_overlaps(found.corners, sample.corners)
+        areas = found.areas[i], (sample.boxes[:, 2] * sample.boxes[:, 3])[j]
+        return cls(i, j, shared / (areas[0] + areas[1] - shared), shared / np.minimum(*areas))
+
+
+def find_suspects(samples: list[Sample], found: list[Detections], classes: int) -> list[Suspect]:
+    """Most suspicious first. `found` has a box for each class that scores, from `LEAST_SCORE` up."""
+    pairs = [_Pairs.of(*image) for image in zip(samples, found, strict=True)]
+    usual, suspects = _usual(samples, found, pairs, classes), list[Suspect]()
+    for index, image in enumerate(zip(samples, found, pairs, strict=True)):
+        suspects += _in_image(index, *image, usual)
+    return sorted((suspect for suspect in suspects if suspect.suspicion > 0), reverse=True)
+
+
+def _usual(samples: list[Sample], found: list[Detections], pairs: list[_Pairs], classes: int) -> _Usual:
+    parts = [np.empty((0, 3))]
+    for sample, own, (i, j, iou, _) in zip(samples, found, pairs, strict=True):
+        agrees = (iou > _SAME_OBJECT) & (own.classes[i] == sample.classes[j])
+        parts.append(np.column_stack([own.classes[i], own.scores[i], iou])[agrees])
+    rows = np.concatenate(parts)
+    prior = [[0, 0.6, 0.8]]
+    medians = [np.median(np.vstack([rows[rows[:, 0] == index], prior]), axis=0) for index in range(classes)]
+    return _Usual(*np.array(medians).T[1:])
+
+
+def _in_image(index: int, sample: Sample, found: Detections, pairs: _Pairs, usual: _Usual) -> Iterator[Suspect]:
+    sureness = np.minimum(found.scores / np.sqrt(usual.score[found.classes]), 1)
+    # Each detection speaks of the label that it fits best.
+    best_first = np.argsort(-pairs.iou, kind="stable")
+    best_first = best_first[pairs.share[best_first] > _TOUCHING]
+    detections, first = np.unique(pairs.detection[best_first], return_index=True)
+    labels, ious = pairs.label[best_first[first]], pairs.iou[best_first[first]]
+    is_explained = np.zeros(len(found), bool)
+    is_explained[detections[ious > _SAME_OBJECT]] = True
+    for label in range(len(sample.classes)):
+        near, iou = detections[labels == label], ious[labels == label]
+        suspicion, kind, detection = _judge_label(sample, label, found[near], iou, sureness[near], usual)
+        if detection >= 0:
+            is_explained[detection := near[detection]] = True
+        if not sample.difficult[label]:
+            yield Suspect(suspicion, kind, index, label, int(detection))
+    overlap = np.zeros(len(found))
+    overlap[detections] = ious
+    unexplained = np.flatnonzero(~is_explained)
+    # The same object may have been found as several classes.
+    for detection in unexplained[rotated_nms(found.boxes[unexplained], found.scores[unexplained], _SAME_OBJECT)]:
+        yield Suspect(float(sureness[detection] * (1 - overlap[detection])), "missing", index, -1, int(detection))
+
+
+def _judge_label(
+    sample: Sample, label: int, near: Detections, iou: np.ndarray, sureness: np.ndarray, usual: _Usual
+) -> tuple[float, str, int]:
+    """Its suspicion, the kind of fault, and which of the `near` detections shows it."""
+    if not len(near):
+        return _UNSEEN * usual.score[sample.classes[label]], "no object", -1
+    category, box = sample.classes[label], sample.boxes[label]
+    is_own, support = near.classes == category, sureness * np.minimum(iou / _SAME_OBJECT, 1)
+    best = int(support.argmax())
+    if not is_own[best]:
+        return float(support[best] - support[is_own].max(initial=0)), "wrong class", best
+    misfit = 1 - (1 - usual.iou[category]) / max(1 - iou[best], 1e-6)  # 0 at the usual error, ½ at twice that
+    is_turned = angle_error(near.boxes[best : best + 1], box[None])[0] > _TURNED
+    return float(min(_MISFIT_GAIN * misfit, 1) * np.sqrt(sureness[best])), "turned" if is_turned else "loose", best
