@@ -22,7 +22,7 @@ usage: jcpb MODE key=value ...
   jcpb track   model=best.pt source=flight.mp4 lines=gates.geojson gsd=0.05
   jcpb export  model=best.pt format=onnx
   jcpb benchmark model=best.pt data=my_dataset
-  jcpb ablate  recipe=hrsc-small data=my_dataset
+  jcpb ablate  recipe=hrsc-ablation data=my_dataset
   jcpb info    model=jcpb-s.yaml
   jcpb check   data=my_dataset
   jcpb label   model=best.pt source=new_images to=cvat top=200
@@ -30,7 +30,7 @@ usage: jcpb MODE key=value ...
   jcpb split   data=my_dataset out=tiles
   jcpb demo
 
-Keys are Ultralytics' own, plus those in docs/settings.md. Results go to runs/obb/, or to project=/name=."""
+jcpb help KEY explains a key, and jcpb help keys lists them all. Results go to runs/obb/, or to project=/name=."""
 
 # Taken as typed, so that name=010 or source=1e3 stays what it is.
 _TEXT_KEYS = {"model", "data", "name", "project", "out", "to", "cfg", "predictions", "save_dir", "split", "tracker"}
@@ -49,15 +49,19 @@ def command() -> None:
 
 def main(argv: list[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else argv
-    if not words or {"-h", "--help", "help"}.intersection(words):
+    is_about_a_key = len(words) == 2 and words[0] == "help" and words[1] not in MODES
+    if not words or ({"-h", "--help", "help"}.intersection(words) and not is_about_a_key):
         print(USAGE)
         return 0
     if words[0] in {"version", "--version"}:
         print(__version__)
         return 0
     try:
-        mode, values = parse(words)
-        MODES[mode](values)
+        if is_about_a_key:
+            _help(words[1].partition("=")[0])
+        else:
+            mode, values = parse(words)
+            MODES[mode](values)
     except (InputError, OSError, FloatingPointError) as error:
         print(f"jcpb: error: {getattr(error, 'strerror', None) if _is_named(error) else error}", file=sys.stderr)
         return 1
@@ -121,6 +125,12 @@ def _value(key: str, text: str) -> Any:
 def _is_named(error: Exception) -> bool:
     """Whether an OSError's own sentence already names the file."""
     return isinstance(error, OSError) and bool(error.strerror) and error.filename is None
+
+
+def _help(key: str) -> None:
+    from jcpb_yolo.settings.reference import key_help, keys_page
+
+    print(keys_page() if key == "keys" else key_help(key))
 
 
 def _model(values: dict[str, Any], default: str | None = None) -> Any:

@@ -58,6 +58,7 @@ class LossSettings:
     shape_angle: float = 0.1
     unit_circle: float = 0.05
     square_ratio: float = 1.1
+    shape_factor: float | None = None  # a fixed λ, in place of 2 for squares and 1 for the rest
     apbs: bool = True
     apbs_alpha: float = 0.5
     apbs_beta: float = 5.0
@@ -67,6 +68,8 @@ class LossSettings:
         for key in ("code", "shape_angle", "unit_circle", "square_ratio", "apbs_alpha", "apbs_beta"):
             value = getattr(self, key)
             _require(isinstance(value, int | float) and value >= 0, f"loss.{key}", value, "a number from 0, like 0.05")
+        is_factor = self.shape_factor is None or (isinstance(self.shape_factor, int | float) and self.shape_factor > 0)
+        _require(is_factor, "loss.shape_factor", self.shape_factor, "a number above 0")
         _require(isinstance(self.apbs, bool), "loss.apbs", self.apbs, "true or false")
         _require(self.apbs_alpha > 0, "loss.apbs_alpha", self.apbs_alpha, "above 0, or a square's weight is infinite")
         _require(isinstance(self.top_k, int) and self.top_k > 0, "loss.top_k", self.top_k, "a whole number from 1")

@@ -12,8 +12,10 @@ from jcpb_yolo.nn.backbones import frozen_parameters
 from jcpb_yolo.nn.coders import ANGLE_CODERS
 from jcpb_yolo.nn.definition import load_definition
 from jcpb_yolo.nn.heads.base import Gains, Targets
+from jcpb_yolo.nn.heads.centernet import _CODINGS
 from jcpb_yolo.nn.model import OrientedModel
-from tests.helpers import QUICK, put, python, read_image
+from jcpb_yolo.nn.relations import soft_adjacency
+from tests.helpers import QUICK, put, python, random_boxes, read_image
 
 DENSE = ["fcos-jcpb", "retinanet-jcpb", "rotated-yolov3", "angle-centernet"]
 MODELS = [*DENSE, "oriented-rcnn", "pfr-rotate", "relation-rcnn"]
@@ -122,6 +124,7 @@ def test_the_papers_sizes_run_at_any_multiple_of_32(name):
         *(("angle-centernet", {key: False}) for key in ("excitation", "fusion", "angle_attention")),
         *(("pfr-rotate", {key: False}) for key in ("reassembly", "rpn_attention", "polarized")),
         ("relation-rcnn", {"relations": False}),
+        ("relation-rcnn", {"cross_attention": False}),
         ("rotated-yolov3", {"angles": 1}),
         ("rotated-yolov3", {"second_coding": False}),
     ],
@@ -139,6 +142,34 @@ def test_each_addition_is_trained_and_can_be_switched_off(name, switch):
 def test_a_wrong_option_is_named(options, message):
     with pytest.raises(InputError, match=message):
         OrientedModel(small("pfr-rotate", options=options))
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        *(("angle-centernet", {"coding": c}) for c in ("two_offsets", "upright_and_angle", "sides_and_angle")),
+        ("angle-centernet", {"plain_l1": True}),
+        *(("pfr-rotate", {key: False}) for key in ("as_lateral", "reshape")),
+        *(("pfr-rotate", o) for o in ({"turned_anchors": True}, {"sharpness": 5}, {"class_response": "falling"})),
+        ("relation-rcnn", {"attention_mask": False}),
+    ],
+    ids=str,
+)
+def test_each_ablation_row_changes_the_loss(name, options):
+    usual, other = (loss_terms(small(name, options=own), [[31.0, 33, 40, 12, 1.0]])[1] for own in ({}, options))
+    assert sum(usual.values()) != sum(other.values())
+
+
+@pytest.mark.parametrize("name", _CODINGS)
+def test_each_of_centernets_codings_gives_its_boxes_back(name):
+    boxes = torch.tensor(random_boxes(200, 100, sizes=(5, 60)))
+    code = torch.nn.functional.pad(coded := _CODINGS[name].encode(boxes), (0, 8 - coded.shape[1]))
+    assert rotated_iou(_CODINGS[name].decode(code), boxes, aligned=True).quantile(0.02) > 0.999
+
+
+def test_the_graph_loss_cannot_be_scaled_away():
+    closeness, is_real = torch.randn(1, 9, 9), torch.arange(9)[None] < 7
+    assert torch.allclose(soft_adjacency(closeness, is_real), soft_adjacency(closeness / 1000, is_real), atol=1e-5)
 
 
 def test_regions_outside_the_image_find_nothing():

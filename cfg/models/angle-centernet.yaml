@@ -8,7 +8,7 @@ scales: # [depth, width, max_channels]
 angle_coder: direct # of the angle map, which only steers attention
 
 loss:
-  box: iou # on the decoded box, beside the paper's L1 terms
+  box: iou # on the decoded box, unless plain_l1
   code: 0.2 # the L1 loss on the angle map
   shape_angle: 0
   apbs: false
@@ -16,6 +16,8 @@ loss:
 options:
   frozen_stride: 4 # the backbone keeps its weights up to this stride
   upright: false # true gives the enclosing upright boxes instead
+  coding: four_offsets # the paper's method 1; 2 to 4 are two_offsets, upright_and_angle and sides_and_angle
+  plain_l1: {l: true, n: false} # the paper's losses; false learns boxes around the peak too, and by their IoU
   # The paper's additions
   excitation: true # squeeze-and-excitation on each level
   fusion: true # false upsamples the deepest level alone

@@ -9,7 +9,7 @@ scales: # [depth, width, max_channels]
 angle_coder: avdm # or direct, csl, psc, pscd
 
 loss: # the paper's baseline is angle_coder: direct, both angle weights 0 and apbs: false
-  box: kld # or gwd, kfiou, probiou, iou
+  box: kld # or gwd, kfiou, probiou, iou; the paper has mmrotate_kld, mmrotate_gwd and mmrotate_kfiou
   code: 0 # not in the paper; csl, psc and pscd learn from it, so give them 0.2
   shape_angle: 0.1
   unit_circle: 0.05

@@ -14,8 +14,13 @@ options:
   bin_samples: {l: 2, n: 1} # along each side of a RoIAlign bin
   # The paper's additions to oriented-rcnn.yaml
   reassembly: true # FR-FPN
+  as_lateral: true # the deepest levels see it too
+  reshape: true # false leaves plain CARAFE
+  turned_anchors: false # true is the paper's baseline, Rotated RPN
   rpn_attention: true # ATT-ORPN
   polarized: true # the polarized attention head
+  sharpness: 15 # its η
+  class_response: sharp # or plain, falling: the paper's equations 4, 2 and 3
 
 # [from, repeats, module, args]
 backbone:

@@ -12,6 +12,8 @@ options:
   bin_samples: {l: 2, n: 1} # along each side of a RoIAlign bin
   # The paper's additions to oriented-rcnn.yaml
   relations: true
+  cross_attention: true
+  attention_mask: true # false attends to all regions
   graph_loss: 0.1 # its weight; 0 turns it off
 
 # [from, repeats, module, args]

@@ -22,10 +22,20 @@ variants:
     against: fcos-kld
     paper: {AP50: 90.0, AP75: 78.6, mAP: 67.49}
   yolo-plain:
-    edit: {angle_coder: direct, loss: {shape_angle: 0, unit_circle: 0, apbs: false}, options: &one {second_look: false}}
+    edit: {angle_coder: direct, loss: {code: 0, shape_angle: 0, unit_circle: 0, apbs: false}, options: &one {second_look: false}}
   yolo-avdm:
-    edit: {angle_coder: avdm, loss: {apbs: false}, options: *one}
+    edit: {angle_coder: avdm, loss: {code: 0, apbs: false}, options: *one}
     against: yolo-plain
   yolo-avdm-apbs:
-    edit: {angle_coder: avdm, options: *one}
+    edit: {angle_coder: avdm, loss: {code: 0}, options: *one}
     against: yolo-plain
+  yolo-default: # with our loss on the code, which the paper lacks
+    edit: {options: *one}
+    against: yolo-plain
+  yolo-kld:
+    edit: {loss: {box: kld}, options: *one}
+    against: yolo-default
+  yolo-kld-reweighted: # the box loss 2.7 times as strong, and the angle terms as they were
+    edit: {loss: {box: kld}, options: *one}
+    train: {box: 20, angle: 0.375}
+    against: yolo-default

@@ -1,6 +1,8 @@
-# PFR-Rotate on DIOR-R: jcpb ablate recipe=pfr-rotate-dior-r data=datasets/dior-r.yaml
-# For its HRSC2016 schedule (90.83 AP50), add variants=pfr-rotate epochs=52 lr0=0.0025 lr_steps=[27,37].
-# The engine sums a batch's losses where the paper takes their mean, so lr0 is halved and weight_decay doubled.
+# Tables 1 to 5 of PFR-Rotate: jcpb ablate recipe=pfr-rotate-dior-r data=datasets/dior-r.yaml
+# Left out, as the paper doesn't define them: table 1's SPP, CBAM and SE, table 2's equations 6 and 7, and multi-scale.
+# Training sums a batch's losses where the paper takes their mean, so lr0 is halved and weight_decay doubled.
+model: pfr-rotate.yaml
+edit: {swa: 0, options: {turned_anchors: true, reassembly: false, rpn_attention: false, polarized: false}}
 train:
   imgsz: 800
   tile: 0
@@ -15,13 +17,28 @@ train:
   optimizer: SGD
   lr0: 0.0005
   weight_decay: 0.001
+  max_grad_norm: 70 # MMRotate's 35 on the mean
+  train_on: [train, val]
+  split: test
 val: {protocol: voc07, iou: 0.1, merge: false}
 
+against: rotated-rpn
+
 variants:
-  oriented-rcnn: {model: oriented-rcnn.yaml} # the paper's own baseline is Rotated RPN, at 59.54
-  without-swa: {model: pfr-rotate.yaml, edit: {swa: 0}, against: oriented-rcnn, paper: {AP50: 63.83}}
+  rotated-rpn: {paper: {AP50: 59.54}}
+  carafe: {edit: {options: {reassembly: true, reshape: false}}, paper: {AP50: 62.90}}
+  fr-fpn: {edit: {options: {reassembly: true}}, paper: {AP50: 63.03}}
+  att-orpn: {edit: {options: {turned_anchors: false, rpn_attention: true}}, paper: {AP50: 62.36}}
+  pa-head: {edit: {options: {polarized: true}}, paper: {AP50: 62.58}}
+  pa-head-equation-2: {edit: {options: {polarized: true, class_response: plain}}, paper: {AP50: 61.38}}
+  pa-head-equation-3: {edit: {options: {polarized: true, class_response: falling}}, paper: {AP50: 61.97}}
+  pa-head-eta-5: {edit: {options: {polarized: true, sharpness: 5}}, paper: {AP50: 62.13}}
+  pa-head-eta-10: {edit: {options: {polarized: true, sharpness: 10}}, paper: {AP50: 62.37}}
+  pa-head-eta-20: {edit: {options: {polarized: true, sharpness: 20}}, paper: {AP50: 62.55}}
+  without-swa:
+    edit: &all {options: {turned_anchors: false, reassembly: true, rpn_attention: true, polarized: true}}
+    paper: {AP50: 63.83}
   pfr-rotate: # the paper doesn't say how many epochs it adds; its source for SWA adds 12
-    model: pfr-rotate.yaml
+    edit: *all
     train: {epochs: 24, swa: 12}
-    against: oriented-rcnn
     paper: {AP50: 64.49}

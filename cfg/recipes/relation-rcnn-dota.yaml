@@ -1,5 +1,7 @@
-# Relation mining on DOTA, where the paper gains 1.53 AP50: jcpb ablate recipe=relation-rcnn-dota data=datasets/dota-1.0.yaml
+# Tables 1 and 2 of relation mining: jcpb ablate recipe=relation-rcnn-dota data=datasets/dota-1.0.yaml
 # It gives no schedule, so this is Oriented R-CNN's, with lr0 halved and weight_decay doubled for a summed batch loss.
+model: relation-rcnn.yaml
+against: oriented-rcnn
 train:
   imgsz: 1024
   tile: 1024
@@ -15,9 +17,11 @@ train:
   optimizer: SGD
   lr0: 0.0025
   weight_decay: 0.0002
+  max_grad_norm: 70 # MMRotate's 35 on the mean
 val: {protocol: voc07, iou: 0.1, merge: false, overlap: 200}
 
 variants:
   oriented-rcnn: {model: oriented-rcnn.yaml}
-  without-graph-loss: {model: relation-rcnn.yaml, edit: {options: {graph_loss: 0}}, against: oriented-rcnn}
-  relation-rcnn: {model: relation-rcnn.yaml, against: oriented-rcnn}
+  graphs: {edit: {options: {cross_attention: false, graph_loss: 0}}}
+  graphs-cross-attention: {edit: {options: {attention_mask: false, graph_loss: 0}}}
+  relation-rcnn: {paper: {AP50 gain: 1.53}}

@@ -1,23 +1,27 @@
 # The small scales, with and without their papers' additions: jcpb ablate recipe=small-detectors data=hrsc
 train:
   imgsz: 192
-  epochs: 12
+  epochs: 6
   batch: 8
   nbs: 8
   warmup_epochs: 0.5
-  close_mosaic: 2
+  close_mosaic: 1
   upright: 0
   as_is: 0
   degrees: 0.0 # as in the papers
   flipud: 0.0
   scale: 0.3
   deterministic: false
+  class_rate: 1 # or MuSGD would favour the one head that has a YOLO class tower
 
 variants:
   oriented-rcnn: {model: oriented-rcnn-n.yaml}
   rotated-yolov3: {model: rotated-yolov3-n.yaml, against: rotated-yolov3-plain}
   angle-centernet: {model: angle-centernet-n.yaml, against: angle-centernet-plain}
-  pfr-rotate: {model: pfr-rotate-n.yaml, against: oriented-rcnn}
+  rotated-rpn:
+    model: pfr-rotate-n.yaml
+    edit: {swa: 0, options: {turned_anchors: true, reassembly: false, rpn_attention: false, polarized: false}}
+  pfr-rotate: {model: pfr-rotate-n.yaml, against: rotated-rpn}
   relation-rcnn: {model: relation-rcnn-n.yaml, against: oriented-rcnn}
   rotated-yolov3-plain:
     model: rotated-yolov3-n.yaml
@@ -25,4 +29,4 @@ variants:
   angle-centernet-plain:
     model: angle-centernet-n.yaml
     edit: {options: {excitation: false, fusion: false, angle_attention: false}}
-  jcpb-n: {model: jcpb-n.yaml, edit: {options: {second_look: false}}}
+  jcpb-n: {model: jcpb-n.yaml}

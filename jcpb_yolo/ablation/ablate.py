@@ -20,18 +20,23 @@ def ablate(
     recipe: str,
     seeds: Any = None,
     variants: Any = None,
+    edit: Any = None,
     project: str = "runs/obb",
     name: str | None = None,
     **overrides: Any,
 ) -> list[Row]:
     """Train and score what the recipe's folder still lacks, then write the table. `overrides` are training keys.
 
-    `variants` limits what is trained. Several processes may share the work by running the same command.
+    `variants` limits what is trained, and `edit` changes every variant's model YAML.
+    Several processes may share the work by running the same command.
     """
     for plugin in checked("plugins", overrides.get("plugins")):
         load_plugin(plugin)
     file = find_recipe(str(recipe))
-    everything, folder = load_recipe(file, overrides, seeds), Path(project, name or file.stem).expanduser().resolve()
+    everything, folder = (
+        load_recipe(file, overrides, seeds, edit),
+        Path(project, name or file.stem).expanduser().resolve(),
+    )
     names = [variant.name for variant in everything]
     wanted = names if variants is None else [str(item) for item in np.atleast_1d(variants)]
     if unknown := [item for item in wanted if item not in names]:

@@ -13,6 +13,7 @@ from jcpb_yolo.nn.model import OrientedModel
 from jcpb_yolo.settings import check_keys, resolve
 
 SCORES = ("AP50", "AP75", "mAP")
+_PAPER_KEYS = [*SCORES, "AP50 gain"]
 _TRAIN_DEFAULTS = {"val": False, "plots": False}  # the last epoch is scored, so val chooses nothing
 _SET_BY_ABLATE = {"model", "seed", "resume", "project", "name", "save_dir", "exist_ok"}
 _ALSO_FOR_VAL = ("data", "device", "split")
@@ -43,12 +44,12 @@ def find_recipe(name: str) -> Path:
     return file
 
 
-def load_recipe(file: Path, overrides: dict[str, Any], seeds: Any = None) -> list[Variant]:
+def load_recipe(file: Path, overrides: dict[str, Any], seeds: Any = None, edit: Any = None) -> list[Variant]:
     """The variants, each checked in full, so that no mistake waits for its turn in a long night.
 
-    Top-level keys are every variant's defaults, and the command's `overrides` and `seeds` beat both.
+    Top-level keys are every variant's defaults, and the command's `overrides`, `seeds` and `edit` beat both.
     """
-    shared = dict(check_keys(read_yaml(file), _KEYS | {"variants": None}, f"{file}: "))
+    shared = _read(file)
     entries = shared.pop("variants", None)
     if not isinstance(entries, dict) or not entries:
         raise InputError(f"{file}: 'variants' must map each name to its changes")
@@ -58,12 +59,25 @@ def load_recipe(file: Path, overrides: dict[str, Any], seeds: Any = None) -> lis
             if not isinstance(own or {}, dict):
                 raise InputError(f"expected keys among {', '.join(_KEYS)}")
             values = _merged(shared, check_keys(own or {}, _KEYS)) | ({} if seeds is None else {"seeds": seeds})
-            variant = from_mapping(Variant, values | {"name": str(name)})
+            variant = from_mapping(
+                Variant, _merged(values, {} if edit is None else {"edit": edit}) | {"name": str(name)}
+            )
             _complete(variant, file.parent, overrides, [str(key) for key in entries])
         except InputError as error:
             raise InputError(f"{file}: variant '{name}': {error}") from error
         variants.append(variant)
     return variants
+
+
+def _read(file: Path, below: tuple[Path, ...] = ()) -> dict[str, Any]:
+    """With all but the variants of the recipe that it `extends`: one beside it, or one of ours."""
+    own = dict(check_keys(read_yaml(file), _KEYS | dict.fromkeys(("variants", "extends")), f"{file}: "))
+    if not (name := str(own.pop("extends", ""))):
+        return own
+    base = next((path for path in (file.parent / name, file.parent / f"{name}.yaml") if path.is_file()), None)
+    if (base := (base or find_recipe(name)).resolve()) in below:
+        raise InputError(f"{file} extends itself")
+    return _merged({key: value for key, value in _read(base, (*below, base)).items() if key != "variants"}, own)
 
 
 def _complete(variant: Variant, folder: Path, overrides: dict[str, Any], names: list[str]) -> None:
@@ -75,7 +89,7 @@ def _complete(variant: Variant, folder: Path, overrides: dict[str, Any], names: 
         raise InputError(f"seeds={variant.seeds}: expected different whole numbers, such as [0, 1, 2]")
     if variant.against is not None and variant.against not in names:
         raise InputError(f"against: no variant is called '{variant.against}'.{did_you_mean(variant.against, names)}")
-    if not all(type(value) in {int, float} for value in check_keys(variant.paper, dict.fromkeys(SCORES)).values()):
+    if not all(type(value) in {int, float} for value in check_keys(variant.paper, _PAPER_KEYS).values()):
         raise InputError("'paper' must give scores as numbers")
     if taken := _SET_BY_ABLATE & {*variant.train, *variant.val, *overrides}:
         raise InputError(f"{min(taken)}= is set for each run; a recipe has 'model' and 'seeds' of its own")

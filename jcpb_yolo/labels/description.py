@@ -28,6 +28,7 @@ class Description:
     unlabelled: str = ""  # what an image without labels is: background, or one to skip; unset if the user hasn't said
     predicted_on: list[Path] | None = None  # for predict's own folder: where the images of its labels lie
     channels: int = 3
+    shares: tuple[int, ...] = ()  # of train, val and test, into which the images are dealt
 
 
 def describe_data(data: str | Path) -> Description:
@@ -63,10 +64,26 @@ def describe_data(data: str | Path) -> Description:
         raise InputError(f"{path}: unlabelled is {unlabelled}; expected skip or background")
     if not str(channels := content.get("channels", "3")).isdecimal():
         raise InputError(f"{path}: channels is {channels}, but should be the number of bands")
+    shares = _texts(content, "shares", path)
+    if shares and (
+        entries or len(shares) != len(SPLITS) or not all(share.isdecimal() and int(share) for share in shares)
+    ):
+        raise InputError(
+            f"{path}: shares takes three whole numbers, such as [3, 1, 2], in place of train, val and test"
+        )
     labels = _texts(content, "labels", path)
     sources = [root / text for text in _texts(content, "predicted_on", path)] if "predicted_on" in content else None
     return Description(
-        path, root, splits, _names(content, path), labels, int(level), unlabelled, sources, int(channels)
+        path,
+        root,
+        splits,
+        _names(content, path),
+        labels,
+        int(level),
+        unlabelled,
+        sources,
+        int(channels),
+        tuple(map(int, shares)),
     )
 
 

@@ -6,13 +6,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import cycle
 from pathlib import Path, PurePosixPath
 
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import read_text
 from jcpb_yolo.imagery.opening import IMAGE_SUFFIXES, may_be_mapped
 from jcpb_yolo.labels.annotations import Report
-from jcpb_yolo.labels.description import Description
+from jcpb_yolo.labels.description import SPLITS, Description
 from jcpb_yolo.labels.formats import LABEL_SUFFIXES
 
 _IMAGE_FOLDER = re.compile(r"(all|jpe?g|png)?_?(images?|imgs?)([-_ ].*)?", re.IGNORECASE)
@@ -68,12 +69,20 @@ def find_layout(description: Description, report: Report) -> Layout:
             files += _files_in(beside)
         images = _dataset_images(files, root, report)
         splits = _splits_from_lists(files, images, root, report) or _splits_from_folders(images, root)
+        if description.shares:
+            splits = _dealt(images, description.shares)
     if not any(splits.values()):
         raise InputError(f"{description.source}: no images found; expected {', '.join(sorted(IMAGE_SUFFIXES))}")
     listed = {entry for entries in description.splits.values() for entry in entries}
     label_files = [file for file in files if file not in listed and _is_label_file(file, description)]
     class_list = next((file for file in [*files, *root.iterdir()] if file.name.lower() == "classes.txt"), None)
     return Layout(splits, images, label_files, class_list)
+
+
+def _dealt(images: list[Path], shares: tuple[int, ...]) -> dict[str, list[Path]]:
+    """In turn by name, so that every folder has the same shares, on every machine."""
+    turns = [split for split, share in zip(SPLITS, shares, strict=True) for _ in range(share)]
+    return {split: [image for image, turn in zip(sorted(images), cycle(turns)) if turn == split] for split in SPLITS}
 
 
 def _predicted_layout(description: Description, sources: list[Path], report: Report) -> Layout:

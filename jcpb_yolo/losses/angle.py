@@ -17,9 +17,11 @@ def unit_circle_loss(vector: Tensor) -> Tensor:
     return (upcast(vector).square().sum(-1) - 1).abs()
 
 
-def shape_aware_angle_loss(predicted: Tensor, true: Tensor, ratio: Tensor, square_ratio: float) -> Tensor:
-    """|sin| of the angle error, with period 180°, or 90° where `ratio < square_ratio`."""
-    return (torch.where(ratio < square_ratio, 2.0, 1.0) * (upcast(true) - upcast(predicted))).sin().abs()
+def shape_aware_angle_loss(
+    predicted: Tensor, true: Tensor, ratio: Tensor, square_ratio: float, factor: float | None = None
+) -> Tensor:
+    """|sin| of the angle error, with period 180°, or 90° where `ratio < square_ratio`; or of `factor` times it."""
+    return ((factor or torch.where(ratio < square_ratio, 2.0, 1.0)) * (upcast(true) - upcast(predicted))).sin().abs()
 
 
 def code_loss(code: Tensor, true_code: Tensor, ratio: Tensor) -> Tensor:

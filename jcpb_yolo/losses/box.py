@@ -105,14 +105,37 @@ def probiou_loss(predicted: Tensor, true: Tensor) -> Tensor:
     return (1 - (-bhattacharyya_distance(predicted, true)).exp() + _EPS).sqrt()
 
 
-def kfiou_loss(predicted: Tensor, true: Tensor) -> Tensor:
-    """The Kalman-product overlap, rescaled from its maximum of 1/3, plus a term for the centre, which it ignores."""
-    g = _gaussians(predicted, true)
+def _kalman_overlap(g: _Gaussians) -> Tensor:
+    """At most 1/3, and blind to the centres."""
     volume = g.det.sqrt()
     shared = volume / g.det_of_sum.sqrt()
-    centre = torch.stack([g.x, g.y], -1)
-    centre_loss = functional.smooth_l1_loss(centre, torch.zeros_like(centre), reduction="none", beta=1 / 9).mean(-1)
-    return 1 - 3 * shared / (volume + 1 - shared) + centre_loss
+    return shared / (volume + 1 - shared)
+
+
+def _centre_loss(g: _Gaussians, gain: float) -> Tensor:
+    centre = torch.stack([g.x, g.y], -1) * gain
+    return functional.smooth_l1_loss(centre, torch.zeros_like(centre), reduction="none", beta=1 / 9)
+
+
+def kfiou_loss(predicted: Tensor, true: Tensor) -> Tensor:
+    g = _gaussians(predicted, true)
+    return 1 - 3 * _kalman_overlap(g) + _centre_loss(g, 1).mean(-1)
+
+
+def mmrotate_gwd_loss(predicted: Tensor, true: Tensor) -> Tensor:
+    """This and the next two have the shapes and weights of MMRotate's configs, to which JCPB's angle weights belong."""
+    size = 2 * _gaussians(predicted, true).det ** (1 / 8)
+    return 5 * ((wasserstein_distance(predicted, true) + _EPS).sqrt() / size).log1p()
+
+
+def mmrotate_kld_loss(predicted: Tensor, true: Tensor) -> Tensor:
+    return 1 - 1 / (1 + (2 * kl_divergence(predicted, true)).log1p())
+
+
+def mmrotate_kfiou_loss(predicted: Tensor, true: Tensor) -> Tensor:
+    """Less a constant. For the anchor's sides, in which it measures the centre, the true box's size stands."""
+    g = _gaussians(predicted, true)
+    return 5 * (1 / 3 - _kalman_overlap(g) + _centre_loss(g, 0.5).sum(-1))
 
 
 BOX_LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
@@ -122,4 +145,7 @@ BOX_LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "kld": kld_loss,
     "kfiou": kfiou_loss,
     "probiou": probiou_loss,
+    "mmrotate_gwd": mmrotate_gwd_loss,
+    "mmrotate_kld": mmrotate_kld_loss,
+    "mmrotate_kfiou": mmrotate_kfiou_loss,
 }

@@ -4,7 +4,9 @@ import torch
 from torch import Tensor, nn
 from ultralytics.nn.modules import Conv
 
-_SHARPNESS = 15  # PFR-Rotate's η
+from jcpb_yolo.config import choose
+
+_RESPONSES = {name: name for name in ("sharp", "plain", "falling")}
 
 
 class SpatialAttention(nn.Module):
@@ -44,19 +46,23 @@ class AdaptiveAttention(nn.Module):
 class PolarizedAttention(nn.Module):
     """Spatial beside channel attention, then a response for one `task`, with a residual.
 
-    `class` sharpens high attention. `box` folds it down, which leaves an object's outline.
+    `class` sharpens high attention. `box` folds it down, which leaves an object's outline. `sharpness` is the
+    paper's η, and `response` its equation for `class`: 2 is plain, 3 falling and 4 sharp.
     """
 
-    def __init__(self, c1: int, task: str = "class") -> None:
+    def __init__(self, c1: int, task: str = "class", sharpness: float = 15.0, response: str = "sharp") -> None:
         super().__init__()
         if task not in {"class", "box"}:
             raise ValueError(f"task must be class or box; got {task}")
+        self.sharpness, self.kind = sharpness, choose("class_response", response, _RESPONSES)
         self.task, self.spatial, self.channel = task, SpatialAttention(3), ChannelAttention(c1)
 
     def response(self, attention: Tensor) -> Tensor:
-        if self.task == "class":
-            return (_SHARPNESS * (attention - 0.5)).sigmoid()
-        return 0.5 - (attention - 0.5).abs()
+        if self.task == "box":
+            return 0.5 - (attention - 0.5).abs()
+        if self.kind == "plain":
+            return attention
+        return ((self.sharpness if self.kind == "sharp" else -1) * (attention - 0.5)).sigmoid()
 
     def forward(self, x: Tensor) -> Tensor:
         return x + x * self.response((self.spatial(x) + self.channel(x)).sigmoid())

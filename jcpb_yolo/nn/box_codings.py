@@ -54,6 +54,34 @@ def from_edge_offsets(code: Tensor) -> Tensor:
     return from_midpoint_offsets(torch.cat([code[..., :4], (code[..., 4:6] + code[..., 6:]) / 2 - 0.5], -1))
 
 
+def around_edge_offsets(code: Tensor) -> Tensor:
+    """The box around the four corners that the offsets give, so that each offset has its own effect."""
+    width, height, top, right, bottom, left = code[..., 2:].unbind(-1)
+    top, right, bottom, left = (share.clamp(0, 1) - 0.5 for share in (top, right, bottom, left))
+    x = torch.stack([top * width, width / 2, -bottom * width, -width / 2], -1)
+    y = torch.stack([-height / 2, right * height, height / 2, -left * height], -1)
+    angle = from_edge_offsets(code)[..., 4]
+    corners = turned(torch.stack([x, y], -1), -angle[..., None])
+    low, high = corners.amin(-2), corners.amax(-2)
+    return torch.cat([code[..., :2] + turned((low + high) / 2, angle), high - low, angle[..., None]], -1)
+
+
+def from_upright_and_angle(upright: Tensor, angle: Tensor) -> Tensor:
+    """The box at `angle`, from 0 to π/2, inside an upright one (..., 4). At 45° many fit, so it is unsteady."""
+    width, height, cos, sin = upright[..., 2], upright[..., 3], angle.cos(), angle.sin()
+    slant = cos * cos - sin * sin
+    side = (width * cos - height * sin) / torch.where(slant.abs() < 1e-3, 1e-3, slant)
+    offsets = torch.stack([0.5 - side * cos / width, side * sin / height - 0.5], -1)
+    return from_midpoint_offsets(torch.cat([upright, offsets], -1))
+
+
+def with_acute_angle(boxes: Tensor) -> Tensor:
+    """The same boxes, written with θ from 0 to π/2."""
+    angle = boxes[..., 4:] % math.pi
+    sides = torch.where(angle >= math.pi / 2, boxes[..., [3, 2]], boxes[..., 2:4])
+    return torch.cat([boxes[..., :2], sides, angle % (math.pi / 2)], -1)
+
+
 def to_deltas(boxes: Tensor, priors: Tensor) -> Tensor:
     """Boxes (..., 5) seen from turned `priors`: offset along their edges, log sizes, and a turn of at most 45°."""
     turn = wrapped(boxes[..., 4:] - priors[..., 4:])

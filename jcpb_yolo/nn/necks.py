@@ -16,18 +16,20 @@ class Reassemble(nn.Module):
     It takes the place of `nn.Upsample`.
     """
 
-    def __init__(self, c1: int, kernel: int = 5, compressed: int = 64) -> None:
+    def __init__(self, c1: int, kernel: int = 5, compressed: int = 64, reshape: bool = True) -> None:
         super().__init__()
+        self.reshape = reshape
         self.kernel, self.compress = kernel, nn.Conv2d(c1, compressed, 1)
         self.encode = nn.Conv2d(compressed, 4 * kernel**2, 3, padding=1)
         nn.init.normal_(self.encode.weight, std=0.001)
 
     def forward(self, x: Tensor) -> Tensor:
         side, content = self.kernel, self.compress(x)
-        # The paper's "reshape": the channels as a column times the same as a row say how they go together.
-        summary = content.mean((2, 3))
-        related = (summary[:, :, None] * summary[:, None]).softmax(-1) @ content.flatten(2)
-        kernels = self.encode(content + related.view_as(content))
+        if self.reshape:  # the channels as a column times the same as a row say how they go together
+            summary = content.mean((2, 3))
+            related = (summary[:, :, None] * summary[:, None]).softmax(-1) @ content.flatten(2)
+            content = content + related.view_as(content)
+        kernels = self.encode(content)
         kernels = kernels.reshape(x.shape[0], side**2, 4, x.shape[2], x.shape[3]).softmax(1)
         padded, total = functional.pad(x, [side // 2] * 4)[:, :, None], x[:, :, None]
         for index in range(side**2):  # a sum of shifts, as unfolding would hold all of them at once
@@ -41,10 +43,20 @@ class FPN(FeaturePyramidNetwork):
     """A feature pyramid over several rows, finest first. It returns a list, which a head takes whole.
 
     `extra` adds coarser levels: one by `pool`, or two by convolutions from the deepest `input` or `output`.
-    With `reassembly` it is PFR-Rotate's FR-FPN.
+    With `reassembly` it is PFR-Rotate's FR-FPN: the deepest level is upsampled by `Reassemble`, and `as_lateral`,
+    its own output and the coarser ones are pooled back from that.
     """
 
-    def __init__(self, ch: list[int], c2: int, extra: str | None = None, *, reassembly: bool = False) -> None:
+    def __init__(
+        self,
+        ch: list[int],
+        c2: int,
+        extra: str | None = None,
+        *,
+        reassembly: bool = False,
+        as_lateral: bool = False,
+        reshape: bool = True,
+    ) -> None:
         kinds = {
             "none": lambda: None,
             "pool": LastLevelMaxPool,
@@ -53,13 +65,19 @@ class FPN(FeaturePyramidNetwork):
         }
         super().__init__(ch, c2, choose("extra", extra, kinds)())
         self.upsample = nn.Upsample(scale_factor=2)
-        self.deepest_upsample = Reassemble(c2, compressed=max(c2 // 4, 8)) if reassembly else self.upsample
+        self.deepest_upsample = (
+            Reassemble(c2, compressed=max(c2 // 4, 8), reshape=reshape) if reassembly else self.upsample
+        )
+        self.is_lateral = reassembly and as_lateral
 
     def forward(self, maps: list[Tensor]) -> list[Tensor]:
         merged = [lateral(x) for lateral, x in zip(self.inner_blocks, maps, strict=True)]
         for i in reversed(range(1, len(merged))):
-            upsample = self.deepest_upsample if i == len(merged) - 1 else self.upsample
-            merged[i - 1] = merged[i - 1] + upsample(merged[i])
+            is_deepest = i == len(merged) - 1
+            finer = (self.deepest_upsample if is_deepest else self.upsample)(merged[i])
+            merged[i - 1] = merged[i - 1] + finer
+            if is_deepest and self.is_lateral:
+                merged[i] = functional.avg_pool2d(finer, 2)
         outputs = [layer(x) for layer, x in zip(self.layer_blocks, merged, strict=True)]
         return self.extra_blocks(outputs, maps, [])[0] if self.extra_blocks else outputs
 

@@ -27,12 +27,13 @@ class BoxObjective:
         """Weighted mean losses of paired boxes (N, 5). `code` stands for `angle`, by default the true box's."""
         settings, ratio = self.settings, aspect_ratio(true)
         box_loss = self.box_loss(predicted, true)
-        if settings.apbs:
+        if settings.apbs and settings.apbs_beta:  # as in the paper's table 3, β = 0 is none
             iou = rotated_iou(predicted.detach(), true, aligned=True)
             box_loss = box_loss * apbs_weight(iou, ratio, settings.apbs_alpha, settings.apbs_beta)
         angle_loss = (
             settings.code * self.coder.loss(code, true[:, 4] if angle is None else angle, ratio)
-            + settings.shape_angle * shape_aware_angle_loss(predicted[:, 4], true[:, 4], ratio, settings.square_ratio)
+            + settings.shape_angle
+            * shape_aware_angle_loss(predicted[:, 4], true[:, 4], ratio, settings.square_ratio, settings.shape_factor)
             + settings.unit_circle * self.coder.constraint_loss(code)
         )
         weights = gains.box * weights / weights.sum().clamp(min=1)

@@ -4,8 +4,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-_FAR = 1e9
+_FAR, _FAR_LOGIT = 1e9, 1e4
 _TYPICAL_PLACE, _TYPICAL_SIDE = 256, 32  # px
 
 
@@ -38,42 +39,72 @@ class DynamicGraph(nn.Module):
 
 
 class GraphAttention(nn.Module):
-    """Attention masked to a graph's edges. Only those are computed, so memory is linear in the regions."""
+    """Attention masked to a graph's edges. Only those are computed, so memory is linear in the regions.
 
-    def __init__(self, width: int, heads: int) -> None:
+    Unless `is_masked`, every region attends to all that are real.
+    """
+
+    def __init__(self, width: int, heads: int, is_masked: bool = True) -> None:
         super().__init__()
+        self.is_masked = is_masked
         self.heads, self.head_width, self.norm = heads, width // heads, nn.LayerNorm(width)
         self.query, self.key, self.value, self.out = (nn.Linear(width, width) for _ in range(4))
 
-    def forward(self, x: Tensor, source: Tensor, graph: Tensor) -> Tensor:
+    def forward(self, x: Tensor, source: Tensor, graph: Tensor, is_real: Tensor) -> Tensor:
         split, source = (self.heads, self.head_width), self.norm(source)
+        if not self.is_masked:
+            parts = self.query(self.norm(x)), self.key(source), self.value(source)
+            query, key, value = (part.unflatten(2, split).transpose(1, 2) for part in parts)
+            bias = torch.where(is_real, 0.0, -_FAR_LOGIT).to(query.dtype)[:, None, None]
+            return x + self.out(
+                functional.scaled_dot_product_attention(query, key, value, bias).transpose(1, 2).flatten(2)
+            )
         query = self.query(self.norm(x)).view(*graph.shape[:2], 1, *split)
         keys, values = (_neighbours_of(f(source), graph).view(*graph.shape, *split) for f in (self.key, self.value))
         weights = ((query * keys).sum(-1, keepdim=True) / self.head_width**0.5).softmax(2)
         return x + self.out((weights * values).sum(2).flatten(2))
 
 
+def soft_adjacency(closeness: Tensor, is_real: Tensor) -> Tensor:
+    """A stand-in (B, R, R) with a gradient for the graph. Like the graph, it ignores the features' scale."""
+    weights = is_real[:, None] / is_real.sum(1).clamp(min=1)[:, None, None]
+    closeness = torch.where(is_real[:, None], closeness, 0.0)
+    centred = closeness - (closeness * weights).sum(-1, keepdim=True)
+    spread = ((centred.square() * weights).sum(-1, keepdim=True) + 1e-20).sqrt()
+    return torch.where(is_real[:, None], centred / spread, -_FAR).softmax(-1)
+
+
 class _Stream(nn.Module):
-    def __init__(self, width: int, neighbours: int, heads: int) -> None:
+    def __init__(self, width: int, neighbours: int, heads: int, crosses: bool, is_masked: bool) -> None:
         super().__init__()
         self.graph = DynamicGraph(width, neighbours)
-        self.own, self.cross = GraphAttention(width, heads), GraphAttention(width, heads)
+        self.own, self.cross = (GraphAttention(width, heads, is_masked) if crosses else None for _ in range(2))
 
     def forward(self, x: Tensor, is_real: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         x, graph, closeness = self.graph(x, is_real)
-        return self.own(x, x, graph), graph, closeness
+        return self.own(x, x, graph, is_real) if self.own else x, graph, closeness
 
 
 class RelationMining(nn.Module):
     """New features (B, R, c1) for regions, from a semantic and a spatial stream."""
 
-    def __init__(self, c1: int, width: int = 256, blocks: int = 3, neighbours: int = 4, heads: int = 4) -> None:
+    def __init__(
+        self,
+        c1: int,
+        width: int = 256,
+        blocks: int = 3,
+        neighbours: int = 4,
+        heads: int = 4,
+        crosses: bool = True,
+        is_masked: bool = True,
+    ) -> None:
         super().__init__()
         self.semantic_in = nn.Linear(c1, width)
         self.spatial_parts = nn.ModuleList(nn.Linear(2, width // 4) for _ in ("place", "size", "angle"))
         self.spatial_in = nn.Linear(3 * (width // 4), width)
         self.semantic, self.spatial = (
-            nn.ModuleList(_Stream(width, neighbours, heads) for _ in range(blocks)) for _ in range(2)
+            nn.ModuleList(_Stream(width, neighbours, heads, crosses, is_masked) for _ in range(blocks))
+            for _ in range(2)
         )
         self.out = nn.Linear(c1 + 2 * width, c1)
 
@@ -88,8 +119,12 @@ class RelationMining(nn.Module):
         for semantic, spatial in blocks:
             look, look_graph, alike = semantic(look, is_real)
             place, place_graph, near = spatial(place, is_real)
-            look, place = semantic.cross(look, place, place_graph), spatial.cross(place, look, look_graph)
-            if self.training:  # on soft adjacencies, as the graphs themselves have no gradient
-                disagreement = (alike.softmax(-1) - near.softmax(-1)).abs().sum(-1)
+            if semantic.cross:
+                look, place = (
+                    semantic.cross(look, place, place_graph, is_real),
+                    spatial.cross(place, look, look_graph, is_real),
+                )
+            if self.training:
+                disagreement = (soft_adjacency(alike, is_real) - soft_adjacency(near, is_real)).abs().sum(-1)
                 loss = loss + (disagreement * is_real).sum() / is_real.sum().clamp(min=1) / len(self.semantic)
         return self.out(torch.cat([features, look, place], -1)).relu(), loss

@@ -12,7 +12,7 @@ from jcpb_yolo.settings.rules import describe, fits
 from jcpb_yolo.settings.schema import KEYS, Settings
 
 _NOT_FROM_CFG = {"mode", "model", "save_dir", "cfg", "resume"}  # so that a run's args.yaml can start another
-_LISTS = {"plugins", "augmentations", "lr_steps", "scales"}
+_LISTS = {"plugins", "augmentations", "lr_steps", "scales", "train_on"}
 _BITS = {"int8": 8, "w8a8": 8, "fp16": 16, "w16a16": 16, "fp32": 32, "w32a32": 32, "8": 8, "16": 16, "32": 32}
 # Ultralytics' keys for other tasks, or for its own loss and exporter.
 _PASSED_ON = """auto_augment copy_paste_mode dfl dgrad dis dlam dlog dropout erasing kobj mask_ratio optimize

@@ -31,6 +31,9 @@ Bands = Annotated[list[Count], Rule(f"up to {MOST_BANDS} band numbers, counted f
 All = Annotated[str, Rule("all", lambda value: value == "all")]
 Limits = Annotated[list[float], Rule("[low, high]", lambda value: len(value) == 2 and value[0] < value[1])]
 Metres = Annotated[list[Amount], Rule("[least, most] in metres", lambda value: len(value) == 2 and value[0] < value[1])]
+Splits = Annotated[
+    list[str], Rule("splits, such as [train, val]", lambda v: bool(v) and {*v} <= {"train", "val", "test"})
+]
 PerScene = Annotated[str, Rule("scene", lambda value: value == "scene")]
 Precision = Annotated[str, Rule("fp16, bf16 or fp32", lambda value: value in {"fp16", "bf16", "fp32"})]
 Bits = Annotated[int, Rule("8, 16 or 32", lambda value: value in {8, 16, 32})]
@@ -85,6 +88,7 @@ class Settings:
     heading: bool | Annotated[list[str], Rule("class names", bool)] | None
     freeze: Whole | list[int | str] | None
     freeze_norm: bool
+    train_on: Splits
     fraction: Fraction
     seed: Whole
     deterministic: bool
@@ -102,6 +106,8 @@ class Settings:
     cos_lr: bool
     lr_steps: Annotated[list[int], Rule("epochs, like [8, 11]")]
     fresh_rate: Positive
+    class_rate: Positive
+    max_grad_norm: Positive
     momentum: Share
     beta2: Annotated[float, Rule("a number between 0 and 1", lambda value: 0 < value < 1)]
     weight_decay: Share

@@ -244,7 +244,7 @@ class Trainer:
     def _set_up_step(self) -> None:
         settings, model = self.args, self.model
         network = attempt_compile(model, self.device, mode=settings.compile)
-        self.step = step = Step(model, self.optimizer, self._precision, network)
+        self.step = step = Step(model, self.optimizer, self._precision, network, settings.max_grad_norm)
         if self._stored and self._stored["scaler"]:
             step.scaler.load_state_dict(self._stored["scaler"])
         self._accumulate: Callable[[Batch], Tensor] = lambda batch: step.accumulate(to_device(batch, self.device))

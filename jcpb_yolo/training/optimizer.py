@@ -15,6 +15,9 @@ def build_optimizer(model: OrientedModel, settings: Settings) -> Optimizer:
     decay = settings.weight_decay * settings.batch * batches_per_step(settings) / settings.nbs
     # It needs a trainer only to choose for optimizer=auto, which the recipe has done.
     optimizer = BaseTrainer.build_optimizer(None, model, settings.optimizer, settings.lr0, settings.momentum, decay)
+    for group in optimizer.param_groups:
+        if group["lr"] != settings.lr0:  # MuSGD's groups for a YOLO head's class tower
+            group["lr"] = settings.lr0 * settings.class_rate
     if isinstance(head := model.model[-1], Head) and settings.fresh_rate != 1:
         _speed_up(optimizer, head.fresh_parameters(), settings.fresh_rate)
     for group in optimizer.param_groups:

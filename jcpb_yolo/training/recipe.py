@@ -18,14 +18,17 @@ _SMALLEST_STEP = 8  # images
 _WITHOUT_MOSAIC = 0.25  # of the run
 
 
-def apply_recipe(settings: Settings, images: int, is_pretrained: bool, is_yolo: bool) -> None:
+def apply_recipe(
+    settings: Settings, images: int, is_pretrained: bool, is_yolo: bool, has_heading: bool = False
+) -> None:
     """Fill in the keys that the user left unset, for a new run on so many train `images`."""
     given = settings.given
     automatic = "AdamW" if is_pretrained and not is_yolo else "MuSGD"
     optimizers = {"auto": automatic} | {name.lower(): name for name in _RATES}
     settings.optimizer = choose("optimizer", settings.optimizer, optimizers)
     values: dict[str, Any] = {"lr0": _RATES[settings.optimizer][is_pretrained]}
-    if given.keys().isdisjoint({"degrees", "flipud"}):  # those who set them mean every view
+    # Those who set a turn mean every view, and a heading must be learned all round.
+    if given.keys().isdisjoint({"degrees", "flipud"}) and not has_heading:
         values |= _POSES
     if is_pretrained and is_yolo:
         if "nbs" not in given and 1 <= settings.batch < settings.nbs:

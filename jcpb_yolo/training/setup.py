@@ -18,6 +18,7 @@ from jcpb_yolo.data.survey import measure_stretch, with_file_bands
 from jcpb_yolo.engine.checkpoint import Checkpoint
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.labels.annotations import Sample
+from jcpb_yolo.labels.dataset import Dataset
 from jcpb_yolo.labels.fronts import frontless_classes
 from jcpb_yolo.labels.splits import image_id
 from jcpb_yolo.labels.subsets import bands_to_learn, dataset_of, select
@@ -44,9 +45,7 @@ class TrainingData:
     def read(cls, settings: Settings, earlier: InputProfile) -> "TrainingData":
         """`earlier` is of the weights that the run starts from, whose held-out images stay so."""
         dataset = dataset_of(settings)
-        train, val = dataset.train_and_val(settings.seed, dataset.held_out_by(earlier))
-        held_out = tuple(map(image_id, val)) if dataset.needs_holding_out else ()
-        val = val if settings.split == "val" else dataset.split(settings.split)
+        train, val, held_out = _splits(dataset, settings, earlier)
         train, val = select(train, "train", settings), select(val, settings.split, settings)
         if not any(len(sample.classes) for sample in train):
             raise InputError(f"{dataset.source}: the train split has no objects")
@@ -73,6 +72,21 @@ class TrainingData:
         return views
 
 
+def _splits(
+    dataset: Dataset, settings: Settings, earlier: InputProfile
+) -> tuple[list[Sample], list[Sample], tuple[str, ...]]:
+    """The samples to train on, those to score, and the ids of any that are held out for that."""
+    if settings.train_on != ["train"]:
+        if settings.split in settings.train_on:
+            raise InputError(f"train_on={settings.train_on} holds the scored split; set another, such as split=test")
+        present = [name for name in settings.train_on if name != "val" or name in dataset.splits]  # trainval is train
+        by_image = {sample.image: sample for name in present for sample in dataset.split(name)}
+        return list(by_image.values()), dataset.split(settings.split), ()
+    train, val = dataset.train_and_val(settings.seed, dataset.held_out_by(earlier))
+    held_out = tuple(map(image_id, val)) if dataset.needs_holding_out else ()
+    return train, val if settings.split == "val" else dataset.split(settings.split), held_out
+
+
 def prepare(
     settings: Settings, definition: dict[str, Any], weights: OrientedModel | None, resumed: Checkpoint | None
 ) -> tuple[OrientedModel, TrainingData]:
@@ -93,7 +107,7 @@ def prepare(
     if not resumed:
         is_pretrained = weights is not None or any(getattr(layer, "pretrained", False) for layer in model.model)
         is_yolo = weights is not None and isinstance(model.model[-1], JCPB | OBB)
-        apply_recipe(settings, len(data.train), is_pretrained, is_yolo)
+        apply_recipe(settings, len(data.train), is_pretrained, is_yolo, bool(model.profile.has_front))
         if is_pretrained and settings.freeze is None:  # random layers are never worth keeping
             layers = (name.removeprefix("model.").rpartition(".")[0] for name, _ in frozen_parameters(model))
             settings.freeze = [*dict.fromkeys(layers)] or None

@@ -10,15 +10,21 @@ from jcpb_yolo import processes
 from jcpb_yolo.data.batches import Batch
 from jcpb_yolo.nn.model import OrientedModel
 
-_MOST_NORM = 10.0  # of a step's gradient
-
 
 class Step:
     """Gradients are summed in one flat tensor, apart from the model's own, so that a bad batch spoils only itself."""
 
-    def __init__(self, model: OrientedModel, optimizer: Optimizer, precision: torch.dtype, network: nn.Module) -> None:
+    def __init__(
+        self,
+        model: OrientedModel,
+        optimizer: Optimizer,
+        precision: torch.dtype,
+        network: nn.Module,
+        most_norm: float = 10.0,
+    ) -> None:
         """`network` is `model`, or its compiled form."""
         self.model, self.optimizer, self.precision, self._network = model, optimizer, precision, network
+        self._most_norm = most_norm
         self._parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
         device = self._parameters[0].device
         self.scaler = torch.amp.GradScaler(device.type, enabled=precision == torch.float16)
@@ -53,7 +59,7 @@ class Step:
         for parameter, gradient, is_used in zip(self._parameters, self._total_parts, self._is_used, strict=True):
             parameter.grad = gradient if is_used else None
         self.scaler.unscale_(self.optimizer)
-        self.total *= (_MOST_NORM / (self.total.norm() + 1e-6)).clamp(max=1.0)
+        self.total *= (self._most_norm / (self.total.norm() + 1e-6)).clamp(max=1.0)
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.total.zero_()

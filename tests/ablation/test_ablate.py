@@ -1,4 +1,5 @@
 import csv
+import json
 from pathlib import Path
 
 import numpy as np
@@ -8,13 +9,18 @@ from jcpb_yolo import YOLO, InputError
 from jcpb_yolo.ablation.ablate import ablate
 from jcpb_yolo.ablation.recipe import load_recipe
 from jcpb_yolo.cli import main
-from jcpb_yolo.config import CFG_DIR
+from jcpb_yolo.config import CFG_DIR, InputProfile
+from jcpb_yolo.data.synthetic import write_dataset
 from jcpb_yolo.files import locked
+from jcpb_yolo.labels.dataset import load_dataset
+from jcpb_yolo.settings import resolve
 from jcpb_yolo.training.loop import Trainer
+from jcpb_yolo.training.setup import TrainingData
 from tests.helpers import TINY_MODEL, put, snapshot
 from tests.training.test_training import same_weights
 
 OUT = Path("runs/obb/mine")
+PAPERS = sorted(file.stem for file in (CFG_DIR / "recipes").glob("*.yaml") if "able" in file.read_text()[:16])
 RECIPE = """
 model: tiny.yaml
 train: {epochs: 2, imgsz: 64, batch: 4}
@@ -113,3 +119,39 @@ def test_shipped_recipes_are_valid_and_their_variants_differ(file, monkeypatch):
     monkeypatch.setattr("jcpb_yolo.ablation.recipe.OrientedModel", lambda definition: None)  # tests/test_models.py
     plans = [repr((v.definition, v.train, v.val)) for v in load_recipe(file, {"data": "anywhere"})]
     assert len(set(plans)) == len(plans) > 1
+
+
+@pytest.fixture(scope="module")
+def three_splits(tmp_path_factory):
+    return write_dataset(tmp_path_factory.mktemp("paper"), {"train": 2, "val": 2, "test": 1}, 64)
+
+
+@pytest.mark.parametrize("name", PAPERS)
+def test_each_papers_recipe_runs_end_to_end(name, three_splits):
+    variant = load_recipe(CFG_DIR / f"recipes/{name}.yaml", {"data": three_splits}, edit={"scale": "n"})[
+        0 if name == "pfr-rotate-dior-r" else -1
+    ]
+    tiny = {"epochs": 2, "imgsz": 64, "tile": 0, "batch": 2, "nbs": 2, "lr_steps": [1], "swa": 0, "pretrained": False}
+    (row,) = ablate(name, variants=variant.name, edit={"scale": "n"}, data=three_splits, **tiny)
+    scores = Path(f"runs/obb/{name}").rglob("scores-*/metrics.json")
+    assert json.loads(next(scores).read_text())["images"] == (2 if "dota" in name else 1)
+    assert all(
+        f"{key} {value}" in Path(f"runs/obb/{name}/table.md").read_text() for key, value in variant.paper.items()
+    )
+    assert row.variant.name == variant.name
+
+
+def test_training_on_train_and_val_never_scores_either(three_splits):
+    data = TrainingData.read(
+        resolve("train", {}, {"data": three_splits, "train_on": ["train", "val"], "split": "test"}), InputProfile()
+    )
+    assert (len(data.train), len(data.val)) == (4, 1)
+    with pytest.raises(InputError, match="holds the scored split"):
+        YOLO("jcpb-n.yaml").train(data=three_splits, train_on=["train", "val"])
+
+
+def test_shares_deal_the_images_out():
+    for index in range(12):
+        put(f"set/{index}.png"), put(f"set/{index}.txt", "1 1 9 1 9 5 1 5 car 0")
+    dataset = load_dataset(put("set/data.yaml", "shares: [3, 1, 2]"))
+    assert [len(samples) for samples in dataset.splits.values()] == [6, 2, 4]

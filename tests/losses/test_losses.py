@@ -83,3 +83,21 @@ def test_the_papers_formulas_on_worked_values():
     assert weight.tolist() == pytest.approx([3, 1 + 1 / 64, 1])
     assert not weight.requires_grad
     assert angle.code_loss(torch.ones(2, 2), torch.zeros(2, 2), torch.tensor([1.0, 4.0])).tolist() == [0, 0.75]
+
+
+def test_mmrotates_losses_from_their_matrix_formulas():
+    boxes = torch.tensor([[10, 20, 30, 8, 0.3], [12, 19, 25, 10, 0.5]], dtype=torch.float64)
+    p, t = covariances(boxes)
+    offset = boxes[0, :2] - boxes[1, :2]
+    squared = offset @ offset + (p + t).trace() - 2 * ((p @ t).trace() + 2 * (p @ t).det().sqrt()).sqrt()
+    divergence = offset @ t.inverse() @ offset + (t.inverse() @ p).trace() + (t.det() / p.det()).log() - 2
+    shared = (p - p @ (p + t).inverse() @ p).det().sqrt()
+    concentric = torch.cat([boxes[1:, :2], boxes[:1, 2:]], 1)
+    for name, predicted, expected in (
+        ("gwd", boxes[:1], 5 * (squared.sqrt() / (2 * (p @ t).det() ** (1 / 8))).log1p()),
+        ("kld", boxes[:1], 1 - 1 / (1 + divergence.log1p())),
+        ("kfiou", concentric, 5 * (1 / 3 - shared / (p.det().sqrt() + t.det().sqrt() - shared))),
+    ):
+        assert box.BOX_LOSSES[f"mmrotate_{name}"](predicted, boxes[1:]).item() == pytest.approx(
+            expected.item(), rel=1e-5
+        )

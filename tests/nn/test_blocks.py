@@ -76,7 +76,7 @@ def test_the_graph_links_nearest_neighbours_and_attention_equals_the_masked_dens
     dense = functional.scaled_dot_product_attention(
         *(p.view(2, 30, 4, 4).transpose(1, 2) for p in parts), mask[:, None]
     )
-    assert torch.allclose(block(x, source, graph), x + block.out(dense.transpose(1, 2).flatten(2)), atol=1e-5)
+    assert torch.allclose(block(x, source, graph, None), x + block.out(dense.transpose(1, 2).flatten(2)), atol=1e-5)
 
 
 def test_relations_ignore_order_and_padding_and_the_graph_loss_has_a_gradient():

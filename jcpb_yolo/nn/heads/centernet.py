@@ -1,26 +1,68 @@
 """The head of CenterNet with angle-sensitive spatial attention."""
 
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from jcpb_yolo.config import LossSettings
+from jcpb_yolo.config import LossSettings, choose
+from jcpb_yolo.geometry import canonical
 from jcpb_yolo.losses.assigner import Level
 from jcpb_yolo.losses.heatmap import heatmap_loss, spread_heat
 from jcpb_yolo.nn.attention import SpatialAttention
-from jcpb_yolo.nn.box_codings import from_edge_offsets, scaled, to_edge_offsets
+from jcpb_yolo.nn.box_codings import (
+    around_edge_offsets,
+    from_edge_offsets,
+    from_upright_and_angle,
+    scaled,
+    to_edge_offsets,
+    with_acute_angle,
+)
 from jcpb_yolo.nn.heads import dense
 from jcpb_yolo.nn.heads.base import Gains, Head, Targets, candidates
 from jcpb_yolo.nn.objective import BoxObjective
 
 _USUAL_SIZE = 8  # cells; where sizes start
+_SIZE_GAIN = 0.1  # CenterNet's, for sizes in cells
+_QUARTER = math.pi / 2  # an angle is coded as a share of it
+
+
+class _Coding(NamedTuple):
+    """A centre, two sizes, and up to four shares."""
+
+    encode: Callable[[Tensor], Tensor]
+    decode: Callable[[Tensor], Tensor]
+
+
+def _with_angle(placed: Tensor, boxes: Tensor) -> Tensor:
+    return torch.cat([placed[..., :4], with_acute_angle(boxes)[..., 4:] / _QUARTER], -1)
+
+
+# The paper's methods 1 to 4, after ours.
+_CODINGS = {
+    "averaged_offsets": _Coding(to_edge_offsets, from_edge_offsets),
+    "four_offsets": _Coding(to_edge_offsets, around_edge_offsets),
+    "two_offsets": _Coding(
+        lambda boxes: to_edge_offsets(boxes)[..., :6],
+        lambda code: from_edge_offsets(code[..., [0, 1, 2, 3, 4, 5, 4, 5]]),
+    ),
+    "upright_and_angle": _Coding(
+        lambda boxes: _with_angle(to_edge_offsets(boxes), boxes),
+        lambda code: from_upright_and_angle(code[..., :4], code[..., 4].clamp(0, 1) * _QUARTER),
+    ),
+    "sides_and_angle": _Coding(
+        lambda boxes: _with_angle(with_acute_angle(boxes), boxes),
+        lambda code: canonical(torch.cat([code[..., :4], code[..., 4:5] * _QUARTER], -1)),
+    ),
+}
 
 
 class CentreOutputs(NamedTuple):
     heat: Tensor  # (B, nc, H, W) logits
-    edges: Tensor  # (B, A, 8): the upright box in pixels, and the corners' places on its edges
+    edges: Tensor  # (B, A, 8): the box, in the head's coding
     codes: Tensor  # (B, A, coder channels)
     cells: Tensor  # (A, 3)
     level: Level
@@ -29,7 +71,8 @@ class CentreOutputs(NamedTuple):
 class AngleCenterNet(Head):
     """Objects are the peaks of a heatmap. The angle map only steers attention; boxes come from edge offsets.
 
-    With `upright`, it gives the enclosing upright boxes that it predicts on the way.
+    With `upright`, it gives the enclosing upright boxes that it predicts on the way. With `plain_l1`, a box is learned
+    as in the paper: at its peak alone, and by L1 distances in cells.
     """
 
     def __init__(
@@ -42,11 +85,16 @@ class AngleCenterNet(Head):
         *,
         angle_attention: bool = True,
         upright: bool = False,
+        coding: str = "averaged_offsets",
+        plain_l1: bool = False,
     ) -> None:
         super().__init__()
         if len(ch) != 1:
             raise ValueError(f"it takes one feature map; got {len(ch)}")
         self.nc, self.objective, self.upright = nc, BoxObjective(angle_coder, loss), upright
+        self.coding, self.plain_l1 = choose("coding", coding, {name: name for name in _CODINGS}), plain_l1
+        if upright and self.coding == "sides_and_angle":
+            raise ValueError("options.upright needs a coding that holds the upright box")
         self.heat_tower, self.box_tower, self.angle_tower = (
             nn.Sequential(nn.Conv2d(ch[0], c2, 3, padding=1), nn.ReLU()) for _ in range(3)
         )
@@ -72,7 +120,7 @@ class AngleCenterNet(Head):
         if self.upright:
             boxes = torch.cat([raw.edges[..., :4], torch.zeros_like(raw.edges[..., :1])], -1)
         else:
-            boxes = from_edge_offsets(raw.edges)
+            boxes = _CODINGS[self.coding].decode(raw.edges)
         return candidates(boxes, dense.as_rows([peaks]))
 
     def losses(self, raw: CentreOutputs, targets: Targets, gains: Gains) -> dict[str, Tensor]:
@@ -82,19 +130,24 @@ class AngleCenterNet(Head):
         counted[spread.image, spread.cell] = True
         heat_loss = heatmap_loss(logits, spread, targets.classes) * gains.per_class(counted)
 
-        own = spread.weight > 0
+        own = spread.heat == 1 if self.plain_l1 else spread.weight > 0
         chosen, weight, true = (
             (spread.image[own], spread.cell[own]),
-            spread.weight[own],
+            (spread.heat if self.plain_l1 else spread.weight)[own],
             targets.boxes[spread.target[own]],
         )
-        edges, wanted = raw.edges[chosen], to_edge_offsets(true)
-        offset_loss = ((edges[:, :2] - wanted[:, :2]) / wanted[:, 2:4].clamp(min=raw.level.stride)).abs().sum(1)
-        size_loss = (edges[:, 2:4] / wanted[:, 2:4]).log().abs().sum(1)
-        edge_loss = (edges[:, 4:] - wanted[:, 4:]).abs().sum(1) / 2
-        count = max(len(targets.boxes), 1)
+        coding, edges, count = _CODINGS[self.coding], raw.edges[chosen], max(len(targets.boxes), 1)
+        boxes = true if self.plain_l1 else coding.decode(edges)  # then only the angle map's loss is left
         return {
-            **self.objective(from_edge_offsets(edges), raw.codes[chosen], true, weight, gains),
+            **self.objective(boxes, raw.codes[chosen], true, weight, gains),
             "cls_loss": gains.cls * heat_loss.sum() / count,
-            "l1_loss": gains.box * ((offset_loss + size_loss + edge_loss) * weight).sum() / count,
+            "l1_loss": gains.box * (self._l1(edges, coding.encode(true), raw.level.stride) * weight).sum() / count,
         }
+
+    def _l1(self, edges: Tensor, wanted: Tensor, stride: float) -> Tensor:
+        errors = (edges[:, : wanted.shape[1]] - wanted).abs()
+        if self.plain_l1:  # a share counts as the cells that it moves a corner by
+            moves = errors[:, 2:4].sum(1) + errors[:, 4:].sum(1) * wanted[:, 2:4].mean(1)
+            return (errors[:, :2].sum(1) + _SIZE_GAIN * moves) / stride
+        offset_loss = (errors[:, :2] / wanted[:, 2:4].clamp(min=stride)).sum(1)
+        return offset_loss + (edges[:, 2:4] / wanted[:, 2:4]).log().abs().sum(1) + 2 * errors[:, 4:].mean(1)

@@ -1,11 +1,9 @@
 """Which of a box's four edges is its front.
 
-A map says where things look like a front, a back or a side, which is the same however an object is turned, and so is
+A map says where things look like a front or a back, which is the same however an object is turned, and so is
 learned from few examples. Each box reads it just inside its edges. The answer is the expected direction: it doesn't
 depend on how the box is written, has no jump on the circle, and shortens where the front is in doubt.
 """
-
-import os
 
 import torch
 from torch import Tensor, nn
@@ -16,14 +14,13 @@ from jcpb_yolo.nn.roi_align import extent_of
 
 _CHANNELS = 16
 _REACH = 0.35  # from the centre, in sides
-V = int(os.environ.get("V", 0))
 
 
 class Front(nn.Module):
     def __init__(self, ch: list[int]) -> None:
         super().__init__()
         self.reduce = nn.ModuleList(Conv(c, _CHANNELS, 1) for c in ch)
-        self.out = nn.Sequential(Conv(_CHANNELS, _CHANNELS, 3), nn.Conv2d(_CHANNELS, 4 if V else 2, 1))
+        self.out = nn.Sequential(Conv(_CHANNELS, _CHANNELS, 3), nn.Conv2d(_CHANNELS, 2, 1))
 
     def forward(self, maps: list[Tensor], stride: float, boxes: Tensor) -> Tensor:
         """Logits (B, A, 4) for the edges of `boxes` (B, A, 5), clockwise from the one that θ points at."""
@@ -34,12 +31,8 @@ class Front(nn.Module):
         normals = edge_normals(boxes)
         points = boxes[..., None, :2] + normals * (_REACH * boxes[..., [2, 3, 2, 3], None])
         grid = points * (2 / stride / extent_of(looks)) - 1
-        s = functional.grid_sample(looks, grid, align_corners=False)
-        end, axis = s[:, 0], s[:, 1]
-        logits = end + axis - (end - axis)[..., [2, 3, 0, 1]]
-        if V:
-            logits = logits + (s[:, 2:].sum(-1).transpose(1, 2)[:, :, None] * normals).sum(-1) / 2
-        return logits
+        front, back = functional.grid_sample(looks, grid, align_corners=False).unbind(1)
+        return front + back[..., [2, 3, 0, 1]]
 
 
 def edge_normals(boxes: Tensor) -> Tensor:

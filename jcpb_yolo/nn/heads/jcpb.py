@@ -22,7 +22,7 @@ from jcpb_yolo.nn.objective import BoxObjective
 _CONTEXT_LEVELS = 2  # that the second look reads besides its fine map
 _POOR_IOU, _PERFECT_IOU = 0.4, 0.95  # where a revised box's score should be 0 and 1
 _RESCORING_GAIN = 4.0  # relative to `cls=`
-_FRONT_GAIN = 2.0  # relative to `angle=`
+_FRONT_GAIN = 8.0  # relative to `angle=`
 
 
 class DenseOutputs(NamedTuple):

@@ -13,7 +13,7 @@ from jcpb_yolo.nn.attention import PolarizedAttention
 from jcpb_yolo.nn.box_codings import from_deltas, to_deltas
 from jcpb_yolo.nn.heads import dense
 from jcpb_yolo.nn.heads.base import Gains, Head, Targets, candidates
-from jcpb_yolo.nn.heads.rpn import OrientedRPN, RpnOutputs
+from jcpb_yolo.nn.heads.rpn import OrientedRPN, RotatedRPN, RpnOutputs
 from jcpb_yolo.nn.relations import RelationMining
 from jcpb_yolo.nn.roi_align import extent_of, rotated_roi_align
 
@@ -51,9 +51,14 @@ class OrientedRCNN(Head):
         proposals: int = 2000,
         sampled: int = 512,
         bin_samples: int = 2,
+        turned_anchors: bool = False,
         rpn_attention: bool = False,
         polarized: bool = False,
+        sharpness: float = 15.0,
+        class_response: str = "sharp",
         relations: bool = False,
+        cross_attention: bool = True,
+        attention_mask: bool = True,
         graph_loss: float = 0.1,
     ) -> None:
         super().__init__()
@@ -61,15 +66,21 @@ class OrientedRCNN(Head):
             raise ValueError("options.proposals and options.sampled must be at least 8, and bin_samples at least 1")
         self.nc, self.proposals, self.sampled, self.bin_samples = nc, proposals, sampled, bin_samples
         width, self.graph_gain = dense.pyramid_width(ch), graph_loss
-        self.rpn = OrientedRPN(width, len(ch), rpn_attention)
-        attentions = [PolarizedAttention(width, task) for task in ("class", "box")] if polarized else [nn.Identity()]
+        self.rpn = (RotatedRPN if turned_anchors else OrientedRPN)(width, len(ch), rpn_attention)
+        attentions = (
+            [PolarizedAttention(width, task, sharpness, class_response) for task in ("class", "box")]
+            if polarized
+            else [nn.Identity()]
+        )
         self.branches = nn.ModuleList(
             nn.Sequential(
                 attention, nn.Flatten(), nn.Linear(width * _POOLED**2, c2), nn.ReLU(), nn.Linear(c2, c2), nn.ReLU()
             )
             for attention in attentions
         )
-        self.relations = RelationMining(c2, c2 // 4) if relations else None
+        self.relations = (
+            RelationMining(c2, c2 // 4, crosses=cross_attention, is_masked=attention_mask) if relations else None
+        )
         self.class_out, self.box_out = nn.Linear(c2, nc + 1), nn.Linear(c2, 5)
         nn.init.normal_(self.class_out.weight, std=0.01)
         nn.init.normal_(self.box_out.weight, std=0.001)

@@ -1,0 +1,105 @@
+"""What `jcpb label top=` gains over a random pick, and how many spoiled labels `jcpb check model=` finds.
+
+python benchmarks/labelling.py pick WEIGHTS DATASET IMGSZ SEED [SEED ...]
+python benchmarks/labelling.py audit MODEL DATASET
+
+`pick` trains on 40 random images, adds 40 by each way, and trains again. `audit` spoils 5% of the val labels.
+"""
+
+import os
+
+os.environ["YOLO_VERBOSE"] = "false"
+
+import csv
+import sys
+import tempfile
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from jcpb_yolo import YOLO
+from jcpb_yolo.geometry import box_corners
+from jcpb_yolo.labels.dataset import load_dataset
+from jcpb_yolo.labels.writing import DatasetWriter
+from jcpb_yolo.tools.check import check
+from jcpb_yolo.tools.label import label
+
+BATCH, SPOILED, DRAWS = 40, 0.05, 3
+
+
+def written(dataset, folder, **splits):
+    writer = DatasetWriter(replace(dataset, splits=splits), "yolo", folder)
+    for split, samples in splits.items():
+        paths = writer.image_paths(split)
+        for sample, path in zip(samples, paths, strict=True):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.symlink_to(sample.image)
+        writer.write_labels(split, [replace(s, image=path) for s, path in zip(samples, paths, strict=True)])
+    return writer.write_description()
+
+
+def pick(weights, data, imgsz, *seeds):
+    dataset = load_dataset(data)
+    for seed in map(int, seeds):
+        pool = [
+            dataset.splits["train"][i] for i in np.random.default_rng(seed).permutation(len(dataset.splits["train"]))
+        ]
+        first, pool = pool[:BATCH], pool[BATCH:]
+
+        def train(name, samples, seed=seed):
+            data = written(dataset, f"{name}{seed}", train=samples, val=dataset.splits["val"])
+            keys = {"imgsz": int(imgsz), "epochs": 15, "batch": 8, "val": False, "plots": False, "seed": seed}
+            metrics = YOLO().train(data=data, pretrained=weights, name=f"{name}{seed}", **keys)
+            return f"{name} {100 * metrics.box.map:.1f} ({sum(len(sample.classes) for sample in samples)} boxes)"
+
+        start = train("first", first)
+        folder = label(f"runs/obb/first{seed}/weights/last.pt", [sample.image for sample in pool], "yolo", top=BATCH)
+        chosen = {file.name for file in (folder / "images").rglob("*")}
+        picked = [sample for sample in pool if sample.image.name in chosen]
+        print(
+            f"seed {seed}:", start, train("random", first + pool[:BATCH]), train("picked", first + picked), flush=True
+        )
+
+
+def spoiled(sample, kinds, classes, rng):
+    boxes, categories = sample.boxes.copy(), sample.classes.copy()
+    for index in np.flatnonzero(kinds == "wrong class"):
+        categories[index] = (categories[index] + rng.integers(1, classes)) % classes
+    boxes[kinds == "loose", 2:4] *= rng.uniform(1.3, 1.6, ((kinds == "loose").sum(), 2))
+    boxes[kinds == "turned", 4] += np.radians(rng.uniform(25, 65, (kinds == "turned").sum()))
+    return replace(sample, corners=box_corners(boxes), classes=categories).keep(kinds != "missing")
+
+
+def audit(model, data):
+    dataset, found, total = load_dataset(data), Counter(), Counter()
+    samples = dataset.train_and_val(0)[1]
+    counts = [len(sample.classes) for sample in samples]
+    faults = ["missing", "loose", "turned", *["wrong class"] * (len(dataset.names) > 1)]
+    for draw in range(DRAWS):
+        rng, kinds = np.random.default_rng(draw), np.full(sum(counts), "", object)
+        count = round(SPOILED * len(kinds))
+        kinds[rng.permutation(len(kinds))[:count]] = np.resize(faults, count)
+        by_image = np.split(kinds, np.cumsum(counts)[:-1])
+        bad = [spoiled(sample, own, len(dataset.names), rng) for sample, own in zip(samples, by_image, strict=True)]
+        check(written(dataset, f"spoiled{draw}", val=bad), name=f"check{draw}", model=model)
+        listed = list(csv.DictReader(Path(f"runs/obb/check{draw}/suspects.csv").read_text().splitlines()))[: 2 * count]
+        for sample, own in zip(samples, by_image, strict=True):
+            places = [
+                (float(row["x"]), float(row["y"])) for row in listed if Path(row["image"]).name == sample.image.name
+            ]
+            for index in np.flatnonzero(own != ""):
+                distances = np.linalg.norm(np.reshape(places, (-1, 2)) - sample.boxes[index, :2], axis=1)
+                total[own[index]] += 1
+                found[own[index]] += bool((distances < max(sample.boxes[index, 3] / 2, 2)).any())
+    kinds = ", ".join(f"{kind} {found[kind]} of {count}" for kind, count in total.items())
+    print(f"{found.total() / total.total():.0%} are in a list twice as long: {kinds}")
+
+
+if __name__ == "__main__":
+    job, *values = sys.argv[1:]
+    values = [os.path.abspath(value) if os.path.exists(value) else value for value in values]
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        {"pick": pick, "audit": audit}[job](*values)
