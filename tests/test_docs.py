@@ -4,14 +4,19 @@ import shutil
 from pathlib import Path
 
 import pytest
+import shapely
 
 from jcpb_yolo import YOLO
 from jcpb_yolo.ablation.recipe import load_recipe
 from jcpb_yolo.cli import main, parse
 from jcpb_yolo.labels.dataset import load_dataset
+from jcpb_yolo.settings.reference import entries
 from jcpb_yolo.settings.resolving import KNOWN_KEYS
+from jcpb_yolo.settings.schema import KEYS
 from tests.faults.test_training_faults import stopped_after_one_epoch
 from tests.helpers import CASES, ROOT, put, put_video, read_image
+from tests.inference.test_survey import put_areas, put_raster
+from tests.inference.test_traffic import geojson
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RECORDS = {"accuracy.md", "measurements.md"}  # their commands are the long runs behind the figures
@@ -39,6 +44,10 @@ def readers_files(trained, exported, few_scenes):
     image = read_image(few_scenes.parent / "images/val/0000.jpg")
     put("photos/harbour.jpg", image)
     put_video("flight.mp4", [image] * 3)
+    put_raster("rasters/a.tif", image)
+    put_areas("harbour.geojson", [(0, 0, 100, 100)])
+    put("gates.geojson", geojson([("gate", shapely.LineString([[64, 0], [64, 128]]))]))
+    put("lanes.geojson", geojson([("lane", shapely.box(0, 0, 128, 40))]))
     put("results/Task1/Task1_ship.txt", "0000 0.9 1 1 9 1 9 5 1 5\n")
 
 
@@ -65,7 +74,17 @@ def test_commands_run_in_the_order_of_their_page(page, readers_files, stock_weig
 def test_every_command_uses_real_modes_and_keys():
     ours = [words[words.index("jcpb_yolo") + 1 if words[0] == "torchrun" else 1 :] for words in commands()]
     keys = {key for words in ours for key in parse(words)[1]}
-    assert keys - KNOWN_KEYS == {"to", "out", "recipe", "seeds", "variants"}
+    assert keys - KNOWN_KEYS == {"to", "out", "recipe", "seeds", "variants", "top"}
+
+
+def test_the_reference_of_keys_is_whole_and_current(capsys):
+    assert entries().keys() == KEYS.keys()
+    assert main(["help", "keys"]) == 0
+    assert capsys.readouterr().out == (ROOT / "docs/keys.md").read_text()
+    assert [main(["help", "overlap"]), main(["help", "overlop"])] == [0, 1]
+    output = capsys.readouterr()
+    assert "Default: 0.2" in output.out
+    assert "Did you mean 'overlap'" in output.err
 
 
 def test_the_yaml_examples_work(few_scenes):

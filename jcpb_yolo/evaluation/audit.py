@@ -12,8 +12,10 @@ from jcpb_yolo.labels.annotations import Sample
 LEAST_SCORE = 0.02
 _SAME_OBJECT = 0.5  # IoU
 _TOUCHING = 0.3  # the share of the smaller box
-_TURNED = np.radians(12)
-_MISFIT_GAIN = 1.3
+_HALF_SUSPECT = 3.0  # usual errors; a box that is off by so many has a suspicion of ½
+_MISSING_POWER = 3  # a model's own false alarms are many, but seldom its surest boxes
+_SQUARISH = 1.3  # w/h; such boxes' angles have a spread of their own
+_USUAL_SCORE, _USUAL_ERRORS = 0.6, (0.08, 0.06)  # until a class has enough labels to tell
 _UNSEEN = 0.3  # the suspicion of a label at which nothing is found: the model may just be weak
 
 
@@ -29,7 +31,7 @@ class _Usual(NamedTuple):
     """By class, for labels that the model agrees with. A weak class must not be suspected for being so."""
 
     score: np.ndarray
-    iou: np.ndarray
+    error: np.ndarray  # (classes, 2, 2): of size and of angle, for slender and for squarish labels
 
 
 class _Pairs(NamedTuple):
@@ -55,14 +57,29 @@ def find_suspects(samples: list[Sample], found: list[Detections], classes: int) 
 
 
 def _usual(samples: list[Sample], found: list[Detections], pairs: list[_Pairs], classes: int) -> _Usual:
-    parts = [np.empty((0, 3))]
+    parts = [np.empty((0, 5))]
     for sample, own, (i, j, iou, _) in zip(samples, found, pairs, strict=True):
         agrees = (iou > _SAME_OBJECT) & (own.classes[i] == sample.classes[j])
-        parts.append(np.column_stack([own.classes[i], own.scores[i], iou])[agrees])
-    rows = np.concatenate(parts)
-    prior = [[0, 0.6, 0.8]]
-    medians = [np.median(np.vstack([rows[rows[:, 0] == index], prior]), axis=0) for index in range(classes)]
-    return _Usual(*np.array(medians).T[1:])
+        seen, boxes = own[i[agrees]], sample.boxes[j[agrees]]
+        parts.append(np.column_stack([seen.classes, _is_squarish(boxes), seen.scores, _errors(seen.boxes, boxes)]))
+    rows, usual = np.concatenate(parts), _Usual(np.empty(classes), np.empty((classes, 2, 2)))
+    for index, is_squarish in np.ndindex(classes, 2):
+        own_rows = rows[rows[:, 0] == index]
+        usual.score[index] = np.median([*own_rows[:, 2], _USUAL_SCORE])
+        errors = np.vstack([own_rows[own_rows[:, 1] == is_squarish, 3:], *[_USUAL_ERRORS] * 3])
+        usual.error[index, is_squarish] = np.maximum(np.quantile(errors, 0.7, axis=0), np.divide(_USUAL_ERRORS, 2))
+    return usual
+
+
+def _is_squarish(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[:, 2] < _SQUARISH * boxes[:, 3]).astype(int)
+
+
+def _errors(predicted: np.ndarray, true: np.ndarray) -> np.ndarray:
+    """(N, 2): the log ratio of the sizes plus the shift in lengths, and radians."""
+    sizes = [np.sqrt(boxes[:, 2] * boxes[:, 3]).clip(1e-3) for boxes in (predicted, true)]
+    shift = np.linalg.norm(predicted[:, :2] - true[:, :2], axis=1) / predicted[:, 2]
+    return np.column_stack([np.hypot(np.log(sizes[0] / sizes[1]), shift), angle_error(predicted, true)])
 
 
 def _in_image(index: int, sample: Sample, found: Detections, pairs: _Pairs, usual: _Usual) -> Iterator[Suspect]:
@@ -86,7 +103,13 @@ def _in_image(index: int, sample: Sample, found: Detections, pairs: _Pairs, usua
     unexplained = np.flatnonzero(~is_explained)
     # The same object may have been found as several classes.
     for detection in unexplained[rotated_nms(found.boxes[unexplained], found.scores[unexplained], _SAME_OBJECT)]:
-        yield Suspect(float(sureness[detection] * (1 - overlap[detection])), "missing", index, -1, int(detection))
+        yield Suspect(
+            float(sureness[detection] ** _MISSING_POWER * (1 - overlap[detection])),
+            "missing",
+            index,
+            -1,
+            int(detection),
+        )
 
 
 def _judge_label(
@@ -100,6 +123,6 @@ def _judge_label(
     best = int(support.argmax())
     if not is_own[best]:
         return float(support[best] - support[is_own].max(initial=0)), "wrong class", best
-    misfit = 1 - (1 - usual.iou[category]) / max(1 - iou[best], 1e-6)  # 0 at the usual error, ½ at twice that
-    is_turned = angle_error(near.boxes[best : best + 1], box[None])[0] > _TURNED
-    return float(min(_MISFIT_GAIN * misfit, 1) * np.sqrt(sureness[best])), "turned" if is_turned else "loose", best
+    size, angle = _errors(near.boxes[[best]], box[None])[0] / usual.error[category, _is_squarish(box[None])[0]]
+    misfit = (max(size, angle) / _HALF_SUSPECT) ** 4
+    return float(misfit / (1 + misfit) * sureness[best]), "turned" if angle > size else "loose", best
