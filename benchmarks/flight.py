@@ -60,7 +60,9 @@ def traffic(rng):
 
 def render(photo, labels, rng):
     image, rows = cv2.imread(photo), np.loadtxt(labels)
-    boxes = fit_boxes(rows[rows[:, 0] == 0, 1:9].reshape(-1, 4, 2))
+    corners = rows[rows[:, 0] == 0, 1:9].reshape(-1, 4, 2)
+    is_whole = ((corners > 5) & (corners < np.subtract(image.shape[1::-1], 5))).all((1, 2))  # not cut by the border
+    boxes = fit_boxes(corners[is_whole])
     gain = CAR_PIXELS / np.median(boxes[:, 2])
     image, boxes = cv2.resize(image, None, fx=gain, fy=gain, interpolation=cv2.INTER_AREA), boxes * [*[gain] * 4, 1]
     origin, cars = (np.array(image.shape[1::-1]) - SIZE) // 2, traffic(rng)

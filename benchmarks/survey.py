@@ -51,7 +51,7 @@ def survey(model, source, *keys):
     return fit_boxes(metres.reshape(-1, 5, 2)), seconds, peak
 
 
-def main(model, image):
+def cut_in_four(model, image):
     pixels = cv2.imread(image)
     write_raster("whole.tif", pixels, 0, 0)
     whole, (y, x) = survey(model, "whole.tif")[0], np.array(pixels.shape[:2]) // 2
@@ -63,9 +63,12 @@ def main(model, image):
             part = pixels[down * y : None if down else y, right * x : None if right else x]
             write_raster(f"{name}/{down}{right}.tif", part, right * x, down * y, **other)
         iou = rotated_iou(whole, survey(model, name)[0])
-        twice, new = ((iou > 0.2).sum(1) > 1).sum(), (iou.max(0) < 0.2).sum()
-        print(f"four, {name}: {(iou.max(1) > 0.8).sum()} of {len(whole)} boxes at IoU 0.8; {twice} twice, {new} new")
+        same, new = (iou.max(1) > 0.8).sum(), (iou.max(0) < 0.2).sum()
+        print(f"four, {name}: {iou.shape[1]} boxes, {new} of them new; {same} of the whole's {len(whole)} at IoU 0.8")
 
+
+def growth(model, image):
+    pixels = cv2.imread(image)
     write_scene("big.tif", 12_000, image)
     for side in (1000, 4000, 12_000):
         area = shapely.box(*GRID * (0, 0), *GRID * (side, side)).__geo_interface__
@@ -87,4 +90,5 @@ if __name__ == "__main__":
     files = [os.path.abspath(file) for file in sys.argv[1:]]
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        main(*files)
+        cut_in_four(*files)
+        growth(*files)

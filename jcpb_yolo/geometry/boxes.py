@@ -34,7 +34,8 @@ def canonical(boxes: Array) -> Array:
 def half_angle(cos: Array, sin: Array) -> Array:
     """½ atan2(sin, cos), by the half-angle identity: atan2 exports with a NaN at (0, 0) and a wrong sign at ±π."""
     xp = namespace(cos)
-    from_axis = xp.arctan(sin / (xp.sqrt(cos * cos + sin * sin + 1e-6) + abs(cos)))
+    arctan = np.arctan if xp is np else xp.atan  # NumPy 1 has only the one name, and OpenVINO only the other
+    from_axis = arctan(sin / (xp.sqrt(cos * cos + sin * sin + 1e-6) + abs(cos)))
     from_upright = xp.where(sin > 0, math.pi / 2 - from_axis, -math.pi / 2 - from_axis)
     return xp.where(cos >= 0, from_axis, from_upright)
 

@@ -210,6 +210,7 @@ class Detector:
         found, parts = (outcome.found for outcome in job.outcomes), []
         for views in filter(None, job.passes):
             own = [next(found) for _ in views]
+            own = job.share.near(own) if job.share and not self.selection.agnostic else own
             parts.append(join_tiles(views, own, job.scene.size) if len(views) > 1 else own[0])
         merged = self.selection.suppress(Detections.concatenate(parts)) if job.view_count > 1 else parts[0]
         most = self.selection.max_det * max(map(len, job.passes))

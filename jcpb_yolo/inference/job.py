@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from tqdm import tqdm
 
 from jcpb_yolo.detections import Detections
@@ -52,6 +53,15 @@ class Share(NamedTuple):
     bounds: Bounds
     work: SharedWork
     wanted: Scene  # the scene with only the ground that is of interest
+
+    def near(self, parts: list[Detections]) -> list[Detections]:
+        """Without the boxes that lie too far off to be joined with one of its own, or to suppress it."""
+        every = Detections.concatenate(parts)
+        reach = np.zeros(every.classes.max(initial=0) + 1)
+        np.maximum.at(reach, every.classes, 2 * every.boxes[:, 2])
+        start, stop = np.reshape(self.bounds, (2, 2))
+        gaps = (np.maximum(start - part.boxes[:, :2], part.boxes[:, :2] - stop).max(1) for part in parts)
+        return [part[gap < reach[part.classes]] for part, gap in zip(parts, gaps, strict=True)]
 
 
 @dataclass

@@ -36,7 +36,7 @@ class Source:
     location: Any  # a path, pixels, an address or a camera index
     name: str  # for messages and results
     output: PurePath  # where its outputs go, below the run's folder and without a suffix
-    is_alone: bool = False  # the run has no other
+    is_alone: bool = False  # it is all that the run was asked for, and not one of a folder or list
     date: str = ""  # in a survey, when it was taken, if that is known
     visit: int = 1  # in a survey, which of the visits to its place
     context: str = ""  # changes if the other files that its boxes depend on do
@@ -60,7 +60,9 @@ def find_sources(source: Any, save_dir: Path | None = None) -> list[Source]:
     if not items:
         raise InputError(f"source={source}: no images or videos found")
     root = Path(os.path.commonpath(bases)) if bases else Path()
-    return _with_unique_outputs([_source(item, index, root) for index, item in enumerate(items)])
+    sources = _with_unique_outputs([_source(item, index, root) for index, item in enumerate(items)])
+    is_named = isinstance(source, str | int | os.PathLike) and Path(str(source)).name == Path(str(items[0])).name
+    return [replace(sources[0], is_alone=True)] if is_named and len(sources) == 1 else sources
 
 
 def sources_of(images: list[Path]) -> list[Source]:
@@ -152,5 +154,5 @@ def _with_unique_outputs(sources: list[Source]) -> list[Source]:
         while output.casefold() in taken:
             output += "+"
         taken.add(output.casefold())
-        unique.append(replace(source, output=PurePath(output), is_alone=len(sources) == 1))
+        unique.append(replace(source, output=PurePath(output)))
     return unique

@@ -96,7 +96,7 @@ class Survey:
             self._places |= {raster.path: (surface, member) for member, raster in enumerate(visit.rasters)}
             stamps = hashlib.sha256(repr([(r.path, stamp(r.path)) for r in visit.rasters]).encode()).hexdigest()
             notes |= {raster.path: {"visit": visit.number, "date": raster.date, "context": stamps} for raster in wanted}
-        LOGGER.info(f"{len(rasters)} rasters form {len(visits)} surfaces; {len(notes)} rasters are to be looked at.")
+        LOGGER.info(f"Rasters: {len(rasters)}, of which {len(notes)} are to be looked at. Surfaces: {len(visits)}.")
         if again := [visit.rasters[0].path for visit in visits if visit.number > 1]:
             LOGGER.warning(f"{again[0]} shows a place again, so it is counted as another visit; fuse=True joins them.")
         return notes

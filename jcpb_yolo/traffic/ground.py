@@ -56,6 +56,7 @@ def _read_points(path: Path) -> tuple[np.ndarray, np.ndarray]:
     for (number, _), row in zip(lines[1:], rows[1:], strict=True):
         try:
             points.append([float(row[titles.index(title)].replace(",", ".")) for title in header])
+            np.asarray_chkfinite(points[-1])
         except (ValueError, IndexError):
             raise InputError(f"{path}:{number}: expected a number for each of {', '.join(header)}") from None
     if len(points) < 2:

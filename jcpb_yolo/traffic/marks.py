@@ -65,7 +65,7 @@ def read_drawing(path: Path, kind: str) -> Drawing:
             if type_name not in _KINDS:
                 raise InputError(f"{path}: '{name or len(marks) + 1}' is a {type_name}; expected a line or a polygon")
             if _KINDS[type_name] == kind:
-                marks.append(Mark(kind, str(f"{kind} {len(marks) + 1}" if name in (None, "") else name), shape))
+                marks.append(Mark(kind, str(f"{kind} {len(marks) + 1}" if name in (None, "") else name).strip(), shape))
         width, height = int(content.get("imageWidth") or 0), int(content.get("imageHeight") or 0)
     except InputError:
         raise

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class Traffic(Output):
-    """Each video has its own files: in the run's folder if it is the only source, or else in one of its name."""
+    """Each video has its own files: in the run's folder if it was named by itself, or else in one of its name."""
 
     def start(self) -> None:
         self._study: Study | None = None

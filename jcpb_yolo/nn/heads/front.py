@@ -10,9 +10,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 from ultralytics.nn.modules import Conv
 
+from jcpb_yolo.geometry.boxes import turned
 from jcpb_yolo.nn.roi_align import extent_of
 
 _CHANNELS = 16
+_SURE = 30.0  # keeps exp() finite
 _REACH = 0.35  # from the centre, in sides
 
 
@@ -23,28 +25,31 @@ class Front(nn.Module):
         self.out = nn.Sequential(Conv(_CHANNELS, _CHANNELS, 3), nn.Conv2d(_CHANNELS, 2, 1))
 
     def forward(self, maps: list[Tensor], stride: float, boxes: Tensor) -> Tensor:
-        """Logits (B, A, 4) for the edges of `boxes` (B, A, 5), clockwise from the one that θ points at."""
+        """Logits (B, 4, A) for the edges of `boxes` (B, A, 5), clockwise from the one that θ points at."""
         *finer, fused = (reduce(x) for reduce, x in zip(self.reduce, maps, strict=True))
         for x in reversed(finer):
             fused = x + functional.interpolate(fused, size=x.shape[2:], mode="nearest")
         looks = self.out(fused).float()
-        normals = edge_normals(boxes)
-        points = boxes[..., None, :2] + normals * (_REACH * boxes[..., [2, 3, 2, 3], None])
-        grid = points * (2 / stride / extent_of(looks)) - 1
-        front, back = functional.grid_sample(looks, grid, align_corners=False).unbind(1)
-        return front + back[..., [2, 3, 0, 1]]
-
-
-def edge_normals(boxes: Tensor) -> Tensor:
-    cos, sin = boxes[..., 4].cos(), boxes[..., 4].sin()
-    return torch.stack([cos, sin, -sin, cos, -cos, -sin, sin, -cos], -1).unflatten(-1, (4, 2))
+        # Boxes lie along the last axis throughout, which runs several times as fast as a short one.
+        x, y, length, width, angle = boxes.transpose(1, 2).split(1, 1)
+        cos, sin = angle.cos() * _REACH, angle.sin() * _REACH
+        right, down = torch.cat([length * cos, -width * sin], 1), torch.cat([length * sin, width * cos], 1)
+        gain_x, gain_y = (2 / stride / extent_of(looks)).unbind()
+        xs, ys = torch.cat([x + right, x - right], 1) * gain_x - 1, torch.cat([y + down, y - down], 1) * gain_y - 1
+        front, back = functional.grid_sample(looks, torch.stack([xs, ys], -1), align_corners=False).unbind(1)
+        return front + torch.cat([back[:, 2:], back[:, :2]], 1)
 
 
 def expected_direction(logits: Tensor, boxes: Tensor) -> Tensor:
-    return (logits.softmax(-1)[..., None] * edge_normals(boxes)).sum(-2)
+    """(B, 2, A), from logits (B, 4, A)."""
+    odds = logits.clamp(-_SURE, _SURE).exp()
+    along, across = ((odds[:, :2] - odds[:, 2:]) / odds.sum(1, keepdim=True)).unbind(1)
+    cos, sin = boxes[..., 4].cos(), boxes[..., 4].sin()
+    return torch.stack([along * cos - across * sin, along * sin + across * cos], 1)
 
 
 def front_loss(logits: Tensor, boxes: Tensor, true: Tensor, weights: Tensor) -> Tensor:
-    """Cross-entropy against the edges that the `true` directions (N, 2) lie between."""
-    wanted = (edge_normals(boxes) * true[:, None]).sum(-1).clamp(min=0).square()
+    """Cross-entropy of logits (N, 4) against the edges that the `true` directions (N, 2) lie between."""
+    in_frame = turned(true, -boxes[:, 4])
+    wanted = torch.cat([in_frame, -in_frame], 1).clamp(min=0).square()
     return -(wanted * logits.log_softmax(-1) * weights[:, None]).sum() / (wanted.sum(-1) * weights).sum().clamp(min=1)

@@ -33,7 +33,7 @@ class DenseOutputs(NamedTuple):
     levels: list[Level]
     one2one: "DenseOutputs | None" = None  # the NMS-free branch's, in training
     revision: Revision | None = None
-    fronts: Tensor | None = None  # (B, A, 4): a logit for each edge
+    fronts: Tensor | None = None  # (B, 4, A): a logit for each edge
 
 
 class JCPB(Head):
@@ -172,7 +172,7 @@ class JCPB(Head):
         decoded = candidates(boxes, logits.sigmoid())
         if raw.fronts is None:
             return decoded
-        return torch.cat([decoded, expected_direction(raw.fronts, raw.boxes).transpose(1, 2)], 1)
+        return torch.cat([decoded, expected_direction(raw.fronts, raw.boxes)], 1)
 
     def losses(self, raw: DenseOutputs, targets: Targets, gains: Gains) -> dict[str, Tensor]:
         terms = (self.one2one if self.one2one and self.end2end else self)._terms(raw, targets, gains)
@@ -214,7 +214,9 @@ class JCPB(Head):
         terms = {"box_loss": box["box_loss"], "cls_loss": class_loss, "angle_loss": box["angle_loss"]}
         if raw.fronts is not None and targets.headings is not None:
             true = functional.pad(targets.headings, [0, 0, 0, 1])[target]
-            loss = front_loss(raw.fronts.flatten(0, 1).index_select(0, row), predicted.detach(), true, weights)
+            loss = front_loss(
+                raw.fronts.transpose(1, 2).flatten(0, 1).index_select(0, row), predicted.detach(), true, weights
+            )
             terms["front_loss"] = gains.angle * _FRONT_GAIN * loss
         if raw.revision:
             box_loss, score_loss = self._revision_losses(raw, raw.revision, objects, counted)
