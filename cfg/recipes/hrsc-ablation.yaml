@@ -1,6 +1,6 @@
 # JCPB's parts at a size for one core: jcpb ablate recipe=hrsc-ablation data=hrsc
 # The paper's figures are for ResNet-50 at 800 px and 72 epochs, on the official split.
-train: {imgsz: 192, epochs: 13, close_mosaic: 2, warmup_epochs: 1, deterministic: false, upright: 0, as_is: 0}
+train: {imgsz: 192, tile: 0, epochs: 13, close_mosaic: 2, warmup_epochs: 1, deterministic: false, upright: 0, as_is: 0}
 val: {merge: false}
 seeds: [0, 1]
 

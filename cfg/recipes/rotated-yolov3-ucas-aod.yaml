@@ -4,6 +4,7 @@
 model: rotated-yolov3.yaml
 train:
   imgsz: 416
+  tile: 0
   epochs: 270
   lr_steps: [216, 243]
   batch: 16

@@ -1,11 +1,12 @@
 # The small scales, with and without their papers' additions: jcpb ablate recipe=small-detectors data=hrsc
 train:
   imgsz: 192
-  epochs: 6
+  tile: 0 # whole images, as in the papers
+  epochs: 12
   batch: 8
   nbs: 8
   warmup_epochs: 0.5
-  close_mosaic: 1
+  close_mosaic: 2
   upright: 0
   as_is: 0
   degrees: 0.0 # as in the papers
