@@ -22,6 +22,8 @@ def swapped_order(channels: int) -> list[int]:
 
 
 def swap_red_and_blue(pixels: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    if pixels.shape[2] == 3 and pixels[..., 0].flags.c_contiguous:  # in planes, which NumPy interleaves slowly
+        return cv2.merge([pixels[..., 2], pixels[..., 1], pixels[..., 0]], dst=out)
     if pixels.shape[2] == 3:
         return cv2.cvtColor(np.ascontiguousarray(pixels), cv2.COLOR_BGR2RGB, dst=out)
     return np.take(pixels, swapped_order(pixels.shape[2]), axis=2, out=out)

@@ -1,6 +1,5 @@
 """Rasters of any size, depth and band count, read a window at a time."""
 
-import math
 import threading
 import warnings
 from functools import cached_property
@@ -18,7 +17,7 @@ from jcpb_yolo.files import write_file
 from jcpb_yolo.imagery.fill import blacken, untagged_fill, without_glints
 from jcpb_yolo.imagery.gdal import environment, file_bands, further_pages, open_raster, stored_turn
 from jcpb_yolo.imagery.georeference import Georeference, read_georeference
-from jcpb_yolo.imagery.scenes import MOST_NATIVE_PIXELS, Scene, resized
+from jcpb_yolo.imagery.scenes import Scene, reading_size, resized
 from jcpb_yolo.imagery.stretch import Levels, choose_stretch, measure_levels, to_channels
 from jcpb_yolo.imagery.turns import Turn
 from jcpb_yolo.imagery.windows import Size, Window, scaled_size, window_size
@@ -68,8 +67,7 @@ class RasterScene(Scene):
 
     def read(self, window: Window | None = None, size: Size | None = None) -> np.ndarray:
         window = self._turn.stored_window(window or (0, 0, *self.size), self._stored_size)
-        is_huge = math.prod(window_size(window)) > MOST_NATIVE_PIXELS
-        values, fill = self._values(window, self._turn.size(size) if size and is_huge else None)
+        values, fill = self._values(window, reading_size(window, size and self._turn.size(size)))
         pixels = to_channels(values if self._palette is None else self._palette[values[..., 0]], self._stretch)
         if self._is_inverted:
             pixels = 255 - pixels

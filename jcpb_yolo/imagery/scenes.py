@@ -1,5 +1,6 @@
 """Images as scenes: anything that can hand out a window of 8-bit pixels, in the order of channels.py."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING
 
@@ -13,13 +14,14 @@ from jcpb_yolo.imagery.bands import FileBands
 from jcpb_yolo.imagery.channels import colour_of, in_parts
 from jcpb_yolo.imagery.fill import blacken, untagged_fill
 from jcpb_yolo.imagery.stretch import choose_stretch, measure_levels, to_channels
-from jcpb_yolo.imagery.windows import Size, Window, scaled_size
+from jcpb_yolo.imagery.windows import Size, Window, scaled_size, window_size
 
 if TYPE_CHECKING:
     from jcpb_yolo.imagery.georeference import Georeference
 
 MOST_DECODED_PIXELS = 1 << 30  # OpenCV's own limit
-MOST_NATIVE_PIXELS = 1 << 25  # a larger window is shrunk as it is read
+_MOST_READ_PIXELS = 1 << 25
+_SAMPLES_ACROSS = 4  # for each pixel of a shrunk window; `resized` looks at no more
 
 
 class Scene(ABC):
@@ -102,6 +104,16 @@ class ArrayScene(Scene):
     def _add_fill(self, fill: np.ndarray) -> None:
         if fill.any():
             self._fill = fill if self._fill is None else self._fill | fill
+
+
+def reading_size(window: Window, size: Size | None) -> Size:
+    """How finely to read a window that will be resized to `size`."""
+    native = window_size(window)
+    if size is None:
+        return native
+    affordable = math.sqrt(_MOST_READ_PIXELS / math.prod(size))
+    sampled = scaled_size(size, max(min(_SAMPLES_ACROSS, affordable), 1))
+    return min(native, sampled, key=math.prod)
 
 
 def resized(pixels: np.ndarray, size: Size | None, antialias: bool) -> np.ndarray:

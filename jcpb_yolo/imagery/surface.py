@@ -13,7 +13,7 @@ import shapely
 from jcpb_yolo.config import Scaling
 from jcpb_yolo.imagery.channels import in_parts
 from jcpb_yolo.imagery.georeference import Georeference
-from jcpb_yolo.imagery.scenes import MOST_NATIVE_PIXELS, Scene, resized
+from jcpb_yolo.imagery.scenes import Scene, reading_size, resized
 from jcpb_yolo.imagery.windows import Size, Window, clipped_window, scaled_size, window_size
 
 _POINTS_PER_SIDE = 8  # of a footprint, whose sides bend in another coordinate system
@@ -83,7 +83,7 @@ class Surface(Scene):
     def read(self, window: Window | None = None, size: Size | None = None) -> np.ndarray:
         window = window or (0, 0, *self.size)
         native = window_size(window)
-        width, height = size if size and math.prod(native) > MOST_NATIVE_PIXELS else native
+        width, height = reading_size(window, size)
         canvas, gain = np.zeros((height, width, self.scaling.channels), np.uint8), np.divide((width, height), native)
         wanted = shapely.box(*window)
         if self.area is not None:

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 import rasterio
@@ -98,6 +99,14 @@ def test_antialiasing_turns_stripes_finer_than_a_pixel_into_grey(name, period):
             return np.abs(scene.read(size=(40, 40)) - stripes.mean()).mean()
 
     assert error(True) < 0.55 * error(False)
+
+
+@pytest.mark.parametrize("shrinking", [3, 4, 7, 16])
+def test_a_shrunk_raster_shows_the_means_of_its_pixels(shrinking):
+    image = cv2.resize(NOISE, None, fx=16, fy=16, interpolation=cv2.INTER_CUBIC)
+    size = (1600 // shrinking, 1024 // shrinking)
+    shrunk = read(put("scene.tif", image), Scaling(antialias=True), size=size)
+    assert np.abs(shrunk - cv2.resize(image, size, interpolation=cv2.INTER_AREA).astype(int)).mean() < 3.5
 
 
 def test_a_coordinate_system_without_a_position_is_no_georeference():
