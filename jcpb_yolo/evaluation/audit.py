@@ -16,6 +16,7 @@ _HALF_SUSPECT = 3.0  # usual errors; a box that is off by so many has a suspicio
 _MISSING_POWER = 3  # a model's own false alarms are many, but seldom its surest boxes
 _SQUARISH = 1.3  # w/h; such boxes' angles have a spread of their own
 _USUAL_SCORE, _USUAL_ERRORS = 0.6, (0.08, 0.06)  # until a class has enough labels to tell
+_HARMLESS_TURN = 0.2  # radians × h/w; a turn moves a stout box little, so it is never unusual
 _UNSEEN = 0.3  # the suspicion of a label at which nothing is found: the model may just be weak
 
 
@@ -123,6 +124,8 @@ def _judge_label(
     best = int(support.argmax())
     if not is_own[best]:
         return float(support[best] - support[is_own].max(initial=0)), "wrong class", best
-    size, angle = _errors(near.boxes[[best]], box[None])[0] / usual.error[category, _is_squarish(box[None])[0]]
+    size_error, turn = _errors(near.boxes[[best]], box[None])[0]
+    usual_size_error, usual_turn = usual.error[category, _is_squarish(box[None])[0]]
+    size, angle = size_error / usual_size_error, turn / max(usual_turn, _HARMLESS_TURN * box[3] / box[2])
     misfit = (max(size, angle) / _HALF_SUSPECT) ** 4
     return float(misfit / (1 + misfit) * sureness[best]), "turned" if angle > size else "loose", best

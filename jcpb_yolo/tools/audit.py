@@ -18,12 +18,13 @@ from jcpb_yolo.labels.classes import renumber_classes
 from jcpb_yolo.runtime import LOGGER
 
 _LEAST_SUSPICION, _GALLERY_SIZE = 0.2, 200
+_SCALES = [1.0, 1.4]  # a closer pass finds more of the small objects, and time matters little here
 _HEADER = ["suspicion", "kind", "image", "object", "label", "predicted", "score", "x", "y"]
 
 
 def audit(model: str, samples: list[Sample], names: list[str], folder: Path, keys: dict[str, Any]) -> None:
     """`keys` are predict's, and val's `class_map`."""
-    keys = {"conf": LEAST_SCORE, "verbose": False} | keys
+    keys = {"conf": LEAST_SCORE, "scales": _SCALES, "verbose": False} | keys
     run = YOLO(model, plugins=keys.get("plugins")).predict_run([sample.image for sample in samples], **keys)
     run.detector.selection = replace(run.detector.selection, every_class=True)
     samples = renumber_classes(samples, names, list(run.names.values()), run.options.class_map)
