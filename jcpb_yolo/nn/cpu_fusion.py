@@ -1,4 +1,4 @@
-"""Faster CPU inference: each convolution and its SiLU as one oneDNN call, on weights packed once.
+"""Faster CPU inference: each convolution, with any SiLU, as one oneDNN call, on weights packed once.
 
 Plain PyTorch repacks the weights on every call, and makes a second pass over the output for the activation.
 """
@@ -6,7 +6,7 @@ Plain PyTorch repacks the weights on every call, and makes a second pass over th
 import platform
 from collections.abc import Sequence
 from functools import partial, reduce
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 from torch import Tensor, nn
@@ -24,11 +24,18 @@ def pack_convolutions(model: nn.Module) -> None:
     for block in blocks:
         if not hasattr(block, "bn") and type(block.act) in {nn.SiLU, nn.Identity}:
             block.forward = _PackedConvolution.of(block.conv, "swish" if type(block.act) is nn.SiLU else "none")
+    packed = {block.conv for block in blocks if isinstance(block.forward, _PackedConvolution)}
     for block in model.modules():
-        if type(block).forward is C2f.forward:
+        if _is_plain_convolution(block) and block not in packed:
+            block.forward = _PackedConvolution.of(block, "none")
+        elif type(block).forward is C2f.forward:
             block.forward = partial(_split_block_forward, block)
         elif type(block) is JCPB and block.layout.box_width == block.layout.angle_width:
             _join_towers(block)
+
+
+def _is_plain_convolution(block: nn.Module) -> TypeGuard[nn.Conv2d]:
+    return type(block) is nn.Conv2d and block.padding_mode == "zeros" and not isinstance(block.padding, str)
 
 
 def _join_towers(head: Any) -> None:

@@ -12,8 +12,8 @@ _TYPICAL_PLACE, _TYPICAL_SIDE = 256, 32  # px
 
 def _neighbours_of(x: Tensor, graph: Tensor) -> Tensor:
     """(B, R, K, D): the rows of `x` (B, R, D) that `graph` (B, R, K) names."""
-    width = int(x.shape[2])
-    return x.gather(1, graph.flatten(1)[..., None].expand(-1, -1, width)).view(*graph.shape, width)
+    first_rows = torch.arange(x.shape[0], device=x.device)[:, None, None] * x.shape[1]
+    return x.flatten(0, 1).index_select(0, (graph + first_rows).flatten()).view(*graph.shape, int(x.shape[2]))
 
 
 class DynamicGraph(nn.Module):

@@ -161,7 +161,12 @@ def test_transfer_moves_class_rows_by_name():
 
 @pytest.mark.parametrize(
     ("name", "edit"),
-    [("jcpb-n.yaml", {}), ("jcpb-n.yaml", {"angle_coder": "avdm", "options": {}}), ("yolov8n-obb.yaml", {})],
+    [
+        ("jcpb-n.yaml", {}),
+        ("jcpb-n.yaml", {"angle_coder": "avdm", "options": {}}),
+        ("yolov8n-obb.yaml", {}),
+        ("fcos-jcpb-n.yaml", {}),
+    ],
 )
 def test_packed_cpu_inference_changes_no_output(name, edit):
     model, image = OrientedModel(load_definition(name) | edit), torch.rand(2, 3, 64, 96)
