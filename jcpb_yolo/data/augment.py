@@ -233,7 +233,11 @@ class TrainingViews:
             self._cache_room -= self._cache[index].nbytes
             while self._cache_room < 0 and len(self._cache) > 1:
                 self._cache_room += self._cache.popitem(last=False)[1].nbytes
-        return self._cache[index], np.zeros(2), np.divide(sample.size, self._cache[index].shape[1::-1])
+        pixels = self._cache[index]
+        step = np.divide(sample.size, pixels.shape[1::-1])
+        x0, y0, x1, y1 = clipped_window(start / step - 2, stop / step + 2, pixels.shape[1::-1])
+        # Copied row by row, the part reaches the CPU's cache far sooner than a slanting warp would fetch it.
+        return pixels[y0:y1, x0:x1].copy(), step * (x0, y0), step
 
     def _decoded(self, index: int) -> np.ndarray:
         with open_scene(self.samples[index].image, self.profile.scaling) as scene:
