@@ -1,7 +1,9 @@
 """Areas of interest, from any vector file."""
 
+import json
 import re
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,6 +49,10 @@ def read_areas(path: Path) -> Areas:
         shapes = shapely.from_wkb(geometry, on_invalid="fix")
     except (DataSourceError, DataLayerError, shapely.errors.GEOSException) as error:
         raise InputError(f"{path} can't be read as a vector file: {error}") from None
+    if path.suffix.lower() in {".geojson", ".json"}:
+        _require_every_feature(path, len(shapes))
+    if not np.isfinite(shapely.get_coordinates(shapes)).all():
+        raise InputError(f"{path} has a coordinate that is not a finite number")
     if not len(shapes):
         raise InputError(f"{path} holds no polygons")
     shapes = shapely.make_valid(shapes)
@@ -62,6 +68,15 @@ def read_areas(path: Path) -> Areas:
 
 def densified(shapes: np.ndarray) -> np.ndarray:
     return shapely.segmentize(shapes, shapely.length(shapely.envelope(shapes)) / (4 * _PIECES))
+
+
+def _require_every_feature(path: Path, count: int) -> None:
+    """GDAL skips a feature whose type is misspelt, without a word."""
+    features = []
+    with suppress(ValueError):  # GDAL also reads what is not strictly JSON
+        features = json.loads(read_bytes(path, _MOST_MEGABYTES)).get("features", [])
+    if len(features) > count:
+        raise InputError(f'{path}: only {count} of its features have the "type": "Feature" that GeoJSON requires')
 
 
 def _polygon_layer(path: Path) -> str:

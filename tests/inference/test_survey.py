@@ -207,6 +207,8 @@ def square(x, y, side=0.01):
         ('{"type": "Feature', "can't be read as a vector file"),
         (geojson(square(41.55, 15)), r"misses the imagery.*\[41.555, 15.005\].*15.00"),
         (geojson(square(5e5, 46e5, 100)), "names no coordinate system"),
+        (geojson(square(15, 41.55)).replace('"Feature"', '"feature"'), "only 0 of its features"),
+        (geojson(square(15, 41.55)).replace("15.01", "Infinity"), "not a finite number"),
         (geojson({"type": "Point", "coordinates": [15, 41]}), "feature 1 is a Point"),
         (geojson(square(15, 41.55), crs={"type": "link", "properties": {"href": "a.prj"}}), "are not followed"),
     ],
