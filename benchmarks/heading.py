@@ -44,7 +44,9 @@ def main(weights, data, *seeds):
         models = [trained(weights, data, heading, seed) for heading in (True, False)]
         with tempfile.TemporaryDirectory() as scratch:
             own, plain = (model.val(data=data, plots=False, save_dir=scratch) for model in models)
+            closer = models[0].val(data=data, plots=False, save_dir=scratch, imgsz=1024)
         print(f"seed {seed}: mAP {100 * own.box.map:.1f}, and {100 * plain.box.map:.1f} without; {own.card.headings}")
+        print(f"  at imgsz=1024: mAP {100 * closer.box.map:.1f}; {closer.card.headings}")
     image = cv2.imread(str(load_dataset(data).split("val")[0].image))
     exports = [YOLO(model.export(exist_ok=True)) for model in models]
     print(f"time: {time_ratio(models, image):.3f} times, and {time_ratio(exports, image):.3f} from ONNX")
