@@ -26,6 +26,7 @@ _FEWEST_WINDOWS, _MOST_WINDOWS, _SHARE_OF_WINDOWS = 3, 12, 0.005  # at each zoom
 _GAIN_PER_STEP = STEP**0.3  # a finer zoom takes longer, so it must find more
 _MARGIN_PER_STEP = 0.3  # far finer zooms see much more clutter, of which some scores well
 _LEAST_MASS, _LEAST_SAMPLED_MASS = 0.05, 0.5  # without that much, the training zoom is the safe one
+_STEEP, _LEVEL = 1.4, 0.85  # one zoom's mass over that of the zoom before
 _CORNER_WEIGHT = 1e-3  # where nothing is detected, texture draws the windows
 _SMALL, _MOST_EXTRA_ZOOM, _LEAST_SIZED_MASS = 1.5, 2, 2.0
 
@@ -59,6 +60,11 @@ class Evidence(NamedTuple):
         own, other = (at_fine, at_coarse) if step == coarse else (at_coarse, at_fine)
         return bool(own > max(2 * other, _LEAST_SAMPLED_MASS))
 
+    def _is_at_brink(self, step: int) -> bool:
+        """Whether the zoom before loses much and the next nothing. Small objects then still gain from the next."""
+        rose_steeply = step > 0 and self.mass[step, step] > _STEEP * self.mass[step - 1, step]
+        return bool(rose_steeply and self.mass[step + 1, step + 1] > _LEVEL * self.mass[step, step + 1])
+
     def choose(self, ladder: list[Scale]) -> Scale:
         step, top = self.best_step, ladder[-1]
         mass = self.mass[step, step]
@@ -66,7 +72,7 @@ class Evidence(NamedTuple):
             return top
         shortfall = math.exp(self.smallness[step] / mass) if mass >= _LEAST_SIZED_MASS else 1.0
         if step < len(ladder) - 1:
-            return ladder[step + (shortfall > SLACK)]
+            return ladder[step + (shortfall > SLACK or self._is_at_brink(step))]
         if shortfall < _SMALL or top.zoom >= 1:
             return top
         return top._replace(zoom=min(top.zoom * min(shortfall, _MOST_EXTRA_ZOOM), 1.0))
