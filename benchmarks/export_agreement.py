@@ -37,7 +37,7 @@ def time_ratio(first, second):
     times = np.zeros((40, 2))
     for turn, index in np.ndindex(times.shape):
         start = time.perf_counter()
-        networks[index](image)
+        networks[index](image, 0.25)
         times[turn, index] = time.perf_counter() - start
     return np.median(times[:, 0] / times[:, 1])
 

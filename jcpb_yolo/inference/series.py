@@ -21,7 +21,7 @@ from jcpb_yolo.inference.probing import Evidence, Prober
 
 _BLOCK = 256  # files; a survey's height may change along the way
 _FEWEST_SAMPLED, _MOST_SAMPLED = 3, 8
-_SHARE_OF_TIME = 0.04  # that a clip spends on probing again
+_SHARE_OF_TIME = 0.03  # that a clip spends on probing again
 _REMEMBERED_PROBES = 3
 _THUMBNAIL = 16  # px
 _LEAST_LIKENESS = 0.9  # the correlation of two frames' thumbnails
