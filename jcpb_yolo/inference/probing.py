@@ -14,7 +14,7 @@ import numpy as np
 
 from jcpb_yolo.detections import Detections
 from jcpb_yolo.imagery.channels import grey_of
-from jcpb_yolo.imagery.scale import SLACK, STEP, Scale, ScaleRule
+from jcpb_yolo.imagery.scale import STEP, Scale, ScaleRule
 from jcpb_yolo.imagery.scenes import Scene
 from jcpb_yolo.imagery.tiling import tile_windows
 from jcpb_yolo.imagery.windows import Window, window_size
@@ -72,7 +72,8 @@ class Evidence(NamedTuple):
             return top
         shortfall = math.exp(self.smallness[step] / mass) if mass >= _LEAST_SIZED_MASS else 1.0
         if step < len(ladder) - 1:
-            return ladder[step + (shortfall > SLACK or self._is_at_brink(step))]
+            # Large objects score best and so weigh most: any shortfall at all means more for the rest.
+            return ladder[step + (shortfall > 1 or self._is_at_brink(step))]
         if shortfall < _SMALL or top.zoom >= 1:
             return top
         return top._replace(zoom=min(top.zoom * min(shortfall, _MOST_EXTRA_ZOOM), 1.0))

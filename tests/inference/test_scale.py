@@ -12,6 +12,8 @@ from jcpb_yolo.data.augment import Augmentation, TrainingViews
 from jcpb_yolo.data.scales import measure_scale, span_of
 from jcpb_yolo.geometry import rotated_iou
 from jcpb_yolo.imagery.opening import image_georeference
+from jcpb_yolo.imagery.scale import Scale
+from jcpb_yolo.inference.probing import Evidence
 from jcpb_yolo.labels.dataset import load_dataset
 from tests.helpers import BrightBoxFinder, painted, put, put_video, run_finder, sample_of
 
@@ -164,3 +166,18 @@ def test_a_4k_junction_has_vehicles_and_no_ships(shared, capsys):
     assert {result.names[int(index)] for index in result.obb.cls} == {"small vehicle", "large vehicle"}
     assert 70 <= len(result) <= 85
     assert str(result.scale) in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("found", "shortfall", "zoom"),
+    [
+        ([2.4, 3.6, 3.4], 0.85, 0.5),  # just past a steep rise, and the next zoom is level
+        ([2.4, 3.6, 2.0], 0.85, 0.35),
+        ([3.0, 3.6, 3.4], 0.85, 0.35),
+        ([3.0, 3.6, 3.4], 1.1, 0.5),  # its objects are a little too small
+    ],
+)
+def test_in_doubt_the_finer_zoom_is_taken(found, shortfall, zoom):
+    mass = np.triu(np.tile(np.array(found)[:, None], 3))
+    evidence = Evidence(mass, np.log(shortfall) * np.array(found), 0)
+    assert evidence.choose([Scale(own, "probe") for own in (0.25, 0.35, 0.5)]).zoom == zoom
