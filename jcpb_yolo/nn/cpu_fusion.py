@@ -6,7 +6,7 @@ Plain PyTorch repacks the weights on every call, and makes a second pass over th
 import platform
 from collections.abc import Sequence
 from functools import partial, reduce
-from typing import Any, TypeGuard
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -20,12 +20,13 @@ def pack_convolutions(model: nn.Module) -> None:
     """Change a fused float32 CPU model in place. It can then only run: not train, move or be saved."""
     if platform.machine().lower() not in {"x86_64", "amd64"} or not torch.backends.mkldnn.is_available():
         return
-    blocks: list[Any] = [block for block in model.modules() if type(block) in {Conv, DWConv}]
+    modules: list[Any] = list(model.modules())
+    blocks = [block for block in modules if type(block) in {Conv, DWConv}]
     for block in blocks:
         if not hasattr(block, "bn") and type(block.act) in {nn.SiLU, nn.Identity}:
             block.forward = _PackedConvolution.of(block.conv, "swish" if type(block.act) is nn.SiLU else "none")
     packed = {block.conv for block in blocks if isinstance(block.forward, _PackedConvolution)}
-    for block in model.modules():
+    for block in modules:
         if _is_plain_convolution(block) and block not in packed:
             block.forward = _PackedConvolution.of(block, "none")
         elif type(block).forward is C2f.forward:
@@ -34,7 +35,7 @@ def pack_convolutions(model: nn.Module) -> None:
             _join_towers(block)
 
 
-def _is_plain_convolution(block: nn.Module) -> TypeGuard[nn.Conv2d]:
+def _is_plain_convolution(block: nn.Module) -> bool:
     return type(block) is nn.Conv2d and block.padding_mode == "zeros" and not isinstance(block.padding, str)
 
 
