@@ -14,7 +14,7 @@ import numpy as np
 
 from jcpb_yolo.detections import Detections
 from jcpb_yolo.imagery.channels import grey_of
-from jcpb_yolo.imagery.scale import STEP, Scale, ScaleRule
+from jcpb_yolo.imagery.scale import SLACK, STEP, Scale, ScaleRule
 from jcpb_yolo.imagery.scenes import Scene
 from jcpb_yolo.imagery.tiling import tile_windows
 from jcpb_yolo.imagery.windows import Window, window_size
@@ -60,10 +60,11 @@ class Evidence(NamedTuple):
         own, other = (at_fine, at_coarse) if step == coarse else (at_coarse, at_fine)
         return bool(own > max(2 * other, _LEAST_SAMPLED_MASS))
 
-    def _is_at_brink(self, step: int) -> bool:
-        """Whether the zoom before loses much and the next nothing. Small objects then still gain from the next."""
+    def _wants_finer(self, step: int, shortfall: float) -> bool:
+        """Large objects score best, hiding the small ones' need. In doubt, take the next zoom if it loses nothing."""
         rose_steeply = step > 0 and self.mass[step, step] > _STEEP * self.mass[step - 1, step]
-        return bool(rose_steeply and self.mass[step + 1, step + 1] > _LEVEL * self.mass[step, step + 1])
+        next_is_level = self.mass[step + 1, step + 1] > _LEVEL * self.mass[step, step + 1]
+        return bool(shortfall > SLACK or (next_is_level and (rose_steeply or shortfall > 1)))
 
     def choose(self, ladder: list[Scale]) -> Scale:
         step, top = self.best_step, ladder[-1]
@@ -72,8 +73,7 @@ class Evidence(NamedTuple):
             return top
         shortfall = math.exp(self.smallness[step] / mass) if mass >= _LEAST_SIZED_MASS else 1.0
         if step < len(ladder) - 1:
-            # Large objects score best and so weigh most: any shortfall at all means more for the rest.
-            return ladder[step + (shortfall > 1 or self._is_at_brink(step))]
+            return ladder[step + self._wants_finer(step, shortfall)]
         if shortfall < _SMALL or top.zoom >= 1:
             return top
         return top._replace(zoom=min(top.zoom * min(shortfall, _MOST_EXTRA_ZOOM), 1.0))

@@ -175,6 +175,7 @@ def test_a_4k_junction_has_vehicles_and_no_ships(shared, capsys):
         ([2.4, 3.6, 2.0], 0.85, 0.35),
         ([3.0, 3.6, 3.4], 0.85, 0.35),
         ([3.0, 3.6, 3.4], 1.1, 0.5),  # its objects are a little too small
+        ([3.0, 3.6, 2.0], 1.1, 0.35),
     ],
 )
 def test_in_doubt_the_finer_zoom_is_taken(found, shortfall, zoom):
