@@ -8,10 +8,13 @@ from pathlib import Path
 
 import onnx
 import pytest
+import yaml
 
 from jcpb_yolo import YOLO, InputError
 from jcpb_yolo.config import CFG_DIR
 from jcpb_yolo.export.engine import build_plan
+from jcpb_yolo.nn.definition import load_definition
+from tests.helpers import put
 
 MATRIX = list(itertools.product([None, True], [32, 16, 8], [False, True]))
 OTHER_MODELS = sorted(file.name for file in (CFG_DIR / "models").glob("*.yaml"))
@@ -68,6 +71,16 @@ def test_final_boxes_build_in_int8_with_a_dynamic_batch_and_8_bit_input(build, t
 @pytest.mark.tensorrt
 def test_final_boxes_at_1024_px_take_under_256_mb(build, model):
     assert build(model.export(nms=True, quantize=16, imgsz=1024), 1024) < 256
+
+
+@pytest.mark.tensorrt
+def test_headings_and_four_bands_build(build):
+    definition = load_definition("jcpb-n.yaml") | {"channels": 4}
+    definition["options"] |= {"heading": True}
+    file = YOLO(put("mine.yaml", yaml.safe_dump(definition))).export(nms=True, quantize=16, uint8=True, imgsz=256)
+    graph = onnx.load(file).graph
+    assert [ends[0].type.tensor_type.shape.dim[-1].dim_value for ends in (graph.input, graph.output)] == [4, 9]
+    build(file, 256)
 
 
 def test_a_file_that_tensorrt_refuses_is_named(build):
