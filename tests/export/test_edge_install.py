@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 
 from jcpb_yolo import YOLO
 from jcpb_yolo.data.synthetic import generate_scene
@@ -37,6 +38,7 @@ def test_it_predicts_tiles_and_tracks_and_names_what_is_missing(versions, clone)
     run("env/bin/pip", "install", clone, *["numpy==1.26.4"] * (versions == "jetpack"))
     assert not {"torch", "ultralytics", "rasterio"} & set(run("env/bin/pip", "list").stdout.split())
 
+    torch.manual_seed(0)
     model = YOLO("jcpb-n.yaml")
     file, scene = (
         model.export(imgsz=64, dynamic=True, uint8=True),
@@ -50,7 +52,7 @@ def test_it_predicts_tiles_and_tracks_and_names_what_is_missing(versions, clone)
     assert "1 of 3 sources failed" in result.stderr
     assert "uint8.tif needs the package rasterio" in result.stderr
     (expected,) = YOLO(file)("in/scene.png", conf=0.0001, max_det=20, tile=128)
-    assert len(np.loadtxt("runs/obb/predict/labels/scene.txt")) == len(expected) > 0
+    assert len(np.loadtxt("runs/obb/predict/labels/scene.txt", ndmin=2)) == len(expected) > 0
     run("env/bin/jcpb", "track", f"model={file}", "source=in/flight.mp4", "save_crop", "conf=0.0001", "max_det=5")
 
 
