@@ -11,12 +11,12 @@ os.environ["YOLO_VERBOSE"] = "false"
 
 import subprocess
 import sys
-import tempfile
 import time
 
 import cv2
 import numpy as np
 import rasterio
+from jobs import run_named
 
 from jcpb_yolo import YOLO
 from jcpb_yolo.geometry import enclosing_boxes, rotated_iou
@@ -99,8 +99,4 @@ def seams(model, data):
 
 
 if __name__ == "__main__":
-    job, *values = sys.argv[1:]
-    values = [os.path.abspath(value) if os.path.exists(value) else value for value in values]
-    with tempfile.TemporaryDirectory() as scratch:
-        os.chdir(scratch)
-        {"scale": scale, "seams": seams, "probe": probe}[job](*values)
+    run_named(scale, seams, probe)

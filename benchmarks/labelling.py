@@ -11,13 +11,12 @@ import os
 os.environ["YOLO_VERBOSE"] = "false"
 
 import csv
-import sys
-import tempfile
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from jobs import run_named
 
 from jcpb_yolo import YOLO
 from jcpb_yolo.geometry import box_corners
@@ -98,8 +97,4 @@ def audit(model, data):
 
 
 if __name__ == "__main__":
-    job, *values = sys.argv[1:]
-    values = [os.path.abspath(value) if os.path.exists(value) else value for value in values]
-    with tempfile.TemporaryDirectory() as scratch:
-        os.chdir(scratch)
-        {"pick": pick, "audit": audit}[job](*values)
+    run_named(pick, audit)

@@ -13,11 +13,11 @@ import resource
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
+from jobs import run_named
 
 from jcpb_yolo import YOLO
 from jcpb_yolo.runtime import CPU_THREADS
@@ -93,8 +93,4 @@ def startup(model, image, command):
 
 
 if __name__ == "__main__":
-    job, *values = sys.argv[1:]
-    values = [os.path.abspath(value) if os.path.exists(value) else value for value in values]
-    with tempfile.TemporaryDirectory() as scratch:
-        os.chdir(scratch)
-        {f.__name__: f for f in (val, crowd, startup)}[job](*values)
+    run_named(val, crowd, startup)

@@ -1,5 +1,5 @@
 # Tables 5 and 9 of the JCPB paper, on DOTA: jcpb ablate recipe=jcpb-dota data=datasets/dota-1.0.yaml
-# This trains on train and scores val. The paper's figures are from the test server, after training on both:
+# This trains on train and scores val. The paper's figures are from the test server, after training on both.
 # It doesn't state lr_steps, warm-up or weight decay; these are MMRotate's usual ones.
 train:
   imgsz: 1024

@@ -1,7 +1,5 @@
 """An ablation's results as a table and a plot."""
 
-import csv
-import io
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from jcpb_yolo.ablation.recipe import SCORES, Variant
-from jcpb_yolo.files import replacing, spreadsheet_text, write_file
+from jcpb_yolo.files import csv_rows, replacing, write_file
 
 _PER_RUN = (*SCORES, "angle", "minutes")
 
@@ -37,14 +35,12 @@ def write_results(rows: list[Row], folder: Path) -> str:
     """table.md, runs.csv and scores.png. Returns the table."""
     table = _table(rows)
     write_file(folder / "table.md", table)
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(["variant", "seed", *_PER_RUN, *rows[0].cost])
+    lines: list[list[object]] = [["variant", "seed", *_PER_RUN, *rows[0].cost]]
     for row in rows:
         for seed, scores in row.by_seed.items():
             numbers = [*(scores[key] for key in _PER_RUN), *row.cost.values()]
-            writer.writerow([spreadsheet_text(row.variant.name), seed, *(round(value, 3) for value in numbers)])
-    write_file(folder / "runs.csv", text.getvalue())
+            lines.append([row.variant.name, seed, *(round(value, 3) for value in numbers)])
+    write_file(folder / "runs.csv", csv_rows(lines))
     with replacing(folder / "scores.png") as temporary:
         _plot(rows).savefig(temporary)
     return table

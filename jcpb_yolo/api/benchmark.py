@@ -1,7 +1,5 @@
 """`jcpb benchmark`: accuracy and latency of one model in each format."""
 
-import csv
-import io
 import shutil
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,7 +9,7 @@ import numpy as np
 
 from jcpb_yolo.api import YOLO
 from jcpb_yolo.errors import InputError, did_you_mean
-from jcpb_yolo.files import claim_folder, write_file
+from jcpb_yolo.files import claim_folder, csv_rows, write_file
 from jcpb_yolo.labels.subsets import scored_samples
 from jcpb_yolo.runtime import LOGGER
 from jcpb_yolo.settings import resolve
@@ -78,9 +76,7 @@ def benchmark(
         )
 
     table: list[list[Any]] = [list(rows[0]), *(list(row.values()) for row in rows)]
-    text = io.StringIO()
-    csv.writer(text).writerows(table)
-    write_file(folder / "benchmark.csv", text.getvalue())
+    write_file(folder / "benchmark.csv", csv_rows(table))
     LOGGER.info("\n" + "\n".join("".join(f"{cell:>12}" for cell in line) for line in table))
     LOGGER.info(f"Times are ms per image. Results saved to {folder}")
     return rows

@@ -38,7 +38,8 @@ class Areas(NamedTuple):
 def read_areas(path: Path) -> Areas:
     if not path.exists():
         raise InputError(f"aoi={path}: no such file")
-    if path.is_file() and _LINKS.search(read_bytes(path, _MOST_MEGABYTES)):
+    content = read_bytes(path, _MOST_MEGABYTES) if path.is_file() else b""
+    if _LINKS.search(content):
         raise InputError(f"{path} refers to other sources, which are not followed; save its polygons in a file")
     pyogrio.set_gdal_config_options(_LOCAL_GML)
     try:
@@ -50,7 +51,7 @@ def read_areas(path: Path) -> Areas:
     except (DataSourceError, DataLayerError, shapely.errors.GEOSException) as error:
         raise InputError(f"{path} can't be read as a vector file: {error}") from None
     if path.suffix.lower() in {".geojson", ".json"}:
-        _require_every_feature(path, len(shapes))
+        _require_every_feature(path, content, len(shapes))
     if not np.isfinite(shapely.get_coordinates(shapes)).all():
         raise InputError(f"{path} has a coordinate that is not a finite number")
     if not len(shapes):
@@ -70,11 +71,11 @@ def densified(shapes: np.ndarray) -> np.ndarray:
     return shapely.segmentize(shapes, shapely.length(shapely.envelope(shapes)) / (4 * _PIECES))
 
 
-def _require_every_feature(path: Path, count: int) -> None:
+def _require_every_feature(path: Path, content: bytes, count: int) -> None:
     """GDAL skips a feature whose type is misspelt, without a word."""
     features = []
     with suppress(ValueError):  # GDAL also reads what is not strictly JSON
-        features = json.loads(read_bytes(path, _MOST_MEGABYTES)).get("features", [])
+        features = json.loads(content).get("features", [])
     if len(features) > count:
         raise InputError(f'{path}: only {count} of its features have the "type": "Feature" that GeoJSON requires')
 

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from jcpb_yolo.geometry.boxes import projected
+from jcpb_yolo.imagery.channels import grey_of
 from jcpb_yolo.imagery.scenes import resized
 from jcpb_yolo.imagery.windows import scaled_size
 
@@ -30,7 +31,7 @@ class Camera:
         """Take the next frame, with corners (N, 4, 2) of what may move. Returns the motion (3, 3) since the last."""
         size = image.shape[1], image.shape[0]
         small = resized(image, scaled_size(size, min(_SIDE / max(size), 1)), antialias=True)
-        grey, before = cv2.cvtColor(small[..., :3], cv2.COLOR_BGR2GRAY), self.pose
+        grey, before = grey_of(small), self.pose
         (gain_x, gain_y) = np.divide(grey.shape[::-1], size)
         shrink = np.array([[gain_x, 0, -0.5], [0, gain_y, -0.5], [0, 0, 1]])  # to OpenCV's pixel indices
         kept = self._match(grey) if self._key is not None and self._key.shape == grey.shape else 0

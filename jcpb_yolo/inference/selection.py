@@ -6,7 +6,7 @@ import numpy as np
 
 from jcpb_yolo.detections import Detections
 from jcpb_yolo.geometry import rotated_nms
-from jcpb_yolo.geometry.merging import merged_boxes, merged_values
+from jcpb_yolo.geometry.merging import as_vectors, from_vectors, merged_boxes, merged_values
 
 _BOX = [0, 1, 2, 3, -1]  # in both of Ultralytics' layouts, the angle comes last; only a heading follows it
 _FINAL_COLUMNS = 7
@@ -62,10 +62,11 @@ class Selection:
         if not merge or len(kept) == len(found):
             return found[kept]
         votes = found.boxes, found.scores, groups, kept, self.iou
-        merged = replace(found[kept], boxes=merged_boxes(*votes))
         if found.headings is None:
-            return merged
-        return self._with_headings(merged, merged_values(found.headings, *votes), np.arange(len(kept)))
+            return replace(found[kept], boxes=merged_boxes(*votes))
+        means = merged_values(np.column_stack([as_vectors(found.boxes), found.headings]), *votes)
+        merged = replace(found[kept], boxes=from_vectors(means[:, :-2]))
+        return self._with_headings(merged, means[:, -2:], np.arange(len(kept)))
 
     def _wanted(self, found: Detections) -> Detections:
         is_wanted = np.isfinite(found.boxes).all(1) & np.isfinite(found.scores)

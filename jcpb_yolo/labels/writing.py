@@ -24,12 +24,17 @@ _FOLDERS = {
 }
 
 
+def require_empty(out: str | Path) -> None:
+    folder = Path(out).expanduser()
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(f"out={out} exists and is not empty; nothing is ever written over")
+
+
 class DatasetWriter:
     def __init__(self, dataset: Dataset, to: str, out: str | Path) -> None:
         self.dataset, self.out = dataset, Path(out).expanduser().absolute()
         self.format = choose("to", to, {name: name for name in _FOLDERS})
-        if self.out.exists() and (self.out.is_file() or any(self.out.iterdir())):
-            raise InputError(f"out={out} exists and is not empty; nothing is ever written over")
+        require_empty(out)
         # A YAML may name image folders outside its root.
         folders = {sample.image.parent for samples in dataset.splits.values() for sample in samples}
         folders |= {dataset.root} if folders else set()

@@ -29,7 +29,7 @@ from jcpb_yolo.inference.sources import Source
 from jcpb_yolo.labels.annotations import Report, Sample
 from jcpb_yolo.labels.dataset import Dataset
 from jcpb_yolo.labels.handover import TOOLS, Proposal
-from jcpb_yolo.labels.writing import DatasetWriter
+from jcpb_yolo.labels.writing import DatasetWriter, require_empty
 from jcpb_yolo.runtime import LOGGER
 
 _LARGEST_WHOLE = 4096  # px; labelling tools load an image at once
@@ -58,8 +58,8 @@ def label(model: str, source: Any, to: str, out: str | None = None, top: int | N
     to = choose("to", to, _TARGETS)
     if top is not None and not (type(top) is int and top > 0):
         raise InputError(f"top={top} is not valid; expected a whole number from 1")
-    if out and Path(out).exists() and (Path(out).is_file() or any(Path(out).iterdir())):
-        raise InputError(f"out={out} exists and is not empty; nothing is ever written over")
+    if out:
+        require_empty(out)
     keys = {"name": "label", "verbose": False} | keys | {"exist_ok": False, "save_dir": out}
     run = YOLO(model, plugins=keys.get("plugins")).predict_run(source, **keys)
     if live := [own.name for own in run.sources if own.kind == "live"]:

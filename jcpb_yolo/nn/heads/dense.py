@@ -19,6 +19,14 @@ def levels_of(features: list[Tensor], strides: Tensor) -> list[Level]:
     return [Level(x.shape[2], x.shape[3], stride) for x, stride in zip(features, strides.tolist(), strict=True)]
 
 
+def summed_top_down(layers: nn.ModuleList, maps: list[Tensor]) -> Tensor:
+    """The sum of `maps`, finest first, each through its own layer, at the finest one's size."""
+    *finer, total = (layer(x) for layer, x in zip(layers, maps, strict=True))
+    for x in reversed(finer):
+        total = x + functional.interpolate(total, size=x.shape[2:], mode="nearest")
+    return total
+
+
 def cell_table(levels: list[Level], device: torch.device) -> Tensor:
     """(cells, 3): each cell's centre x, centre y and stride. Calls share it, so never change it in place."""
     is_traced = torch.jit.is_tracing() or torch.compiler.is_compiling()  # then the sizes may be symbols

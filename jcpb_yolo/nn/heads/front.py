@@ -11,6 +11,7 @@ from torch.nn import functional
 from ultralytics.nn.modules import Conv
 
 from jcpb_yolo.geometry.boxes import turned
+from jcpb_yolo.nn.heads import dense
 from jcpb_yolo.nn.roi_align import extent_of
 
 _CHANNELS = 16
@@ -26,10 +27,7 @@ class Front(nn.Module):
 
     def forward(self, maps: list[Tensor], stride: float, boxes: Tensor) -> Tensor:
         """Logits (B, 4, A) for the edges of `boxes` (B, A, 5), clockwise from the one that θ points at."""
-        *finer, fused = (reduce(x) for reduce, x in zip(self.reduce, maps, strict=True))
-        for x in reversed(finer):
-            fused = x + functional.interpolate(fused, size=x.shape[2:], mode="nearest")
-        looks = self.out(fused).float()
+        looks = self.out(dense.summed_top_down(self.reduce, maps)).float()
         # Boxes lie along the last axis throughout, which runs several times as fast as a short one.
         x, y, length, width, angle = boxes.transpose(1, 2).split(1, 1)
         cos, sin = angle.cos() * _REACH, angle.sin() * _REACH

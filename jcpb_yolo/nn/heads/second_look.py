@@ -56,18 +56,12 @@ class SecondLook(nn.Module):
         if self.training:  # the first look fits its training images better than it will fit others
             noise = _JITTER * torch.randn(*cells.shape, 4, 2, device=boxes.device)
             boxes = _moved(boxes, noise[..., 0], noise[..., 1])
-        detail = self._detail(maps)
+        detail = dense.summed_top_down(self.reduce, maps).float()
         with dense.full_precision(boxes):
             edges = dense.unrounded(self.edge, self._edge_features(detail, stride, boxes, best_logits))
             edges = functional.silu(self.own(edges) + self.whole(edges.mean(2, keepdim=True)))
             shift, tilt, fit = self.out(edges).float().unbind(-1)
         return Revision(cells, _moved(boxes, shift, tilt), fit.sum(-1))
-
-    def _detail(self, maps: list[Tensor]) -> Tensor:
-        *finer, detail = (reduce(x) for reduce, x in zip(self.reduce, maps, strict=True))
-        for x in reversed(finer):
-            detail = x + functional.interpolate(detail, size=x.shape[2:], mode="nearest")
-        return detail.float()
 
     def _edge_features(self, detail: Tensor, stride: float, boxes: Tensor, logits: Tensor) -> Tensor:
         """(B, K, 4, features): the samples across each edge, then its sizes, its direction and its box's logit."""
