@@ -133,10 +133,15 @@ def _help(key: str) -> None:
     print(keys_page() if key == "keys" else key_help(key))
 
 
-def _model(values: dict[str, Any], default: str | None = None) -> Any:
+def _model_name(values: dict[str, Any], default: str | None = None) -> str:
     name = values.pop("model", default)
     if name is None:
         raise InputError("model= is missing: give trained weights, such as model=runs/obb/train/weights/best.pt")
+    return name
+
+
+def _model(values: dict[str, Any], default: str | None = None) -> Any:
+    name = _model_name(values, default)
     from jcpb_yolo import YOLO
 
     return YOLO(name, plugins=values.get("plugins"))
@@ -157,7 +162,11 @@ def _val(values: dict[str, Any]) -> None:
 
 
 def _predict(values: dict[str, Any], mode: str = "predict") -> None:
-    model = _model(values)
+    name = _model_name(values)
+    from jcpb_yolo.api.converted_model import open_for_predicting
+
+    given = {key: value for key, value in values.items() if key not in {"stream", "persist"}}
+    model = open_for_predicting(name, mode, given)
     deque(getattr(model, mode)(**{"save": True} | values | {"stream": True}), maxlen=0)
 
 

@@ -8,6 +8,7 @@ import math
 import os
 import re
 import stat
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -18,6 +19,7 @@ import yaml
 from jcpb_yolo.errors import FolderInUse, InputError
 
 MOST_YAML_MEGABYTES, MOST_YAML_DEPTH, MOST_YAML_VALUES = 1, 32, 100_000
+_PAUSES = (0.01, 0.05, 0.25, 1.0)  # seconds
 
 
 class _UniqueKeys(yaml.constructor.BaseConstructor):
@@ -114,9 +116,19 @@ def replacing(path: Path) -> Iterator[Path]:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield temporary
-            temporary.replace(path)
+            _replace(temporary, path)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+def _replace(new: Path, path: Path) -> None:
+    """Windows refuses while another program has either file open, as a virus scanner does for a moment."""
+    for pause in _PAUSES:
+        with suppress(PermissionError):
+            os.replace(new, path)
+            return
+        time.sleep(pause)
+    os.replace(new, path)
 
 
 @contextmanager
@@ -150,6 +162,11 @@ def csv_rows(rows: Iterable[Iterable[object]]) -> str:
     text = io.StringIO()
     csv.writer(text).writerows([spreadsheet_text(c) if isinstance(c, str) else c for c in row] for row in rows)
     return text.getvalue()
+
+
+def cache_folder(name: str) -> Path:
+    """For what can be made again. It may not exist yet."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "jcpb_yolo", name)
 
 
 def stamp(file: Path) -> str:

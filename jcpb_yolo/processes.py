@@ -1,4 +1,4 @@
-"""This process's place among those that `torchrun` started. Alone, nothing here imports torch."""
+"""This process's place among those that `torchrun` or `device=0,1` started. Alone, nothing here imports torch."""
 
 import atexit
 import os
@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 COUNT = int(os.environ.get("WORLD_SIZE", "1")) if "LOCAL_RANK" in os.environ else 1
 RANK, LOCAL_RANK = (int(os.environ[key]) if COUNT > 1 else 0 for key in ("RANK", "LOCAL_RANK"))
+MEETING_FILE = "JCPB_MEETING_FILE"  # the variable that names it, if they meet through a file
 _PATIENCE = timedelta(days=7)  # one process may get far slower files; torchrun itself ends all if one dies
 
 
@@ -45,7 +46,9 @@ def join() -> Any:
 
     if not distributed.is_initialized():
         has_nccl = torch.cuda.is_available() and distributed.is_nccl_available()
-        distributed.init_process_group("cpu:gloo,cuda:nccl" if has_nccl else "gloo", timeout=_PATIENCE)
+        backend = "cpu:gloo,cuda:nccl" if has_nccl else "gloo"
+        store = distributed.FileStore(file, COUNT) if (file := os.environ.get(MEETING_FILE)) else None
+        distributed.init_process_group(backend, timeout=_PATIENCE, world_size=COUNT, rank=RANK, store=store)
         atexit.register(lambda: distributed.destroy_process_group() if distributed.is_initialized() else None)
     return distributed
 

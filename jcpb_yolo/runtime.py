@@ -28,16 +28,19 @@ def _logger() -> logging.Logger:
 LOGGER = _logger()
 
 
+def _cores() -> int:
+    return (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()) or 1
+
+
 def _cpu_threads() -> int:
     requested = os.environ.get("OMP_NUM_THREADS", "")
-    if requested.isdigit():
-        return max(int(requested), 1)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, 8)
+    return max(int(requested), 1) if requested.isdigit() else min(_cores(), 8)
 
 
-# Read now: importing the engine sets OMP_NUM_THREADS=1, which would pass for the user's choice.
+# For arithmetic. Read now: importing the engine sets OMP_NUM_THREADS=1, which would pass for the user's choice.
 CPU_THREADS = _cpu_threads()
+# For feeding a GPU: this process's share of the machine. torchrun's OMP_NUM_THREADS=1 doesn't mean these.
+HOST_CORES = max(_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", "1")), 1)
 
 
 def keep_dependencies_offline() -> None:

@@ -7,14 +7,30 @@ from filelock import FileLock
 
 from jcpb_yolo.data.synthetic import write_dataset
 from tests.helpers import QUICK, SHARED
+from tests.pretend_cuda import pretend_cuda
 
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is imported; its kernels then run on CPU tensors
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Tests leave the user's cache alone. Workers share one."""
+    own = tmp_path_factory.getbasetemp()
+    os.environ["XDG_CACHE_HOME"] = str((own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "cache")
+    os.environ.setdefault("HF_HOME", os.path.expanduser("~/.cache/huggingface"))
+
+
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def gpu():
+    """`device=0` runs on the CPU under CUDA's rules. This is the record of what it was asked to do."""
+    with pretend_cuda() as record:
+        yield record
 
 
 @pytest.fixture(scope="session")

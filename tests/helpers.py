@@ -117,7 +117,7 @@ class BrightBoxFinder(Network):
         self.names, self.profile, self.batches = {0: name}, profile or InputProfile(), []
         self.export_args = {}
 
-    def __call__(self, images, conf):
+    def __call__(self, images):
         self.batches.append(images.shape)
         output = np.zeros((len(images), 6, 2000), np.float32)
         for image, columns in zip(images, output, strict=True):

@@ -47,8 +47,8 @@ class BowFinder(BrightBoxFinder):
     def __init__(self, has_front=True):
         super().__init__(profile=InputProfile(has_front=(has_front,)))
 
-    def __call__(self, images, conf):
-        output = np.pad(super().__call__(images, conf), [(0, 0), (0, 2), (0, 0)])
+    def __call__(self, images):
+        output = np.pad(super().__call__(images), [(0, 0), (0, 2), (0, 0)])
         for image, columns in zip(images, output, strict=True):
             for column in (column for column in columns.T if column[4]):
                 inside = painted(image.shape[1::-1], [column[[0, 1, 2, 3, 5]]])[..., 0] > 0

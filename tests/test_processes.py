@@ -57,6 +57,22 @@ def test_a_list_of_devices_trains_in_as_many_processes(few_scenes):
     assert load_checkpoint("runs/obb/train/weights/last.pt").training is None
 
 
+def test_a_list_of_devices_needs_no_tcp_store_and_ends_if_one_process_fails(few_scenes, capfd):
+    """torch for Windows can't make the store that torchrun asks for."""
+    plugin = """
+import os, torch.distributed
+from jcpb_yolo.training.loop import Trainer
+if "RANK" in os.environ:
+    torch.distributed.TCPStore.__init__ = None
+if os.environ.get("RANK") == "1":
+    Trainer._validate = lambda self: os._exit(3)
+"""
+    model = YOLO(put("tiny.yaml", TINY_MODEL), plugins=put("windows.py", plugin))
+    with pytest.raises(ChildProcessError, match="failed"):
+        model.train(data=few_scenes, device="cpu,cpu", **QUICK)
+    assert "Training on 8 images" in capfd.readouterr().out
+
+
 def test_what_other_processes_would_lose_is_refused(few_scenes):
     model = YOLO(put("tiny.yaml", TINY_MODEL))
     model.add_callback("on_train_start", print)
@@ -94,7 +110,8 @@ def test_a_killed_run_of_two_processes_resumes_to_the_same_weights(few_scenes):
     python(*command, "name=whole", env=ONE_THREAD, check=True)
     killer = Path(__file__).parent / "faults/killer.py"
     assert python(*command, f"plugins={killer}", env=ONE_THREAD | {"KILL_AT": "write:5"}).returncode
-    YOLO("runs/obb/train/weights/last.pt").train(resume=True, device="cpu,cpu")
+    resume = ["train", "model=runs/obb/train/weights/last.pt", "resume", "device=cpu,cpu"]
+    python("-m", "jcpb_yolo", *resume, env=ONE_THREAD, check=True)
     assert same_weights("runs/obb/whole/weights/last.pt", "runs/obb/train/weights/last.pt")
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jcpb_yolo.backends import runs_without_torch
+from jcpb_yolo.backends.base import Network
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.inference.predictor import Callbacks, Predictor
 from jcpb_yolo.inference.run import PredictRun, RunMemory, collected
@@ -61,6 +62,10 @@ class YOLO:
         """What lies under `predict`, for tools: no result objects, and no callbacks."""
         settings = self._settings("predict", kwargs)
         return PredictRun(settings, self._predictor(settings).model, source, RunMemory(), False)
+
+    def network(self, mode: str = "predict", **kwargs: Any) -> Network:
+        """The network that such a call would run on."""
+        return self._predictor(self._settings(mode, kwargs)).model
 
     def val(self, validator: Any = None, **kwargs: Any) -> "Metrics":
         """Score the model on a split of `data=`, by exact polygon IoU."""

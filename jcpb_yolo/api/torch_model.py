@@ -1,7 +1,6 @@
 """`YOLO` on the Ultralytics engine: YAML models, checkpoints, and the exports that need torch."""
 
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,7 +11,7 @@ from ultralytics.utils.callbacks import get_default_callbacks
 
 from jcpb_yolo.api import YOLO
 from jcpb_yolo.api.benchmark import benchmark
-from jcpb_yolo.backends.torch import TorchNetwork
+from jcpb_yolo.backends.loading import load_network
 from jcpb_yolo.config import MODEL_SETTINGS
 from jcpb_yolo.engine.arguments import with_current_names
 from jcpb_yolo.engine.checkpoint import Checkpoint, load_checkpoint, require_oriented, save_checkpoint
@@ -201,5 +200,4 @@ class TorchModel(YOLO, Model):
         return super()._settings(mode, with_current_names(given))
 
     def _new_predictor(self, settings: Settings) -> Predictor[Results]:
-        network = TorchNetwork.load(self.model, settings)
-        return Predictor(network, settings, self.callbacks, partial(Results.of, device=network.device))
+        return Predictor(load_network(self.model, settings), settings, self.callbacks, Results.of)

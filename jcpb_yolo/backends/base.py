@@ -15,11 +15,12 @@ from jcpb_yolo import processes
 from jcpb_yolo.config import PROFILE_KEY, InputProfile, Scaling
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.imagery.channels import swapped_order
-from jcpb_yolo.runtime import CPU_THREADS
+from jcpb_yolo.runtime import CPU_THREADS, HOST_CORES
 
 Device = str | int | Sequence[str | int] | None
 # A nano network gains little from more threads, so each core or two gets batches of its own.
 CPU_STREAMS = min(CPU_THREADS, 4)  # past that they wait for Python's lock
+GPU_STREAMS = min(HOST_CORES + 1, 4)  # one of them is waiting for the device
 
 
 class Streams(NamedTuple):
@@ -40,27 +41,29 @@ class Network(ABC):
     is_on_gpu = False
 
     @abstractmethod
-    def __call__(self, images: np.ndarray, conf: float) -> Sequence[np.ndarray]:
+    def __call__(self, images: np.ndarray) -> Sequence[np.ndarray]:
         """For each of the 8-bit BGR images (B, H, W, C), its candidates (4 + classes + 1, N) or its final boxes (N, 7).
 
-        Candidates that score no more than `conf` may be left out. A heading adds two rows or columns.
+        A heading adds two rows or columns.
         """
 
     @property
     def batch_pixels(self) -> int:
         """Past so many input pixels, a batch only takes memory."""
-        return 1 << 23 if self.is_on_gpu else 1 << 18
+        return 1 << 24 if self.is_on_gpu else 1 << 18
 
     @property
     def largest_batch(self) -> int:
         return 64 if self.is_on_gpu else 16
 
-    def expect(self, inputs: int) -> None:  # noqa: B027 - most networks have nothing to prepare
-        """Told before a job of about so many inputs, so that a long one can pay for a faster form."""
+    @property
+    def readers(self) -> int:
+        """How many files to decode at once."""
+        return min(HOST_CORES, 12) if self.is_on_gpu else CPU_THREADS
 
     @contextmanager
     def streams(self) -> Iterator[Streams]:
-        yield Streams(min(CPU_THREADS, 4 if self.is_on_gpu else 2))
+        yield Streams(GPU_STREAMS if self.is_on_gpu else min(CPU_THREADS, 2))
 
 
 class ExportedNetwork(Network):
@@ -83,7 +86,7 @@ class ExportedNetwork(Network):
         except (KeyError, ValueError, SyntaxError, TypeError, AttributeError) as error:
             raise InputError(f"{path} has damaged metadata: {error!r}") from error
 
-    def __call__(self, images: np.ndarray, conf: float) -> Sequence[np.ndarray]:
+    def __call__(self, images: np.ndarray) -> Sequence[np.ndarray]:
         (fewest, most), outputs = self.batch_range, []
         for start in range(0, len(images), most):
             batch = images[start : start + most]

@@ -1,61 +1,110 @@
-"""A PyTorch model on onnxruntime, which runs it on a CPU in two thirds of the time. Converting takes about a second."""
+"""A PyTorch model as it runs on a CPU: converted for onnxruntime, which takes two thirds of the time.
 
-import io
-import threading
-import warnings
-from collections.abc import Callable
-from copy import deepcopy
+Conversions are kept on disk. Opening one needs no torch, whose import is most of a short job.
+"""
+
+import hashlib
+import json
+import os
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
-from jcpb_yolo.backends.base import to_float_input
-from jcpb_yolo.runtime import LOGGER
+from jcpb_yolo.backends.base import Network, Streams, to_float_input
+from jcpb_yolo.backends.onnx import Sessions
+from jcpb_yolo.config import InputProfile
+from jcpb_yolo.files import cache_folder, stamp, write_file
+from jcpb_yolo.settings import Settings
 
-_TOLERANCE = 1e-4  # of the output's norm
-_EXPORTING = threading.Lock()  # torch's exporter keeps global state
-
-
-class Converted:
-    def __init__(self, model: Any, stride: int) -> None:
-        from jcpb_yolo.backends.onnx import Sessions
-
-        self._sessions = Sessions(_exported(model, 2 * stride))
-        self.streams = self._sessions.cpu_streams
-
-    def __call__(self, images: np.ndarray) -> np.ndarray:
-        """From 8-bit images to the raw output."""
-        return self._sessions.run({"images": to_float_input(images)})
+_MOST_KEPT_BYTES = 1 << 30
+# The code that a conversion depends on. Users edit it in place, which changes no version.
+_CODE = {
+    "jcpb_yolo": ("config.py", "nn/**/*.py", "geometry/*.py", "backends/conver*.py"),
+    "ultralytics": ("nn/**/*.py", "utils/tal.py"),
+    "timm": ("version.py",),
+    "torch": ("version.py",),
+}
 
 
-def on_onnxruntime(model: Any, stride: int, reference: Callable[[np.ndarray], np.ndarray]) -> Converted | None:
-    """None if its output differs from `reference`'s, at another size than it was traced at."""
-    images = np.random.default_rng(0).integers(
-        0, 255, (2, 3 * stride, 4 * stride, model.yaml.get("channels", 3)), np.uint8
-    )
-    try:
-        converted, expected = Converted(model, stride), reference(images)
-        if np.linalg.norm(converted(images) - expected) <= _TOLERANCE * np.linalg.norm(expected):
-            return converted
-    except Exception as error:  # neither library's errors share a base class, and torch still serves
-        LOGGER.debug(f"The model stays on torch: {error}")
-    return None
+class ConvertedNetwork(Network):
+    input_size = None
+    any_size = True
+    gives_final_boxes = False
+    runtime = "onnxruntime on cpu"
+
+    def __init__(self, content: bytes, description: dict[str, Any]) -> None:
+        """`description` has the model's `names`, `stride` and `profile`, as plain data."""
+        self.content = content
+        self.description = description
+        self.names = dict(enumerate(description["names"]))
+        self.stride = description["stride"]
+        self.profile = InputProfile.from_stored(description["profile"])
+        self.export_args = {}
+        self.sessions = Sessions(content)
+
+    @contextmanager
+    def streams(self) -> Iterator[Streams]:
+        yield self.sessions.cpu_streams
+
+    def __call__(self, images: np.ndarray) -> Sequence[np.ndarray]:
+        return list(self.sessions.run({"images": to_float_input(images)}))
 
 
-def _exported(model: Any, side: int) -> bytes:
-    copy, file = deepcopy(model).cpu().eval().fuse(verbose=False), io.BytesIO()
-    head = copy.model[-1]
-    copy.end2end, head.export, head.dynamic, head.format = False, True, True, "onnx"
-    with _EXPORTING, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the tracer's, about constants
-        torch.onnx.export(
-            copy,
-            (torch.zeros(1, model.yaml.get("channels", 3), side, side),),
-            file,  # type: ignore[arg-type]
-            input_names=["images"],
-            dynamic_axes={"images": {0: "batch", 2: "height", 3: "width"}},
-            opset_version=17,
-            dynamo=False,
-        )
-    return file.getvalue()
+def suits_onnxruntime(settings: Settings) -> bool:
+    """False if the run asks for something that is torch's."""
+    is_plain = settings.quantize != 16 and settings.nms is not False
+    return is_plain and not settings.compile and settings.channels_last is None
+
+
+class Entry:
+    """A place in the cache, for what is made from `parts` by the installed code."""
+
+    def __init__(self, *parts: bytes | memoryview) -> None:
+        digest = hashlib.sha256("\n".join(_code_stamps()).encode())
+        for part in parts:
+            digest.update(part)
+        self._path = cache_folder("converted") / digest.hexdigest()[:32]
+
+    def read(self) -> tuple[bytes, dict[str, Any]] | None:
+        """The ONNX model and its description, unless they are missing or damaged."""
+        try:
+            checksum, header, content = self._path.read_bytes().split(b"\n", 2)
+        except (OSError, ValueError):
+            return None
+        if checksum != _checksum(header, content):
+            return None
+        with suppress(OSError):
+            os.utime(self._path)
+        return content, json.loads(header)
+
+    def write(self, content: bytes, description: dict[str, Any]) -> None:
+        """Where that fails, as in a read-only home, each start converts."""
+        header = json.dumps(description).encode()
+        with suppress(OSError):
+            write_file(self._path, b"\n".join([_checksum(header, content), header, content]))
+            _drop_oldest(self._path.parent)
+
+
+def _checksum(header: bytes, content: bytes) -> bytes:
+    return str(zlib.crc32(content, zlib.crc32(header))).encode()
+
+
+def _drop_oldest(folder: Path) -> None:
+    kept = 0
+    for file in sorted(folder.iterdir(), key=os.path.getmtime, reverse=True):
+        kept += file.stat().st_size
+        if kept > _MOST_KEPT_BYTES:
+            file.unlink()
+
+
+def _code_stamps() -> Iterator[str]:
+    for package, patterns in _CODE.items():
+        spec = find_spec(package)
+        root = Path(spec.origin).parent if spec and spec.origin else Path(package)
+        for pattern in patterns:
+            yield from map(stamp, sorted(root.glob(pattern)))

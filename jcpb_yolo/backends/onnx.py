@@ -14,6 +14,7 @@ import onnxruntime
 
 from jcpb_yolo.backends.base import CPU_STREAMS, Device, ExportedNetwork, Streams, gpu_index
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.files import cache_folder
 from jcpb_yolo.runtime import CPU_THREADS, LOGGER
 
 _TENSORRT, _CUDA, _CPU = "TensorrtExecutionProvider", "CUDAExecutionProvider", "CPUExecutionProvider"
@@ -24,8 +25,13 @@ Provider = str | tuple[str, dict[str, Any]]
 
 class OnnxNetwork(ExportedNetwork):
     def __init__(self, path: Path, device: Device = None) -> None:
-        self._sessions = Sessions(path, choose_providers(path, device, onnxruntime.get_available_providers()))
+        providers = choose_providers(path, device, onnxruntime.get_available_providers())
+        wants_gpu = len(providers) > 1
+        if wants_gpu and hasattr(onnxruntime, "preload_dlls"):  # from 1.21; it finds the CUDA that pip installed
+            onnxruntime.preload_dlls()
+        self._sessions = Sessions(path, providers)
         session = self._sessions.main
+        session.disable_fallback()  # or an error in a run would move it to the CPU, for good
         super().__init__(path, session.get_modelmeta().custom_metadata_map)
         (self._input,) = session.get_inputs()
         self.input_type = np.dtype(_INPUT_TYPES.get(self._input.type, np.float32))
@@ -33,6 +39,8 @@ class OnnxNetwork(ExportedNetwork):
         self.batch_range = (batch, batch) if isinstance(batch, int) else (1, sys.maxsize)
         provider = session.get_providers()[0]
         self.is_on_gpu = provider != _CPU
+        if wants_gpu and not self.is_on_gpu:
+            _report_unused_gpu(path, device)
         if provider == _TENSORRT:  # it would build anew for every size that is larger or smaller than the last
             self.any_size = False
         LOGGER.info(f"Running {path.name} on ONNX Runtime {onnxruntime.__version__}, {provider}")
@@ -50,18 +58,33 @@ class Sessions:
     """One session with every core, for a lone image, and one that streams share with a part of the cores each."""
 
     def __init__(self, model: Path | bytes, providers: Sequence[Provider] = (_CPU,)) -> None:
-        self.main = open_session(model, providers)
-        self.cpu_streams = Streams(CPU_STREAMS, self._start_stream)
-        self._model, self._narrow = model, self.main if CPU_STREAMS == 1 else None
-        self._lock, self._thread = threading.Lock(), threading.local()
+        self._model = model
+        self._providers = providers
+        self._by_threads: dict[int, onnxruntime.InferenceSession] = {}
+        self._lock = threading.Lock()
+        self._thread = threading.local()
+
+    @property
+    def main(self) -> onnxruntime.InferenceSession:
+        return self._session(CPU_THREADS)
+
+    @property
+    def narrow(self) -> onnxruntime.InferenceSession:
+        return self._session(CPU_THREADS // CPU_STREAMS)
+
+    @property
+    def cpu_streams(self) -> Streams:
+        return Streams(CPU_STREAMS, lambda: setattr(self._thread, "is_stream", True))
 
     def run(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
-        return getattr(self._thread, "session", self.main).run(None, inputs)[0]
+        session = self.narrow if hasattr(self._thread, "is_stream") else self.main
+        return session.run(None, inputs)[0]
 
-    def _start_stream(self) -> None:
+    def _session(self, threads: int) -> onnxruntime.InferenceSession:
         with self._lock:
-            self._narrow = self._narrow or open_session(self._model, threads=CPU_THREADS // CPU_STREAMS)
-        self._thread.session = self._narrow
+            if threads not in self._by_threads:
+                self._by_threads[threads] = open_session(self._model, self._providers, threads)
+            return self._by_threads[threads]
 
 
 def open_session(
@@ -90,10 +113,20 @@ def choose_providers(path: Path, device: Device, available: list[str]) -> list[P
     return [*providers, _CPU]
 
 
+def _report_unused_gpu(path: Path, device: Device) -> None:
+    problem = (
+        f"onnxruntime could not start on the GPU for {path.name}; its own message is above. "
+        "Install the CUDA and cuDNN that its version needs, or set device=cpu"
+    )
+    if device not in (None, ""):
+        raise InputError(f"device={device}: {problem}")
+    LOGGER.warning(f"{problem}.")
+
+
 def _engine_cache(path: Path) -> dict[str, Any]:
     """A folder for each content: onnxruntime's key ignores the weights, so a new export would get the old engine."""
     digest = hashlib.sha256(path.read_bytes() + onnxruntime.__version__.encode()).hexdigest()[:32]
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "jcpb_yolo/tensorrt", digest)
+    folder = cache_folder("tensorrt") / digest
     with suppress(OSError):  # with a read-only home, each start builds
         folder.mkdir(parents=True, exist_ok=True)
     return {"trt_engine_cache_enable": True, "trt_engine_cache_path": str(folder)} if os.access(folder, os.W_OK) else {}

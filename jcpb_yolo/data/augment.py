@@ -1,8 +1,6 @@
 """Training views: mosaic, rotation, flips and scale, in one warp from each source image."""
 
 import math
-import multiprocessing
-from collections import OrderedDict
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -10,6 +8,7 @@ import cv2
 import numpy as np
 
 from jcpb_yolo.config import InputProfile
+from jcpb_yolo.data.cache import ImageCache
 from jcpb_yolo.data.photometric import build_transforms, jitter_colour
 from jcpb_yolo.data.scales import span_of
 from jcpb_yolo.geometry import box_corners, crop_boxes, fit_boxes, transform_boxes
@@ -19,7 +18,6 @@ from jcpb_yolo.imagery.opening import is_raster, open_scene
 from jcpb_yolo.imagery.tiling import tile_windows
 from jcpb_yolo.imagery.windows import Size, Window, clipped_window, scaled_size
 from jcpb_yolo.labels.annotations import SLIVER, Sample
-from jcpb_yolo.threads import ordered_map
 
 PADDING = 114  # the engine's grey
 LEAST_VISIBLE = 0.3  # a smaller part of an object is a sliver
@@ -108,6 +106,7 @@ class TrainingViews:
         overlap: float = 0.2,
         seed: int = 0,
         cache_bytes: float = 0,
+        has_workers: bool = False,
     ) -> None:
         self.samples, self.imgsz, self.profile, self.settings, self.seed = samples, imgsz, profile, augmentation, seed
         self._transforms = build_transforms(augmentation.augmentations)
@@ -117,21 +116,12 @@ class TrainingViews:
             for sample, span in zip(samples, self._spans, strict=True)
         ]
         self._spots = [(index, window) for index, windows in enumerate(self._windows) for window in windows]
-        self._cache: OrderedDict[int, np.ndarray] = OrderedDict()
-        self._cache_room = cache_bytes
+        held = (index for index in range(len(samples)) if not self._is_windowed(index))
+        shapes = {index: (*self._kept_size(index)[::-1], profile.scaling.channels) for index in held}
+        self._cache = ImageCache(shapes, cache_bytes, has_workers)
 
     def __len__(self) -> int:
         return len(self._spots)
-
-    def share_cache(self, workers: int) -> None:
-        """Decode what fits the cache now, so that forked workers share it. If all doesn't, each gets its part."""
-        held = [index for index in range(len(self.samples)) if not self._is_windowed(index)]
-        needed = sum(self.profile.scaling.channels * math.prod(self._kept_size(index)) for index in held)
-        if needed > self._cache_room or multiprocessing.get_start_method() != "fork":
-            self._cache_room /= workers
-            return
-        self._cache.update(zip(held, ordered_map(self._decoded, held, workers), strict=True))
-        self._cache_room -= needed
 
     def unposed_boxes(self) -> np.ndarray:
         """Every object (N, 5) at the size that the network usually sees it."""
@@ -228,12 +218,7 @@ class TrainingViews:
                 pixels = scene.read((x0, y0, x1, y1), scaled_size((x1 - x0, y1 - y0), self._kept_gain(index)))
             return pixels, np.array([x0, y0]), np.divide((x1 - x0, y1 - y0), pixels.shape[1::-1])
 
-        if index not in self._cache:
-            self._cache[index] = self._decoded(index)
-            self._cache_room -= self._cache[index].nbytes
-            while self._cache_room < 0 and len(self._cache) > 1:
-                self._cache_room += self._cache.popitem(last=False)[1].nbytes
-        pixels = self._cache[index]
+        pixels = self._cache.get(index, self._decoded)
         step = np.divide(sample.size, pixels.shape[1::-1])
         x0, y0, x1, y1 = clipped_window(start / step - 2, stop / step + 2, pixels.shape[1::-1])
         # Copied row by row, the part reaches the CPU's cache far sooner than a slanting warp would fetch it.

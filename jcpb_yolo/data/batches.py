@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from jcpb_yolo.data.augment import Example
+from jcpb_yolo.data.augment import Example, Objects
 from jcpb_yolo.imagery.channels import swap_red_and_blue
 
 Batch = dict[str, Any]  # Ultralytics' layout: tensors, and the images' names
@@ -18,18 +18,19 @@ def collate(examples: list[Example]) -> Batch:
     images = _empty_images(len(examples), height, width, channels)
     for example, place in zip(examples, images.numpy(), strict=True):
         swap_red_and_blue(example.image, place)
-    batch: Batch = {
-        "img": images.permute(0, 3, 1, 2),
-        "im_file": [example.name for example in examples],
-        "cls": torch.from_numpy(np.concatenate([example.objects.classes for example in examples])).float()[:, None],
-    }
+    labels = collate_labels([example.objects for example in examples], width, height)
+    return {"img": images.permute(0, 3, 1, 2), "im_file": [example.name for example in examples]} | labels
+
+
+def collate_labels(objects: list[Objects], width: int, height: int) -> Batch:
+    batch: Batch = {"cls": torch.from_numpy(np.concatenate([own.classes for own in objects])).float()[:, None]}
     for key, index_key, parts in (
-        ("bboxes", "batch_idx", [example.objects.boxes for example in examples]),
-        ("ignored", "ignored_idx", [example.objects.ignored for example in examples]),
+        ("bboxes", "batch_idx", [own.boxes for own in objects]),
+        ("ignored", "ignored_idx", [own.ignored for own in objects]),
     ):
         batch[key] = torch.from_numpy(np.concatenate(parts) / (width, height, width, height, 1)).float()
         batch[index_key] = torch.from_numpy(np.repeat(np.arange(len(parts)), [len(part) for part in parts])).float()
-    if headings := [example.objects.headings for example in examples if example.objects.headings is not None]:
+    if headings := [own.headings for own in objects if own.headings is not None]:
         batch["headings"] = torch.from_numpy(np.concatenate(headings)).float()
     return batch
 

@@ -42,13 +42,14 @@ class OBB(Headings, results.OBB):
 
 class Results(ResultWriters, results.Results):
     @classmethod
-    def of(cls, prediction: Prediction, save_dir: Path | None, device: torch.device) -> "Results":
+    def of(cls, prediction: Prediction, save_dir: Path | None) -> "Results":
         result = cls(prediction.image, prediction.source.name, prediction.names, speed=prediction.speed)
         result.orig_shape, result.save_dir = prediction.scene.size[::-1], save_dir and str(save_dir)
         result.frame = prediction.frame.number if prediction.frame else None
         result.scale = prediction.scale
         found = prediction.detections
-        result.obb = OBB(found.float32_table(), result.orig_shape, found.headings).to(device, torch.float32)
+        headings = None if found.headings is None else torch.from_numpy(found.headings).float()
+        result.obb = OBB(torch.from_numpy(found.float32_table()), result.orig_shape, headings)
         return result
 
     def new(self) -> "Results":

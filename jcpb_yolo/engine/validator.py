@@ -1,10 +1,11 @@
 """Validation: predict's own path over a labelled split, scored by exact polygon IoU."""
 
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
@@ -13,9 +14,10 @@ from ultralytics.utils.plotting import plot_images
 
 from jcpb_yolo import processes
 from jcpb_yolo.backends.base import Network
-from jcpb_yolo.backends.torch import TorchNetwork, load_network
+from jcpb_yolo.backends.loading import load_network
+from jcpb_yolo.backends.torch import TorchNetwork
 from jcpb_yolo.data.augment import Example, objects_in
-from jcpb_yolo.data.batches import collate, to_device
+from jcpb_yolo.data.batches import collate, collate_labels, to_device
 from jcpb_yolo.detections import Detections
 from jcpb_yolo.engine.metrics import Metrics
 from jcpb_yolo.errors import InputError
@@ -48,6 +50,7 @@ class Validator:
         self.sources, self.metrics = sources_of([sample.image for sample in samples]), Metrics()
         self.plots: dict[Path, object] = {}
         self.loss: dict[str, float] = {}
+        self._batch_losses: dict[int, dict[str, float]] = {}  # by the id of a batch's first input
 
     def __call__(self, network: Network, training: bool = False) -> dict[str, float]:
         """Score `network`. In `training`, also measure its losses, and write nothing."""
@@ -78,10 +81,11 @@ class Validator:
         """Each sample's. Under torchrun, every process does a share and gets them all."""
         detector = Detector.for_run(self.network, self.args)
         detector.after_batch = self._after_batch
-        self.network.expect(len(self.samples))
+        detector.forward = self._forward_with_losses if self.training else None
         own = self._own_shards(detector)
+        reader = JobReader(self.sources, self.scaling, _fail, self.network.readers)
         found, limits, speed, scales = {}, [], Counter[str](), []
-        with closing(detector.run(JobReader(self.sources, self.scaling, _fail).jobs(own))) as jobs:
+        with closing(detector.run(reader.jobs(own))) as jobs:
             for job in TQDM(jobs, desc=HEADER, total=len(own)):
                 job.scene.close()
                 if job.failure:
@@ -113,20 +117,28 @@ class Validator:
 
     def _after_batch(self, inputs: list[Input]) -> None:
         self.run_callbacks("on_val_batch_start")
-        if self.training and isinstance(self.network, TorchNetwork):
-            self._add_losses(self.network, inputs)
+        if self.training:  # summed here, in order, so that rounding repeats
+            for name, value in self._batch_losses.pop(id(inputs[0])).items():
+                self.loss[name] = self.loss.get(name, 0.0) + value
         elif self.args.plots and not processes.RANK and self.batch_i < _PLOTTED_BATCHES:
             self._plot(inputs)
         self.batch_i += 1
         self.run_callbacks("on_val_batch_end")
 
-    @torch.inference_mode()
-    def _add_losses(self, network: TorchNetwork, inputs: list[Input]) -> None:
-        batch = to_device(collate([self._example(item) for item in inputs]), network.device)
-        for name, value in network.module.loss(
-            batch, (network.raw_outputs or {}).pop((len(inputs), *inputs[0].image.shape))
-        )[1].items():  # type: ignore[operator]
-            self.loss[name] = self.loss.get(name, 0.0) + float(value)
+    def _forward_with_losses(self, inputs: list[Input], images: np.ndarray) -> Sequence[np.ndarray]:
+        network = self.network
+        assert isinstance(network, TorchNetwork)
+        model: Any = network.module
+        objects = [self._example(item).objects for item in inputs]
+        height, width, channels = images.shape[1:]
+
+        def measure(raw: object, rows: list[int]) -> None:
+            batch = to_device(collate_labels([objects[row] for row in rows], width, height), network.device)
+            batch["img"] = torch.empty(len(rows), channels, height, width, device="meta")  # only its shape is read
+            terms = model.loss(batch, raw)[1]
+            self._batch_losses[id(inputs[0])] = dict(zip(terms, torch.stack([*terms.values()]).tolist(), strict=True))
+
+        return network(images, measure)
 
     def _example(self, item: Input) -> Example:
         view, matrix = item.view, item.view.matrix

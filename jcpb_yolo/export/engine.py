@@ -1,4 +1,4 @@
-"""Building a TensorRT engine from one of our ONNX files. It needs neither torch nor the onnx package."""
+"""Building a TensorRT engine from one of our ONNX files. It needs neither torch, onnx nor onnxruntime."""
 
 import ast
 import tempfile
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jcpb_yolo.backends.base import Device, gpu_index
-from jcpb_yolo.backends.onnx import open_session
+from jcpb_yolo.backends.onnx_metadata import read_metadata
 from jcpb_yolo.backends.tensorrt import cuda_call, import_tensorrt, pack_engine
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.export.naming import free_path
@@ -43,7 +43,7 @@ def require_gpu(device: Device) -> None:
 
 def build_engine(source: Path, target: Path, batch: int | None = None, workspace: float | None = None) -> None:
     """A dynamic file gives an engine for 1 to `batch` images of its `imgsz`. `workspace` is in GB."""
-    metadata: dict[str, Any] = dict(open_session(source).get_modelmeta().custom_metadata_map)
+    metadata: dict[str, Any] = dict(read_metadata(source))
     if metadata.get("task") != "obb":
         raise InputError(f"{source} is not an oriented-box export of this package or of Ultralytics")
     for key in ("args", "batch", "end2end", "imgsz", "names", "stride"):

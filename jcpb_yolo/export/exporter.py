@@ -18,7 +18,7 @@ import ultralytics.utils
 from ultralytics.engine import exporter
 
 from jcpb_yolo.backends.base import to_float_input
-from jcpb_yolo.backends.torch import TorchNetwork, load_network
+from jcpb_yolo.backends.loading import load_network, load_on_torch
 from jcpb_yolo.config import PROFILE_KEY, InputProfile, choose
 from jcpb_yolo.engine.arguments import engine_values
 from jcpb_yolo.engine.isolation import Isolated
@@ -30,6 +30,7 @@ from jcpb_yolo.export.naming import free_path
 from jcpb_yolo.export.ncnn import write_ncnn
 from jcpb_yolo.export.precision import to_fp16, to_int8
 from jcpb_yolo.export.probes import Probes
+from jcpb_yolo.export.torchscript import follow_the_input_device
 from jcpb_yolo.export.verification import Difference
 from jcpb_yolo.files import replacing
 from jcpb_yolo.inference.detector import Detector
@@ -109,6 +110,11 @@ class Exporter(Isolated, exporter.Exporter):
             self.metadata["args"] |= {key: values[key] for key in _BUILT_INTO_NMS} if settings.nms else {}
         super().run_callbacks(event)
 
+    def export_torchscript(self) -> str:
+        file = Path(super().export_torchscript())
+        follow_the_input_device(file)
+        return str(file)
+
     def export_onnx(self) -> str:
         file, settings = Path(super().export_onnx()), self.settings
         if self.kind not in _FROM_ONNX:
@@ -153,7 +159,7 @@ class Exporter(Isolated, exporter.Exporter):
     def _check(self, model: Any, made: Path) -> None:
         settings = self.settings
         predicting = replace(settings, mode="predict", rect=True, quantize=None, device="cpu", given={})
-        reference = Detector.for_run(TorchNetwork.load(model, predicting), predicting)
+        reference = Detector.for_run(load_on_torch(model, predicting), predicting)
         device = settings.device if self.kind == "engine" else self.args.device or "cpu"
         exported = Detector.for_run(load_network(str(made), replace(predicting, device=device)), predicting)
 

@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from jcpb_yolo.backends.onnx import open_session
+from jcpb_yolo.backends.onnx_metadata import read_metadata
 from jcpb_yolo.backends.tensorrt import unpack_engine
 from jcpb_yolo.files import read_yaml
 
@@ -45,6 +45,6 @@ def _export_arguments(export: Path) -> dict[str, Any]:
     if export.suffix == ".engine":
         return unpack_engine(export)[0]["args"]
     if export.suffix == ".onnx":
-        return ast.literal_eval(open_session(export).get_modelmeta().custom_metadata_map["args"])
+        return ast.literal_eval(read_metadata(export)["args"])
     with zipfile.ZipFile(export) as archive:  # TorchScript
         return json.loads(archive.read(next(n for n in archive.namelist() if n.endswith("extra/config.txt"))))["args"]

@@ -35,7 +35,7 @@ class Difference:
         """`in_order` says that both give the same cell at the same index; proposals with tied scores may swap."""
         self.share = 1.0 if in_order else _SHARE_OF_REGIONS
         rows = 5 + len(reference.network.names)  # without a heading
-        for expected, output in zip(reference.network(batch, -1.0), exported.network(batch, -1.0), strict=True):
+        for expected, output in zip(reference.network(batch), exported.network(batch), strict=True):
             if exported.network.gives_final_boxes:
                 ours = reference.selection.select(expected, reference.network.gives_final_boxes)
                 ours, theirs = _paired_boxes(ours, exported.selection.select(output, True))

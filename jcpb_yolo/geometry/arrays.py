@@ -1,10 +1,6 @@
 """Treating NumPy arrays and tensors alike, without importing torch for those who only use NumPy."""
 
-import os
-import shutil
 import sys
-from functools import cache
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -19,17 +15,6 @@ def is_tensor(value: object) -> bool:
 
 def namespace(value: Array) -> Any:
     return sys.modules["torch"] if is_tensor(value) else np
-
-
-def uses_triton(tensor: Array) -> bool:
-    """Triton comes with torch's CUDA builds for Linux. JCPB_TRITON=0 turns it off."""
-    return tensor.is_cuda and os.environ.get("JCPB_TRITON") != "0" and _has_triton()
-
-
-@cache
-def _has_triton() -> bool:
-    """It compiles a launcher at first use."""
-    return bool(find_spec("triton") and (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")))
 
 
 def as_float64(value: Array) -> np.ndarray:

@@ -3,8 +3,9 @@
 import numpy as np
 
 from jcpb_yolo.geometry import iou_cpu
-from jcpb_yolo.geometry.arrays import Array, as_box_rows, as_float64, is_tensor, namespace, uses_triton
+from jcpb_yolo.geometry.arrays import Array, as_box_rows, as_float64, is_tensor, namespace
 from jcpb_yolo.geometry.jit import over_rows
+from jcpb_yolo.geometry.triton_check import uses_triton
 
 
 def rotated_iou(a: Array, b: Array, aligned: bool = False) -> Array:

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from jcpb_yolo.geometry.arrays import Array, as_box_rows, as_float64, is_tensor, namespace, uses_triton
+from jcpb_yolo.geometry.arrays import Array, as_box_rows, as_float64, is_tensor, namespace
 from jcpb_yolo.geometry.boxes import canonical
 from jcpb_yolo.geometry.iou_cpu import COS, REACH_X, SIN, X, box_table, iou_with_all
 from jcpb_yolo.geometry.jit import kernel
 from jcpb_yolo.geometry.rtree import STACK_SIZE, RTree, build_rtree, find_leaves
+from jcpb_yolo.geometry.triton_check import uses_triton
 
 _MOST_FOR_THE_CPU = 2000  # boxes on a GPU; up to so many, the way through the host is the faster
 

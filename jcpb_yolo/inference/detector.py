@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -39,6 +39,9 @@ class Input:
     outcome: Outcome = field(default_factory=Outcome)
 
 
+Forward = Callable[[list[Input], np.ndarray], Sequence[np.ndarray]]  # gets the inputs, and their stacked images
+
+
 class Batch(NamedTuple):
     inputs: list[Input]
     completed: list[Job]  # those with no view left after these
@@ -51,8 +54,8 @@ class Detector:
     planner: ViewPlanner
     selection: Selection
     batch: int | None = None  # None: as many inputs as make the network efficient
-    is_one_scene: bool = False  # then its tiles tell the network how long the job is
     after_batch: Callable[[list[Input]], None] | None = None  # called for each input size of each batch
+    forward: Forward | None = None  # in place of calling the network, except for probes
 
     @classmethod
     def for_run(cls, network: Network, settings: Settings) -> "Detector":
@@ -65,6 +68,7 @@ class Detector:
             stride=network.stride,
             any_size=network.any_size,
             rect=settings.rect,
+            few_canvases=network.is_on_gpu and not settings.given.get("rect"),
             keep_ratio=network.profile.keep_ratio,
             overlap=settings.overlap,
             scales=tuple(settings.scales),
@@ -74,8 +78,7 @@ class Detector:
         if settings.gsd and not network.profile.gsd_range:
             LOGGER.info("gsd= doesn't set the scale here: this model doesn't know that of its training images.")
             rule = replace(rule, gsd=None)
-        batch = int(settings.batch) if settings.mode == "train" or "batch" in settings.given else None
-        return cls(network, rule, planner, _selection(network, settings), batch)
+        return cls(network, rule, planner, _selection(network, settings), settings.fixed_batch)
 
     def run(self, jobs: Iterable[Job], overlap: bool = True) -> Generator[Job, None, None]:
         """Finish the jobs in order, holding only a few batches.
@@ -140,8 +143,6 @@ class Detector:
             share.work.scales[scene] = scale
             job.passes = [[view for view in views if share.wanted.has_ground(view.window)] for views in job.passes]
         job.scale = scale._replace(tiles=len(job.passes[0]))
-        if self.is_one_scene:
-            self.network.expect(job.view_count)
 
     def _scale(self, job: Job) -> Scale:
         scene, rule = job.share.wanted if job.share else job.scene, self.rule
@@ -172,13 +173,14 @@ class Detector:
             except InputError as error:
                 item.outcome.failure = item.job.failure = error
         for alike in _by_canvas(batch.inputs):
-            self._run_network(alike, self.selection)
+            self._run_network(alike, self.selection, self.forward)
         return batch
 
-    def _run_network(self, inputs: list[Input], selection: Selection) -> None:
+    def _run_network(self, inputs: list[Input], selection: Selection, forward: Forward | None = None) -> None:
         jobs, is_final = [item.job for item in inputs], self.network.gives_final_boxes
         with timed(jobs, "inference"):
-            outputs = self.network(np.stack([item.image for item in inputs]), selection.conf)
+            images = np.stack([item.image for item in inputs]) if len(inputs) > 1 else inputs[0].image[None]
+            outputs = forward(inputs, images) if forward else self.network(images)
         with timed(jobs, "postprocess"):
             for item, output in zip(inputs, outputs, strict=True):
                 found = selection.select(output, is_final)

@@ -17,7 +17,6 @@ from jcpb_yolo.inference.job import Job
 from jcpb_yolo.inference.series import Clip, FileBlock, Series
 from jcpb_yolo.inference.sources import Source
 from jcpb_yolo.inference.video import read_frames
-from jcpb_yolo.runtime import CPU_THREADS
 from jcpb_yolo.threads import ordered_map
 
 _BYTES_PER_IMAGE = 1 << 20  # a larger file counts as several in a shard
@@ -29,6 +28,7 @@ class JobReader:
     sources: list[Source]
     scaling: Scaling
     on_failure: Callable[[int, InputError], None]
+    readers: int  # threads
     array_series: Series | None = None
     frame_stride: int = 1
     keeps_frames: bool = False  # of a live source, also if we are too slow for them
@@ -44,7 +44,7 @@ class JobReader:
         blocks = FileBlock.for_each([s.location for s in self.sources if s.kind == "image"], self.scaling)
         own = [self.sources[index] for index in shards]
         are_small_files = all(s.kind == "image" and _size(s) < _MOST_BYTES_READ_AHEAD for s in own)
-        with closing(ordered_map(self._open, own, CPU_THREADS if are_small_files else 0)) as opened:
+        with closing(ordered_map(self._open, own, self.readers if are_small_files else 0)) as opened:
             for (index, shard), source, (scene, milliseconds) in zip(shards.items(), own, opened, strict=True):
                 if isinstance(scene, InputError):
                     self.on_failure(index, scene)

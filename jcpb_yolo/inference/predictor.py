@@ -15,6 +15,7 @@ from jcpb_yolo.settings import Settings
 Result = TypeVar("Result", bound=ResultWriters)
 Callbacks = dict[str, list[Callable[[Any], None]]]
 _SETUP_KEYS = ("device", "nms", "compile", "channels_last", "quantize", "max_det", "agnostic_nms", "cuda_graph")
+_GPU_SETUP_KEYS = (*_SETUP_KEYS, "fixed_batch")
 
 
 class Predictor(Generic[Result]):
@@ -33,7 +34,8 @@ class Predictor(Generic[Result]):
 
     def suits(self, settings: Settings) -> bool:
         """Whether its network was loaded as `settings` would load it."""
-        return all(getattr(self.args, key) == getattr(settings, key) for key in _SETUP_KEYS)
+        keys = _GPU_SETUP_KEYS if self.model.is_on_gpu else _SETUP_KEYS
+        return all(getattr(self.args, key) == getattr(settings, key) for key in keys)
 
     def __call__(self, settings: Settings, source: object, persist: bool) -> Iterator[Result]:
         run = PredictRun(settings, self.model, source, self._memory, persist)

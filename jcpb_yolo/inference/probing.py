@@ -105,7 +105,7 @@ class Prober:
             images = [view.render(scene) for view in views]
             found.append(_once_each(self.detect(scene, views, images), windows))
             corners = np.concatenate([_corners(image, view) for image, view in zip(images, views, strict=True)])
-            pixels += sum(math.prod(view.canvas) for view in views)
+            pixels += sum(math.prod(view.content) for view in views)
             for earlier, own in enumerate(found):
                 mass[earlier, step] = (own.scores[_inside(own.boxes, windows).any(0)] ** 4).sum()
         smallness = [self._smallness(own, scale.zoom) for own, scale in zip(found, ladder, strict=True)]

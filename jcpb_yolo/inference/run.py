@@ -38,7 +38,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_MOVING, _FRAMES_OF_A_VIDEO = {"video", "live"}, 1000
 _NO_WINDOW = "show=True needs a screen and the opencv-python build with windows; use save=True"
 
 
@@ -131,10 +130,6 @@ class PredictRun:
         overlap = "live" not in kinds and kinds != ["array"]  # there, threads and batches would only add delay
         if "live" in kinds:
             self.detector.batch = self.detector.batch or 1
-        # From all sources, also those of other processes and attempts, so that each computes alike.
-        self.detector.is_one_scene = len(kinds) == 1 and kinds[0] not in _MOVING
-        if not self.detector.is_one_scene:
-            self.detector.network.expect(sum(_FRAMES_OF_A_VIDEO if kind in _MOVING else 1 for kind in kinds))
         with ExitStack() as stack:
             recorder, waiting = self._recorder(stack)
             jobs = stack.enter_context(closing(self._jobs(waiting)))
@@ -197,7 +192,13 @@ class PredictRun:
     def _jobs(self, indices: list[int]) -> Generator[Job, None, None]:
         options = self.options
         reader = JobReader(
-            self.sources, self.scaling, self._fail, self.memory.arrays, options.vid_stride, options.stream_buffer
+            self.sources,
+            self.scaling,
+            self._fail,
+            self.detector.network.readers,
+            self.memory.arrays,
+            options.vid_stride,
+            options.stream_buffer,
         )
         shards = reader.shards(self.detector.network.largest_batch)
         return (self.survey or reader).jobs(

@@ -15,6 +15,7 @@ from jcpb_yolo.imagery.turns import Turn
 from jcpb_yolo.imagery.windows import Size, Window, scaled_size, window_size
 
 _LARGEST_UNCUT = 2  # inputs along a side; one such view is less work than the nine tiles that would cover it
+_STRIP = 0.6  # of an input's width: the height that a 16:9 frame needs
 _TEST_TIME_TURNS = (Turn(), Turn(True, False, False), Turn(False, True, True), Turn(True, True, True))
 _TEST_TIME_FLIPS = (Turn(), Turn(True, False), Turn(False, True), Turn(True, True))
 
@@ -55,6 +56,7 @@ class ViewPlanner:
     stride: int = 32
     any_size: bool = True  # whether the network takes other sizes than `input_size`
     rect: bool = True  # pad only up to a multiple of the stride
+    few_canvases: bool = False  # pad further, to one of a few shapes: a GPU sets itself up for each
     keep_ratio: bool = True
     overlap: float = 0.2
     scales: tuple[float, ...] = (1.0,)
@@ -88,9 +90,21 @@ class ViewPlanner:
         if not self.any_size:
             limit = turn.size(self.input_size)
             content = min(content[0], limit[0]), min(content[1], limit[1])
-        width, height = (math.ceil(side / self.stride) * self.stride for side in content)
+        width, height = map(self._padded, content)
         if turn.transpose:
             width, height = height, width
         if not (self.any_size and self.rect):
             width, height = max(width, self.input_size[0]), max(height, self.input_size[1])
+        if self.few_canvases:
+            width, height = self._usual_canvas(width, height)
         return View(window, content, (width, height) if self.any_size else self.input_size, turn)
+
+    def _usual_canvas(self, width: int, height: int) -> Size:
+        """The input, or a strip of it; for a larger view, the same at the next half multiple."""
+        gain = max(math.ceil(2 * width / self.input_size[0]), math.ceil(2 * height / self.input_size[1]), 2) / 2
+        full_width, full_height = (self._padded(side * gain) for side in self.input_size)
+        strip_height = min(self._padded(_STRIP * full_width), full_height)
+        return full_width, strip_height if height <= strip_height else full_height
+
+    def _padded(self, side: float) -> int:
+        return math.ceil(side / self.stride) * self.stride

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from jcpb_yolo.geometry import enclosing_boxes
-from jcpb_yolo.losses.assigner import Level, best_in_group, cells_inside, maximum_in_group
+from jcpb_yolo.losses.assigner import Level, best_in_group, cells_inside, filled, maximum_in_group
 
 Shapes = list[tuple[float, float]]
 
@@ -28,7 +28,7 @@ def anchor_sizes(sides: Sequence[float]) -> Shapes:
 
 def anchor_table(cells: Tensor, shapes: Shapes) -> Tensor:
     """(cells × shapes, 4): centre and size. `cells` holds centre and stride."""
-    sizes = cells[:, None, 2:] * cells.new_tensor(shapes)
+    sizes = cells[:, None, 2:] * filled([side for shape in shapes for side in shape], cells).view(-1, 2)
     return torch.cat([cells[:, None, :2].expand_as(sizes), sizes], -1).flatten(0, 1)
 
 

@@ -88,7 +88,7 @@ def cell_pairs(boxes: Tensor, levels: Sequence[Level], room: int | None = None) 
     across = span[group, 0].clamp(min=1)
     place = start[group] + torch.stack([nth % across, nth // across], 1)
 
-    rows, columns, strides = (_per_level(values, boxes) for values in zip(*levels, strict=True))
+    rows, columns, strides = (filled(values, boxes) for values in zip(*levels, strict=True))
     sizes, own = (rows * columns).long(), boxes[box]
     offset = box_frame((place + 0.5) * strides[level, None], own)
     is_inside = (2 * offset.abs() <= own[:, 2:4]).all(1) & (slot < ends[-1])
@@ -104,15 +104,15 @@ def cells_inside(boxes: Tensor, levels: Sequence[Level]) -> tuple[Tensor, Tensor
 
 def _spans(boxes: Tensor, levels: Sequence[Level]) -> tuple[Tensor, Tensor]:
     """(N, levels, 2): the first column and row under each box's upright bounds, and how many there are."""
-    rows, columns, strides = (_per_level(values, boxes) for values in zip(*levels, strict=True))
+    rows, columns, strides = (filled(values, boxes) for values in zip(*levels, strict=True))
     bounds = enclosing_boxes(boxes)[:, None] / strides[:, None]
     start = (bounds[..., :2] - 0.5).ceil().clamp(min=0)
     stop = torch.minimum((bounds[..., 2:] + 0.5).floor(), torch.stack([columns, rows], 1))
     return start.long(), (stop - start).clamp(min=0).long()
 
 
-def _per_level(values: Sequence[float], like: Tensor) -> Tensor:
-    """Filled on the device: a graph can't copy from the host."""
+def filled(values: Sequence[float], like: Tensor) -> Tensor:
+    """`values` as a vector, filled on the device: a graph can't copy from the host."""
     return torch.cat([like.new_full((1,), value) for value in values])
 
 

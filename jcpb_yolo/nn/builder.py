@@ -19,7 +19,7 @@ from ultralytics.utils.torch_utils import initialize_weights
 from jcpb_yolo.config import LossSettings, from_mapping
 from jcpb_yolo.errors import InputError, did_you_mean
 from jcpb_yolo.nn.heads.base import Head
-from jcpb_yolo.nn.registry import MODULES
+from jcpb_yolo.nn.registry import MODULES, OWN_MODULES, find_module
 
 MOST_CLASSES, MOST_ROWS, MOST_REPEATS, MOST_PARAMETERS = 10_000, 1000, 256, 1_000_000_000
 _PROBE_SIZE = 256
@@ -216,8 +216,8 @@ def _checked(option: inspect.Parameter, value: Any) -> Any:
 
 def _find_module(name: str) -> tuple[Any, bool]:
     """The class that a row names, and whether the engine's `parse_model` knows it."""
-    if name in MODULES:
-        return MODULES[name], False
+    if registered := find_module(name):
+        return registered, False
     if name.startswith("torchvision.ops."):
         import torchvision
 
@@ -229,8 +229,9 @@ def _find_module(name: str) -> tuple[Any, bool]:
         found = next((getattr(place, name) for place in places if hasattr(place, name)), None)
         engine_builds_it = hasattr(tasks, name)
     if not (isinstance(found, type) and issubclass(found, nn.Module)):
+        hint = did_you_mean(name, [*MODULES, *OWN_MODULES, *engine_modules.__all__])
         raise ValueError(
-            f"unknown module '{name}'.{did_you_mean(name, [*MODULES, *engine_modules.__all__])} If it is your own, "
+            f"unknown module '{name}'.{hint} If it is your own, "
             "import the file that registers it first, or pass plugins=that_file.py"
         )
     return found, engine_builds_it

@@ -1,33 +1,89 @@
 """A small network's time on a GPU goes mostly to launching its kernels, and a CUDA graph launches them as one."""
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor
 
-_WARM_UP_CALLS = 2
+T = TypeVar("T")
 
 
-def capture(function: Callable[[], Tensor], pool: object = None) -> Callable[[], Tensor]:
-    """A function that repeats `function`'s work on the same tensors. Each call overwrites the last one's result."""
-    side = torch.cuda.Stream()
-    side.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(side):
-        for _ in range(_WARM_UP_CALLS):
-            function()
-    torch.cuda.current_stream().wait_stream(side)
-    graph = torch.cuda.CUDAGraph()
-    # Other threads go on pinning memory meanwhile.
-    with torch.cuda.graph(graph, pool=pool, capture_error_mode="thread_local"):  # type: ignore[arg-type]
-        result = function()
+class CaptureFailed(Exception):
+    """Eager code still works after this."""
 
-    def replay() -> Tensor:
-        graph.replay()
-        return result
 
-    return replay
+class Graph(Generic[T]):
+    """Repeats `function`'s work on the same tensors. Each replay overwrites the last one's result.
+
+    Graphs may share a `pool` of memory if each result is used before the next replay.
+    """
+
+    def __init__(self, function: Callable[[], T], pool: tuple[int, int] | None = None) -> None:
+        self._graph = torch.cuda.CUDAGraph()
+        stream = _side_stream(torch.cuda.current_device())
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):  # cuBLAS sets itself up for each stream, which it can't do in a capture
+            self._rehearsal = [function()]
+        torch.cuda.current_stream().wait_stream(stream)
+        pool = pool or torch.cuda.graph_pool_handle()
+        try:
+            with _capturing(self._graph, stream, pool):
+                self._result = function()
+        except RuntimeError as error:
+            _recover(pool)
+            raise CaptureFailed(str(error.__context__ or error).partition("\n")[0]) from None
+
+    def take_rehearsal(self) -> T:
+        """What `function` gave as eager code, just before the capture. It can be taken once."""
+        return self._rehearsal.pop()
+
+    def replay(self) -> T:
+        self._graph.replay()
+        return self._result
 
 
 def agrees(found: Tensor, expected: Tensor, tolerance: float) -> bool:
     """Whether they differ by less than that share of `expected`'s norm."""
     return bool((found.float() - expected.float()).norm() <= tolerance * expected.float().norm())
+
+
+@cache
+def _side_stream(device: int) -> torch.cuda.Stream:
+    """One for all graphs, since memory that a stream has freed serves no other."""
+    return torch.cuda.Stream(device)
+
+
+@contextmanager
+def _capturing(graph: torch.cuda.CUDAGraph, stream: torch.cuda.Stream, pool: tuple[int, int]) -> Iterator[None]:
+    was_collecting = gc.isenabled()
+    wants_gradients = torch.is_grad_enabled()
+    gc.disable()  # freeing an old graph would spoil the capture
+    try:
+        with (
+            torch.inference_mode(False),  # or the generator gets a state that later captures may not change
+            torch.set_grad_enabled(wants_gradients),
+            torch.cuda.stream(stream),  # after a failure, torch.cuda.graph would leave us on it
+            # Other threads go on pinning memory meanwhile.
+            torch.cuda.graph(graph, pool, stream, capture_error_mode="thread_local"),  # type: ignore[arg-type]
+        ):
+            yield
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
+def _recover(pool: tuple[int, int]) -> None:
+    """A failed capture can leave the generator and the allocator waiting for its end, and refusing other work."""
+    device = torch.cuda.current_device()
+    _side_stream.cache_clear()
+    generator = torch.cuda.default_generators[device]
+    generator.graphsafe_set_state(generator.clone_state())
+    for name in ("_cuda_endAllocateToPool", "_cuda_endAllocateCurrentStreamToPool"):  # its name by torch's version
+        with suppress(AttributeError, RuntimeError):
+            getattr(torch._C, name)(device, pool)
+    with suppress(RuntimeError):  # the next kernel may report the failure once more
+        torch.zeros(1, device="cuda")

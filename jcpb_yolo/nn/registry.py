@@ -9,21 +9,29 @@ from typing import TypeVar
 from torch import nn
 
 from jcpb_yolo.errors import InputError
-from jcpb_yolo.nn.attention import AdaptiveAttention, PolarizedAttention
-from jcpb_yolo.nn.backbones import Stage, Timm
-from jcpb_yolo.nn.heads.centernet import AngleCenterNet
-from jcpb_yolo.nn.heads.fcos import FCOS
-from jcpb_yolo.nn.heads.jcpb import JCPB
-from jcpb_yolo.nn.heads.rcnn import OrientedRCNN
-from jcpb_yolo.nn.heads.retinanet import RetinaNet
-from jcpb_yolo.nn.heads.yolov3 import RotatedYolo
-from jcpb_yolo.nn.necks import FPN, Reassemble, SqueezeFusion
 
 ModuleClass = TypeVar("ModuleClass", bound=type[nn.Module])
 
-_BLOCKS = (Timm, Stage, FPN, Reassemble, SqueezeFusion, AdaptiveAttention, PolarizedAttention)
-_HEADS = (JCPB, FCOS, RetinaNet, RotatedYolo, AngleCenterNet, OrientedRCNN)
-MODULES: dict[str, type[nn.Module]] = {module.__name__: module for module in (*_BLOCKS, *_HEADS)}
+# By file, which is imported when a model needs it: some bring torchvision, which takes as long as torch to import.
+_OWN_FILES = {
+    "attention": ("AdaptiveAttention", "PolarizedAttention"),
+    "backbones": ("Timm", "Stage"),
+    "necks": ("FPN", "Reassemble", "SqueezeFusion"),
+    "heads.centernet": ("AngleCenterNet",),
+    "heads.fcos": ("FCOS",),
+    "heads.jcpb": ("JCPB",),
+    "heads.rcnn": ("OrientedRCNN",),
+    "heads.retinanet": ("RetinaNet",),
+    "heads.yolov3": ("RotatedYolo",),
+}
+OWN_MODULES = {name: f"jcpb_yolo.nn.{file}" for file, names in _OWN_FILES.items() for name in names}
+MODULES: dict[str, type[nn.Module]] = {}  # those that users have registered
+
+
+def find_module(name: str) -> type[nn.Module] | None:
+    if name in OWN_MODULES and name not in MODULES:
+        return getattr(importlib.import_module(OWN_MODULES[name]), name)
+    return MODULES.get(name)
 
 
 def register(module: ModuleClass) -> ModuleClass:

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from jcpb_yolo.nn.sampling import sample
+
 _CELLS_ACROSS = 14  # a region is read from the finest level on which it spans under twice this many cells
 
 
@@ -33,7 +35,7 @@ def rotated_roi_align(
         points = scaled[..., :2] + torch.stack([along * cos - across * sin, along * sin + across * cos], -1) - 0.5
         is_inside = ((points >= -1) & (points <= extent)).float().amin(-1, keepdim=True)
         grid = (torch.minimum(points.clamp(min=0), extent - 1) + origin + 0.5) / extent_of(atlas) * 2 - 1
-        total = total + functional.grid_sample(atlas, torch.where(is_inside > 0, grid, -9.0), align_corners=False)
+        total = total + sample(atlas, torch.where(is_inside > 0, grid, -9.0))
     pooled = (total / samples**2).transpose(1, 2)
     return pooled.reshape(boxes.shape[0], boxes.shape[1], int(atlas.shape[1]), size, size)
 

@@ -197,6 +197,11 @@ class Settings:
         """Of the square input that training uses."""
         return max(self.imgsz) if isinstance(self.imgsz, list) else self.imgsz
 
+    @property
+    def fixed_batch(self) -> int | None:
+        """None where the detector may choose."""
+        return int(self.batch) if self.mode == "train" or "batch" in self.given else None
+
     def planned_save_dir(self) -> Path:
         return Path(self.save_dir or Path(self.project or "runs/obb", self.name or self.mode)).expanduser()
 

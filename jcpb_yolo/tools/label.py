@@ -120,9 +120,8 @@ def _proposals(run: PredictRun, pieces: list[Piece], folder: Path, is_for_tool: 
         wanted[piece.source.output, piece.frame].append(piece)
     outputs = {output for output, _ in wanted}
     indices = [index for index, source in enumerate(run.sources) if source.output in outputs]
-    reader = JobReader(
-        run.sources, run.scaling, lambda *_: None, frame_stride=run.options.vid_stride
-    )  # reported before
+    readers, stride = run.detector.network.readers, run.options.vid_stride
+    reader = JobReader(run.sources, run.scaling, lambda *_: None, readers, frame_stride=stride)  # reported before
     for job in reader.jobs(dict.fromkeys(indices, 0)):
         with job.scene:
             for piece in wanted[run.sources[job.index].output, job.frame.number if job.frame else 0]:

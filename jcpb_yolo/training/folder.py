@@ -1,7 +1,7 @@
 """A run's folder, with Ultralytics' files and plots."""
 
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ from jcpb_yolo import processes
 from jcpb_yolo.data.batches import Batch
 from jcpb_yolo.files import locked, remove_leftovers, write_file
 from jcpb_yolo.labels.annotations import Sample
+from jcpb_yolo.runtime import LOGGER
 from jcpb_yolo.settings import Settings
 
 
@@ -31,7 +32,7 @@ class RunFolder:
     def start(self, settings: Settings) -> None:
         write_file(self.path / "args.yaml", yaml.safe_dump(settings.as_dict(), sort_keys=False))
         if self.results:
-            write_file(self.csv, self.results)  # drops any row written after the checkpoint
+            self._write_results()  # drops any row written after the checkpoint
         else:
             self.csv.unlink(missing_ok=True)
 
@@ -40,7 +41,19 @@ class RunFolder:
         self.results = (
             (self.results or ",".join(row) + "\n") + ",".join(f"{value:.6g}" for value in row.values()) + "\n"
         )
-        write_file(self.csv, self.results)
+        self._write_results()
+
+    def _write_results(self) -> None:
+        """On Windows a file that is open in Excel can't be replaced, and that must not end a run."""
+        spare = self.path / "results-latest.csv"
+        try:
+            write_file(self.csv, self.results)
+        except PermissionError:
+            write_file(spare, self.results)
+            LOGGER.warning(f"{self.csv} is open in another program. Until it is closed, the rows go to {spare.name}.")
+        else:
+            with suppress(PermissionError):
+                spare.unlink(missing_ok=True)
 
     def plot_batch(self, batch: Batch, number: int, names: dict[int, str]) -> None:
         copy = {key: value.clone() if torch.is_tensor(value) else value for key, value in batch.items()}

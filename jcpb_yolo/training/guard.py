@@ -1,50 +1,59 @@
 """An epoch's losses, and the watch for batches that were passed over."""
 
-from collections import Counter
+from collections import Counter, deque
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from jcpb_yolo.errors import bullet_list
+from jcpb_yolo.nn.devices import Download
 from jcpb_yolo.runtime import LOGGER
+from jcpb_yolo.training.step import Verdict
 
 _MOST_IN_A_ROW = 5  # bad batches
 _MOST_PER_IMAGE = 3  # bad batches with the same image, and no good one between
-_BATCHES_PER_READ = 8  # on a GPU, where a read waits for all queued work
+_MOST_UNREAD = 8  # batches that the host may be ahead of a GPU
 
 
 class LossGuard:
-    """If bad batches keep coming, it stops the training."""
+    """If bad batches keep coming, it stops the training. On a GPU its figures are a few batches old."""
 
     def __init__(self) -> None:
-        self._strikes, self._in_a_row = Counter[str](), 0
-        self._unread: list[tuple[Tensor, list[str]]] = []
+        self._strikes = Counter[str]()
+        self._in_a_row = 0
+        self._unread = deque[tuple[Download, list[str]]]()
+        self.latest = self.mean = np.zeros(0)
         self.start_epoch(0)
 
     def start_epoch(self, epoch: int) -> None:
-        self._epoch, self._sound_batches = epoch, 0
-        self.latest = self.mean = np.zeros(1)
+        self._epoch = epoch
+        self._sound_batches = 0
 
     def add(self, result: Tensor, images: list[str]) -> None:
         """`result` is what `Step.accumulate` gave."""
-        self._unread.append((result, images))
-        if result.is_cpu or not self._sound_batches or len(self._unread) >= _BATCHES_PER_READ:
-            self.read()
+        self._unread.append((Download(result), images))
+        while self._unread and (self._unread[0][0].is_done or len(self._unread) > _MOST_UNREAD or not len(self.mean)):
+            self._read_one()
 
-    def read(self) -> None:
-        unread, self._unread = self._unread, []
-        rows = torch.stack([result for result, _ in unread]).tolist() if unread else []
-        for (*terms, is_sound), (_, images) in zip(rows, unread, strict=True):
-            self.mean = np.resize(self.mean, len(terms))
-            if is_sound:
-                self._accept(np.array(terms), images)
-            else:
-                self._pass_over(images)
+    def read_all(self) -> None:
+        while self._unread:
+            self._read_one()
+
+    def _read_one(self) -> None:
+        download, images = self._unread.popleft()
+        *terms, verdict = download.wait().tolist()
+        if not len(self.mean):
+            self.latest = self.mean = np.full(len(terms), np.nan)
+        if verdict == Verdict.NOT_FINITE:
+            self._pass_over(images)
+        else:
+            self._accept(np.array(terms), images)
 
     def _accept(self, terms: np.ndarray, images: list[str]) -> None:
-        self._sound_batches, self._in_a_row = self._sound_batches + 1, 0
-        self.latest, self.mean = terms, self.mean + (terms - self.mean) / self._sound_batches
+        self._sound_batches += 1
+        self._in_a_row = 0
+        self.latest = terms
+        self.mean = terms if self._sound_batches == 1 else self.mean + (terms - self.mean) / self._sound_batches
         for image in images:
             del self._strikes[image]
 

@@ -1,9 +1,15 @@
-"""`device=0,1`: the same run again, under torchrun, with one process a device."""
+"""`device=0,1`: the same run again, with one process a device.
+
+They meet through a file, not through torchrun, whose TCP store needs a library that torch lacks on Windows.
+"""
 
 import os
 import subprocess
 import sys
+import time
+from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import yaml
 from ultralytics.utils.torch_utils import parse_device, select_device
@@ -13,7 +19,10 @@ from jcpb_yolo.engine.checkpoint import Checkpoint, save_checkpoint
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import write_file
 from jcpb_yolo.nn.model import OrientedModel
+from jcpb_yolo.runtime import CPU_THREADS
 from jcpb_yolo.settings import Settings
+
+_SECONDS_BETWEEN_LOOKS = 0.1
 
 
 def needs_launch(settings: Settings) -> bool:
@@ -38,15 +47,37 @@ def launch(
         write_file(start, yaml.safe_dump(model.yaml, sort_keys=False))
     given = settings.given | {"imgsz": settings.imgsz, "device": ",".join(devices)}
     write_file(folder / "launch.yaml", yaml.safe_dump(given))
-    torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-    command = [f"--nproc-per-node={len(devices)}", "-m", "jcpb_yolo", "train", f"model={start}"]
-    command += [f"cfg={folder / 'launch.yaml'}", f"plugins={plugins!r}", "resume" if resumed else f"save_dir={folder}"]
-    loopback = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
-    with subprocess.Popen([sys.executable, *torchrun, *command], env=loopback | dict(os.environ)) as child:
-        try:
-            status = child.wait()
-        finally:
-            child.terminate()  # torchrun passes it on to its processes
-    if status:
+    command = [sys.executable, "-m", "jcpb_yolo", "train", f"model={start}", f"cfg={folder / 'launch.yaml'}"]
+    command += [f"plugins={plugins!r}", "resume" if resumed else f"save_dir={folder}"]
+    if not _all_succeed(command, len(devices)):
         raise ChildProcessError(f"training in {folder} failed; the cause is printed above")
     return folder
+
+
+def _all_succeed(command: list[str], count: int) -> bool:
+    """Run `count` processes. If one fails, the others are ended, or they would wait for it."""
+    with ExitStack() as stack:
+        meeting = Path(stack.enter_context(TemporaryDirectory()), "meeting")
+        children = []
+        for rank in range(count):
+            child = stack.enter_context(subprocess.Popen(command, env=_environment(rank, count, meeting)))
+            stack.callback(child.kill)  # one that waits for the others acts on no gentler signal
+            children.append(child)
+        while True:
+            statuses = [child.poll() for child in children]
+            if any(statuses) or None not in statuses:
+                return not any(statuses)
+            time.sleep(_SECONDS_BETWEEN_LOOKS)
+
+
+def _environment(rank: int, count: int, meeting: Path) -> dict[str, str]:
+    loopback = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
+    own = {
+        "RANK": rank,
+        "LOCAL_RANK": rank,
+        "WORLD_SIZE": count,
+        "LOCAL_WORLD_SIZE": count,
+        "OMP_NUM_THREADS": max(CPU_THREADS // count, 1),
+        processes.MEETING_FILE: meeting,
+    }
+    return loopback | dict(os.environ) | {key: str(value) for key, value in own.items()}

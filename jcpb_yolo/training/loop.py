@@ -4,7 +4,7 @@ import math
 import random
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,25 +14,28 @@ import torch
 from torch import Tensor
 from ultralytics.utils import TQDM
 from ultralytics.utils.autobatch import check_train_batch_size
-from ultralytics.utils.torch_utils import EarlyStopping, ModelEMA, attempt_compile, init_seeds, unset_deterministic
+from ultralytics.utils.torch_utils import EarlyStopping, attempt_compile, init_seeds, unset_deterministic
 
 from jcpb_yolo import processes
-from jcpb_yolo.backends.torch import TorchNetwork, choose_device
-from jcpb_yolo.data.batches import Batch, to_device
+from jcpb_yolo.backends.loading import load_network, wrap
+from jcpb_yolo.data.batches import Batch
 from jcpb_yolo.engine.arguments import engine_values
 from jcpb_yolo.engine.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from jcpb_yolo.engine.validator import Validator
 from jcpb_yolo.imagery.scale import describe_scale
 from jcpb_yolo.inference.predictor import Callbacks
+from jcpb_yolo.nn.devices import choose_device, choose_layout
 from jcpb_yolo.nn.heads.base import Head
 from jcpb_yolo.nn.heads.jcpb import JCPB
 from jcpb_yolo.nn.model import OrientedModel
-from jcpb_yolo.runtime import CPU_THREADS, LOGGER
+from jcpb_yolo.runtime import HOST_CORES, LOGGER
 from jcpb_yolo.settings import Settings
+from jcpb_yolo.training.average import RunningAverage
 from jcpb_yolo.training.folder import RunFolder
-from jcpb_yolo.training.graphed import GraphedStep
+from jcpb_yolo.training.graphed import GraphedGradients, GraphedUpdate
 from jcpb_yolo.training.guard import LossGuard
 from jcpb_yolo.training.loader import TrainingLoader
+from jcpb_yolo.training.memory import keeping_freed_memory
 from jcpb_yolo.training.optimizer import build_optimizer
 from jcpb_yolo.training.precision import choose_precision
 from jcpb_yolo.training.schedule import Schedule, first_averaged_epoch
@@ -60,6 +63,7 @@ class Trainer:
         self._stored = resumed.training if resumed else None
         first_averaged_epoch(settings)  # refuses a bad swa= before the folder exists
         self.device = choose_device(settings)
+        self._layout = choose_layout(settings, self.device)
         self.folder = folder = RunFolder(settings, self._stored["results"] if self._stored else "")
         self.save_dir, self.wdir, self.csv, self.plots = folder.path, folder.last.parent, folder.csv, folder.plots
         self.last, self.best = folder.last, folder.best
@@ -72,7 +76,7 @@ class Trainer:
         self.epoch_time: float | None = None
 
     def train(self) -> None:
-        with closing(self.folder):
+        with closing(self.folder), keeping_freed_memory() if self.device.type == "cpu" else nullcontext():
             try:
                 self._set_up()
                 self.train_time_start = time.time()
@@ -107,30 +111,30 @@ class Trainer:
         for index, batch in enumerate(progress):
             self.run_callbacks("on_train_batch_start")
             self._schedule.set_rates(self.optimizer, epoch, index)
-            self._guard.add(self._accumulate(self.preprocess_batch(batch)), batch["im_file"])
+            self._guard.add(self.accumulate(self.preprocess_batch(batch)), batch["im_file"])
             waiting += 1
             if self._schedule.is_step_due(epoch, index, waiting):
                 waiting = 0
-                self.step.apply()
-                if not self._schedule.is_averaged(epoch):
-                    self.ema.update(self.model)
+                self.step.sum_over_processes()
+                self.update(0.0 if self._schedule.is_averaged(epoch) else self.ema.next_share())
             self._show(progress, batch, index)
             self.run_callbacks("on_train_batch_end")
             if not waiting and self._is_stopped_early():
                 break
 
-        self._guard.read()
+        self._guard.read_all()
         if self._schedule.is_averaged(epoch):
             self._schedule.add_to_average(self.ema.ema, self.model, epoch)
         if hasattr(self.model.criterion, "update"):  # the stock loss
             self.model.criterion.update()
-        if not all(tensor.isfinite().all() for tensor in self.model.state_dict().values()):
+        if not torch.cat([tensor.flatten() for tensor in self.ema.followed]).isfinite().all():
             advice = "the last checkpoint is sound. Try a lower lr0, or amp=False"
             raise FloatingPointError(f"training diverged in epoch {epoch + 1}; {advice}")
 
     def preprocess_batch(self, batch: Batch) -> Batch:
         """The images go to the device, as floats."""
-        images = batch["img"].to(self.device, non_blocking=self.device.type == "cuda").float().div_(255)
+        images = batch["img"].to(self.device, non_blocking=self.device.type == "cuda")
+        images = images.to(torch.float32, memory_format=self._layout).div_(255)
         if spread := self.args.multi_scale:
             stride = max(int(self.model.stride.max()), 32)
             side = max(round(self.args.side * random.uniform(1 - spread, 1 + spread) / stride), 1) * stride
@@ -144,10 +148,7 @@ class Trainer:
             return
         average = self.ema.ema.eval()
         processes.copy_from_first(average.buffers())  # each process has its own BatchNorm statistics
-        average.end2end = self.args.nms is False
-        network = TorchNetwork(average, self.device, self.model.profile)
-        network.raw_outputs = {}
-        self.metrics = self.validator(network, training=True)
+        self.metrics = self.validator(self._validated, training=True)
         self.metrics |= self.label_loss_items({name: self.validator.loss[name] for name in self.loss_names}, "val")
         self.fitness = self.metrics.pop("fitness")
         best_conf = tuple(self.validator.best_conf.get(index, 0.0) for index in average.names)
@@ -185,7 +186,7 @@ class Trainer:
         LOGGER.info(
             f"\n{self.epoch + 1 - self.start_epoch} epochs completed in {hours:.3f} hours.\nValidating {file}..."
         )
-        self.metrics = self.validator(TorchNetwork.load(load_checkpoint(file).model, self.validator.args))
+        self.metrics = self.validator(load_network(load_checkpoint(file).model, self.validator.args))
         self.metrics.pop("fitness")
         if not processes.RANK:
             if self.args.plots:
@@ -198,9 +199,7 @@ class Trainer:
         settings, model, data = self.args, self.model, self.dataset
         self.run_callbacks("on_pretrain_routine_start")
         init_seeds(settings.seed, deterministic=settings.deterministic)
-        model.to(
-            self.device, memory_format=torch.preserve_format if settings.channels_last is False else torch.channels_last
-        )
+        model.to(self.device, memory_format=self._layout)
         processes.copy_from_first(model.state_dict().values())
         model.args = SimpleNamespace(**engine_values(settings))
         model.class_weights = data.class_weights(settings.cls_pw).to(self.device) if settings.cls_pw else None
@@ -213,7 +212,8 @@ class Trainer:
         if isinstance(head := model.model[-1], Head):
             head.fit_to(torch.from_numpy(self._views.unposed_boxes()))
 
-        self.optimizer, self.ema = build_optimizer(model, settings), ModelEMA(model)
+        self.optimizer = build_optimizer(model, settings, self._precision)
+        self.ema = RunningAverage(model)
         self.stopper, self._guard = EarlyStopping(settings.patience), LossGuard()
         if self._stored:
             restore(self, self._stored)
@@ -232,10 +232,11 @@ class Trainer:
 
     def _set_up_batches(self) -> None:
         settings, is_cuda = self.args, self.device.type == "cuda"
-        workers = 0 if self.device.type in {"cpu", "mps"} else min(settings.workers, CPU_THREADS)
+        workers = 0 if self.device.type in {"cpu", "mps"} else min(settings.workers, HOST_CORES)
         self._views = self.dataset.views(settings, self.model.profile, workers)
         own_batch = int(settings.batch) // processes.COUNT
-        self.train_loader = TrainingLoader(self._views, own_batch, workers, is_cuda, drop_last=bool(settings.compile))
+        full_batches = self._replays_gradients or bool(settings.compile)
+        self.train_loader = TrainingLoader(self._views, own_batch, workers, is_cuda, full_batches)
         self._schedule = Schedule(settings, len(self.train_loader))
         given = {key: value for key, value in settings.given.items() if key != "imgsz"}  # it overrides no scale
         scoring = replace(settings, rect=True, augment=False, compile=False, given=given)
@@ -244,13 +245,27 @@ class Trainer:
     def _set_up_step(self) -> None:
         settings, model = self.args, self.model
         network = attempt_compile(model, self.device, mode=settings.compile)
-        self.step = step = Step(model, self.optimizer, self._precision, network, settings.max_grad_norm)
-        if self._stored and self._stored["scaler"]:
-            step.scaler.load_state_dict(self._stored["scaler"])
-        self._accumulate: Callable[[Batch], Tensor] = lambda batch: step.accumulate(to_device(batch, self.device))
-        has_fixed_shapes = isinstance(model.model[-1], JCPB) and not (settings.compile or settings.multi_scale)
-        if settings.cuda_graph and self.device.type == "cuda" and has_fixed_shapes:
-            self._accumulate = GraphedStep(step)
+        self.step = step = Step(model, self.optimizer, self.ema, self._precision, network, settings.max_grad_norm)
+        if step.loss_scale and self._stored and self._stored["scaler"]:
+            step.loss_scale.load_state_dict(self._stored["scaler"])
+        self.accumulate: Callable[[Batch], Tensor] = step.accumulate
+        self.update: Callable[[float], None] = step.update
+        if self._replays_gradients:
+            self.accumulate = GraphedGradients(step)
+        if self._uses_graphs and GraphedUpdate.suits(step):
+            self.update = GraphedUpdate(step)
+        self.ema.ema.end2end = settings.nms is False
+        # The average changes in place, so a GPU's graphs of it serve every epoch.
+        self._validated = wrap(self.ema.ema, self.device, model.profile, self.validator.args)
+
+    @property
+    def _uses_graphs(self) -> bool:
+        return self.args.cuda_graph and self.device.type == "cuda"
+
+    @property
+    def _replays_gradients(self) -> bool:
+        has_fixed_shapes = isinstance(self.model.model[-1], JCPB) and not (self.args.compile or self.args.multi_scale)
+        return self._uses_graphs and has_fixed_shapes
 
     def _train_epoch_within_memory(self) -> None:
         for halvings_left in range(_MOST_HALVINGS, -1, -1):

@@ -64,12 +64,9 @@ class TrainingData:
         augmentation = Augmentation(**{item.name: getattr(settings, item.name) for item in fields(Augmentation)})
         profile = replace(profile, scaling=settings.scaling(profile.scaling))
         cache_bytes = math.inf if settings.cache else _CACHE_BYTES
-        views = TrainingViews(
-            self.train, settings.side, profile, augmentation, settings.overlap, settings.seed, cache_bytes
+        return TrainingViews(
+            self.train, settings.side, profile, augmentation, settings.overlap, settings.seed, cache_bytes, workers > 0
         )
-        if workers:
-            views.share_cache(workers)
-        return views
 
 
 def _splits(

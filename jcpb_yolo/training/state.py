@@ -15,7 +15,7 @@ def state_of(trainer: "Trainer") -> dict[str, Any]:
         "is_over": trainer.stop,
         "weights": trainer.model.state_dict(),
         "optimizer": trainer.optimizer.state_dict(),
-        "scaler": trainer.step.scaler.state_dict(),
+        "scaler": trainer.step.loss_scale.state_dict() if trainer.step.loss_scale else {},
         "ema_updates": trainer.ema.updates,
         "best_fitness": trainer.best_fitness,
         "stopper": {"best_fitness": trainer.stopper.best_fitness, "best_epoch": trainer.stopper.best_epoch},

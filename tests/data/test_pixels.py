@@ -78,7 +78,7 @@ def test_8_bit_nodata_is_black_but_a_glint_is_not():
 
 def test_no_box_is_reported_on_fill():
     class SeesTwo(BrightBoxFinder):
-        def __call__(self, images, conf):
+        def __call__(self, images):
             return np.array([[[30, 180], [80, 80], [50, 50], [20, 20], [0.9, 0.9], [0, 0]]], np.float32)
 
     assert run_finder(with_margin(0), network=SeesTwo())[0].detections.boxes[:, 0] == pytest.approx([180 / 2.56])

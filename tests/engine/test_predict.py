@@ -19,20 +19,6 @@ def image(scenes):
     return scenes.parent / "images/val/0000.jpg"
 
 
-@pytest.mark.parametrize("kind", ["trained", "stock_weights"])
-def test_a_long_job_on_a_cpu_moves_to_onnxruntime_and_keeps_its_boxes(kind, scenes, request):
-    model, images = YOLO(request.getfixturevalue(kind)), sorted((scenes.parent / "images/train").iterdir())
-    given = {"conf": 0.25 if kind == "trained" else 1e-5, "imgsz": 128, "device": "cpu"}
-    short = model(images[:4], **given)
-    assert model.predictor.model._converted is None
-    long = model(images[:130], **given)
-    assert model.predictor.model._converted is not None
-    for ours, theirs in zip(short, long, strict=False):
-        assert len(ours) > 0
-        assert ours.obb.conf.numpy()[:3] == pytest.approx(theirs.obb.conf.numpy()[:3], rel=1e-3)
-        assert kind != "trained" or ours.obb.data.numpy() == pytest.approx(theirs.obb.data.numpy(), abs=1e-3)
-
-
 def test_results_are_the_engines(model, image):
     (result,) = model(image)
     count = len(result)

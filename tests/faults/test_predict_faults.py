@@ -93,7 +93,7 @@ def test_tracked_videos_resume_with_their_ids():
 
 def test_a_second_interruption_keeps_the_first_attempts_rows(archive):
     class Interrupted(BrightBoxFinder):
-        def __call__(self, images, conf):
+        def __call__(self, images):
             raise KeyboardInterrupt
 
     run_finder("in/0", save_csv=True)

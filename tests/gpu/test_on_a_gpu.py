@@ -7,12 +7,14 @@ import pytest
 import torch
 
 from jcpb_yolo import YOLO
+from jcpb_yolo.cli import main
 from jcpb_yolo.geometry import rotated_iou, rotated_nms
 from jcpb_yolo.nn import cuda_graphs
-from jcpb_yolo.training.graphed import GraphedStep
+from jcpb_yolo.training.graphed import GraphedGradients
 from tests.export.test_tensorrt import OTHER_MODELS
+from tests.hardware.steps import batch_of, step_for
 from tests.helpers import QUICK, TINY_MODEL, put, python, random_boxes
-from tests.training.test_fixed_shapes import batch_of, step_for
+from tests.training.test_training import same_weights
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")]
 
@@ -38,13 +40,13 @@ def test_precisions_autobatch_and_workers(given, few_scenes):
 def test_the_graphed_step_gives_the_eager_gradients_on_new_batches(capsys):
     model = YOLO().model
     eager, other = step_for(model, "cuda"), step_for(model, "cuda")
-    graphed = GraphedStep(other)
+    graphed = GraphedGradients(other)
     for seed, count in enumerate([3, 0, 20, 150, 7]):
-        batch = batch_of(count, seed)
+        batch = batch_of(count, seed, "cuda")
         torch.manual_seed(seed)
-        eager.accumulate({key: value.cuda() if torch.is_tensor(value) else value for key, value in batch.items()})
+        eager.accumulate(batch)
         torch.manual_seed(seed)
-        graphed(batch | {"img": batch["img"].cuda()})
+        graphed(batch)
         assert cuda_graphs.agrees(other.total, eager.total, 0.02)
     assert "without a CUDA graph" not in capsys.readouterr().out
 
@@ -52,11 +54,31 @@ def test_the_graphed_step_gives_the_eager_gradients_on_new_batches(capsys):
 def test_the_dota_weights_give_the_cpus_boxes_with_and_without_graphs(shared):
     images = sorted((shared / "formats/dota/images").iterdir()) * 5
     model = YOLO(shared / "weights/yolo26n-obb.pt")
-    expected = model(images[:3], device="cpu") * 5
+    expected = model(images[:3], device="cpu", rect=False) * 5
     for given in ({"cuda_graph": False}, {"batch": 1}, {}):
-        for ours, theirs in zip(model(images, device=0, **given), expected, strict=True):
+        for ours, theirs in zip(model(images, device=0, rect=False, **given), expected, strict=True):
             iou = rotated_iou(theirs.obb.xywhr.numpy(), ours.obb.xywhr.cpu().numpy())
             assert (iou.max(1) > 0.98).sum() >= 0.97 * max(iou.shape)
+
+
+def test_jcpb_checks_passes():
+    assert main(["checks"]) == 0
+
+
+@pytest.mark.parametrize("name", ["jcpb-n.yaml", "oriented-rcnn-n.yaml"])
+def test_a_seeded_run_repeats(name, few_scenes):
+    for run in ("a", "b"):
+        YOLO(name).train(data=few_scenes, device=0, workers=0, pretrained=False, name=run, **QUICK | {"epochs": 3})
+    assert same_weights("runs/obb/a/weights/last.pt", "runs/obb/b/weights/last.pt")
+
+
+def test_eager_code_and_later_captures_work_after_a_failed_capture():
+    values = torch.ones(4, device="cuda")
+    with pytest.raises(cuda_graphs.CaptureFailed):
+        cuda_graphs.Graph(lambda: float(torch.rand_like(values).sum()))
+    torch.cuda.empty_cache()
+    assert torch.rand_like(values).isfinite().all()
+    assert cuda_graphs.Graph(lambda: values + 1).replay().sum() == 8
 
 
 @pytest.mark.parametrize("count", [300, 5000])

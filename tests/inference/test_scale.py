@@ -25,8 +25,8 @@ class KnowsOneSize(BrightBoxFinder):
 
     input_size = (256, 256)
 
-    def __call__(self, images, conf):
-        output = super().__call__(images, conf)
+    def __call__(self, images):
+        output = super().__call__(images)
         length = np.maximum(output[:, 2:4].max(1), 1)
         output[:, 4] *= np.exp(-(np.log(length / 40) ** 2))
         return output

@@ -5,7 +5,6 @@ from ultralytics.nn.tasks import OBBModel
 
 from jcpb_yolo import YOLO, InputError
 from jcpb_yolo.nn.backbones import rescale_convolutions
-from jcpb_yolo.nn.cpu_fusion import pack_convolutions
 from jcpb_yolo.nn.definition import load_definition
 from jcpb_yolo.nn.model import OrientedModel
 from jcpb_yolo.nn.transfer import transfer_weights
@@ -157,23 +156,3 @@ def test_transfer_moves_class_rows_by_name():
     transfer_weights(source, target)
     given = source.model[-1].cv3[0][2].weight
     assert torch.equal(target.model[-1].cv3[0][2].weight, torch.stack([given[2], own[1], given[1]]))
-
-
-@pytest.mark.parametrize(
-    ("name", "edit"),
-    [
-        ("jcpb-n.yaml", {}),
-        ("jcpb-n.yaml", {"angle_coder": "avdm", "options": {}}),
-        ("yolov8n-obb.yaml", {}),
-        ("fcos-jcpb-n.yaml", {}),
-    ],
-)
-def test_packed_cpu_inference_changes_no_output(name, edit):
-    model, image = OrientedModel(load_definition(name) | edit), torch.rand(2, 3, 64, 96)
-    with torch.no_grad():
-        for _ in range(100):  # settles BatchNorm, so that the input reaches the output
-            model(image)
-        expected = model.eval().fuse(verbose=False)(image)[0]
-        pack_convolutions(model)
-        assert not torch.allclose(expected[0], expected[1], atol=1e-2)
-        assert torch.allclose(model(image)[0], expected, atol=1e-2, rtol=1e-3)

@@ -109,5 +109,5 @@ class Head(nn.Module, ABC):
             1, 2
         )
         rows = best_rows(rows, 4, self.max_det)
-        boxes = canonical(rows[..., [0, 1, 2, 3, 6]])
+        boxes = canonical(torch.cat([rows[..., :4], rows[..., 6:7]], -1))  # a list of indices would come from the host
         return torch.cat([boxes[..., :4], rows[..., 4:6], boxes[..., 4:], rows[..., 7:]], -1)

@@ -7,7 +7,6 @@ from functools import lru_cache
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torchvision.ops import sigmoid_focal_loss
 
 from jcpb_yolo.losses.assigner import Level, cell_pairs, marked, with_spare
 from jcpb_yolo.nn.heads.base import Gains, Targets
@@ -100,6 +99,8 @@ def outside_slivers(targets: Targets, levels: list[Level], batch: int, anchors: 
 
 def focal_loss(logits: Tensor, counted: Tensor, positives: tuple[Tensor, Tensor, Tensor], gains: Gains) -> Tensor:
     """Per positive, over the `counted` rows of `logits` (B, A, classes). `positives` are image, row and class."""
+    from torchvision.ops import sigmoid_focal_loss  # slow to import, and the JCPB head doesn't need it
+
     wanted = torch.zeros_like(logits)
     wanted[positives] = 1
     weights = gains.per_class(counted.index_put(positives[:2], counted.new_ones(())))

@@ -7,12 +7,12 @@ depend on how the box is written, has no jump on the circle, and shortens where 
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from ultralytics.nn.modules import Conv
 
 from jcpb_yolo.geometry.boxes import turned
 from jcpb_yolo.nn.heads import dense
 from jcpb_yolo.nn.roi_align import extent_of
+from jcpb_yolo.nn.sampling import sample
 
 _CHANNELS = 16
 _SURE = 30.0  # keeps exp() finite
@@ -34,7 +34,7 @@ class Front(nn.Module):
         right, down = torch.cat([length * cos, -width * sin], 1), torch.cat([length * sin, width * cos], 1)
         gain_x, gain_y = (2 / stride / extent_of(looks)).unbind()
         xs, ys = torch.cat([x + right, x - right], 1) * gain_x - 1, torch.cat([y + down, y - down], 1) * gain_y - 1
-        front, back = functional.grid_sample(looks, torch.stack([xs, ys], -1), align_corners=False).unbind(1)
+        front, back = sample(looks, torch.stack([xs, ys], -1)).unbind(1)
         return front + torch.cat([back[:, 2:], back[:, :2]], 1)
 
 

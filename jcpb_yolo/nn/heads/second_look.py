@@ -15,6 +15,7 @@ from ultralytics.nn.modules import Conv
 from jcpb_yolo.geometry.boxes import turned
 from jcpb_yolo.nn.heads import dense
 from jcpb_yolo.nn.roi_align import extent_of
+from jcpb_yolo.nn.sampling import sample
 
 _CHANNELS, _HIDDEN = 16, 64
 _STOPS_ACROSS, _STOPS_ALONG = 5, 3
@@ -72,7 +73,7 @@ class SecondLook(nn.Module):
         x = boxes[..., :1, None] + outward * cos - sideways * sin
         y = boxes[..., 1:2, None] + outward * sin + sideways * cos
         grid = torch.stack([x, y], -1) * (2 / stride / extent_of(detail)) - 1
-        samples = functional.grid_sample(detail, grid.flatten(1, 2), align_corners=False).transpose(1, 2).flatten(2)
+        samples = sample(detail, grid.flatten(1, 2)).transpose(1, 2).flatten(2)
         samples = samples.reshape(boxes.shape[0], -1, 4, int(samples.shape[2]))
         score = logits.sigmoid()[..., None, None].expand_as(cos)
         return torch.cat([samples, (extent / 16).log(), (length / 16).log(), cos, sin, 4 * score], -1)

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from jcpb_yolo.config import LossSettings
 from jcpb_yolo.losses.angled_anchors import fit_shapes, match_angled
-from jcpb_yolo.losses.assigner import Level
+from jcpb_yolo.losses.assigner import Level, filled
 from jcpb_yolo.nn.box_codings import scaled, to_axis_ends, wrapped
 from jcpb_yolo.nn.heads import dense
 from jcpb_yolo.nn.heads.base import Gains, Head, Targets, candidates
@@ -72,7 +72,7 @@ class RotatedYolo(Head):
     def _cell_anchors(self) -> Tensor:
         """(levels, anchors a cell, 3): long side, short side, angle."""
         sides = self.shapes.float().repeat_interleave(len(self.angles), 1)
-        return torch.cat([sides, sides.new_tensor(self.angles * _SHAPES)[:, None].expand(len(self.stride), -1, 1)], -1)
+        return torch.cat([sides, filled(self.angles * _SHAPES, sides)[:, None].expand(len(self.stride), -1, 1)], -1)
 
     def run(self, features: list[Tensor]) -> Yolov3Outputs:
         levels, tables = dense.levels_of(features, self.stride), []

@@ -1,0 +1,60 @@
+"""The command's short way to predict from a checkpoint on a CPU: straight to its conversion, without torch."""
+
+import ctypes
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from jcpb_yolo.api import YOLO
+from jcpb_yolo.api.exported_model import ExportedModel
+from jcpb_yolo.backends.converted import ConvertedNetwork, Entry, suits_onnxruntime
+from jcpb_yolo.errors import InputError
+from jcpb_yolo.inference.array_results import ArrayResults
+from jcpb_yolo.inference.predictor import Predictor
+from jcpb_yolo.settings import Settings, plain, resolve
+
+_DRIVERS = ("nvcuda.dll", "amdhip64.dll") if sys.platform == "win32" else ("libcuda.so.1",)
+
+
+class ConvertedModel(ExportedModel):
+    network: ConvertedNetwork
+
+    def _new_predictor(self, settings: Settings) -> Predictor[ArrayResults]:
+        return Predictor(self.network, settings, self.callbacks, ArrayResults)
+
+
+def open_for_predicting(name: str, mode: str, given: dict[str, Any]) -> YOLO:
+    """The model file `name`, for one run with the keys `given`."""
+    file = Path(name)
+    if not (file.suffix.lower() == ".pt" and file.is_file() and _runs_converted(mode, given)):
+        return YOLO(name, plugins=given.get("plugins"))
+    entry = Entry(file.read_bytes())
+    if kept := entry.read():
+        short = ConvertedModel(name)
+        short.network = ConvertedNetwork(*kept)
+        short.overrides = kept[1]["overrides"] | {"model": name}
+        return short
+    model = YOLO(name)
+    network = model.network(mode, **given)
+    if isinstance(network, ConvertedNetwork):
+        entry.write(network.content, network.description | {"overrides": plain(model.overrides)})
+    return model
+
+
+def _runs_converted(mode: str, given: dict[str, Any]) -> bool:
+    try:
+        settings = resolve(mode, {}, given)
+    except InputError:  # perhaps a key that Ultralytics has renamed; the usual way will tell
+        return False
+    is_on_cpu = str(settings.device).lower() == "cpu" if settings.device is not None else not _may_have_gpu()
+    return is_on_cpu and suits_onnxruntime(settings) and not settings.plugins
+
+
+def _may_have_gpu() -> bool:
+    """Without a driver there is none. With one, torch has to be asked."""
+    for driver in _DRIVERS:
+        with suppress(OSError):
+            ctypes.CDLL(driver)
+            return True
+    return any(map(Path.exists, (Path("/dev/kfd"), Path("/dev/dxg"))))  # AMD's, and any under WSL
