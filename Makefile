@@ -26,7 +26,7 @@ test-gpu: install
 	$(BIN)/python -c 'import torch; assert torch.cuda.is_available(), "there is no GPU"'
 	$(PYTEST) -m gpu
 	$(BIN)/python benchmarks/geometry_speed.py
-	$(BIN)/python benchmarks/speed.py $(SHARED)/weights/yolo26n-obb.pt $(SHARED)/data/vhr10 $(SHARED)/formats/video/*.mp4
+	$(BIN)/python benchmarks/speed $(SHARED)/weights/yolo26n-obb.pt $(SHARED)/data/vhr10 $(SHARED)/formats/video/*.mp4
 
 lint: install
 	$(BIN)/ruff check .

@@ -21,6 +21,14 @@ from jcpb_yolo.backends import open_export
 from jcpb_yolo.geometry import rotated_iou
 from jcpb_yolo.labels.dataset import load_dataset
 
+PRECISIONS = {
+    "FP32": {},
+    "FP16": {"quantize": 16},
+    "INT8 for TensorRT": {"quantize": 8},
+    "INT8 for onnxruntime": {"quantize": 8, "device": "cpu"},
+    "INT8 for OpenVINO": {"quantize": 8, "format": "openvino"},
+}
+
 
 def agreement(expected, results):
     total, matched = 0, 0
@@ -37,7 +45,7 @@ def time_ratio(first, second):
     times = np.zeros((40, 2))
     for turn, index in np.ndindex(times.shape):
         start = time.perf_counter()
-        networks[index](image, 0.25)
+        networks[index](image)
         times[turn, index] = time.perf_counter() - start
     return np.median(times[:, 0] / times[:, 1])
 
@@ -53,9 +61,9 @@ def main(weights, data):
         print(
             f"nms=True: {agreement(expected, YOLO(final)(images, tile=0))}, in {time_ratio(final, raw):.2f}× the time"
         )
-        for bits in (32, 16, 8) if split != "train" else ():
-            score = YOLO(model.export(quantize=bits, data=data)).val(data=data, plots=False, project=folder).box.map
-            print(f"{bits} bits: {100 * score:.2f} mAP", flush=True)
+        for name, keys in PRECISIONS.items() if split != "train" else ():
+            score = YOLO(model.export(data=data, **keys)).val(data=data, plots=False, project=folder).box.map
+            print(f"{name}: {100 * score:.2f} mAP", flush=True)
 
 
 if __name__ == "__main__":

@@ -29,6 +29,7 @@ usage: jcpb MODE key=value ...
   jcpb convert data=my_dataset to=yolo out=converted
   jcpb split   data=my_dataset out=tiles
   jcpb demo
+  jcpb checks
 
 jcpb help KEY explains a key, and jcpb help keys lists them all. Results go to runs/obb/, or to project=/name=."""
 
@@ -211,5 +212,6 @@ MODES: dict[str, Callable[[dict[str, Any]], None]] = {
     "info": _info,
     "ablate": _tool("ablate", "ablation"),
     "benchmark": _tool("benchmark", "api"),
+    "checks": _tool("checks", "machine"),
     **{name: _tool(name) for name in ("check", "convert", "split", "label", "demo")},
 }

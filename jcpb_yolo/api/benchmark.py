@@ -19,8 +19,10 @@ VARIANTS: dict[str, dict[str, Any] | None] = {
     "onnx": {},
     "onnx-nms": {"nms": True, "conf": 0.01},  # val's threshold, which is fixed in the graph
     "onnx-fp16": {"quantize": 16},
-    "onnx-int8": {"quantize": 8},
+    "onnx-int8": {"quantize": 8, "device": None},  # TensorRT's form
+    "onnx-int8-cpu": {"quantize": 8, "device": "cpu"},
     "openvino": {"format": "openvino"},
+    "openvino-int8": {"format": "openvino", "quantize": 8},
     "ncnn": {"format": "ncnn"},
     "engine": {"format": "engine", "quantize": 16},
 }
@@ -46,7 +48,11 @@ def benchmark(
 
     can_run = {"openvino": find_spec("openvino"), "engine": find_spec("tensorrt") and torch.cuda.is_available()}
     can_run["ncnn"] = find_spec("ncnn") and find_spec("pnnx")
-    wanted = [key for key in VARIANTS if can_run.get(key, True)] if format is None else np.atleast_1d(format).tolist()
+    wanted = (
+        [key for key in VARIANTS if can_run.get(key.partition("-")[0], True)]
+        if format is None
+        else np.atleast_1d(format).tolist()
+    )
     if unknown := [key for key in wanted if key not in VARIANTS]:
         raise InputError(f"format={unknown[0]}: expected {', '.join(VARIANTS)}.{did_you_mean(unknown[0], VARIANTS)}")
     if Path(model).suffix != ".pt":
@@ -59,7 +65,7 @@ def benchmark(
     for variant in wanted:
         file = Path(shutil.copyfile(source.overrides["model"], claim_folder(folder / variant) / "model.pt"))
         if (options := VARIANTS[variant]) is not None:
-            weights, file = file, Path(YOLO(file).export(data=data, **common, **options))
+            weights, file = file, Path(YOLO(file).export(data=data, **common | options))
             weights.unlink()
         runner = YOLO(file)
         metrics = runner.val(data=data, rect=False, plots=False, project=file.parent, **common)

@@ -18,10 +18,10 @@ _DRIVERS = ("nvcuda.dll", "amdhip64.dll") if sys.platform == "win32" else ("libc
 
 
 class ConvertedModel(ExportedModel):
-    network: ConvertedNetwork
+    converted: ConvertedNetwork
 
     def _new_predictor(self, settings: Settings) -> Predictor[ArrayResults]:
-        return Predictor(self.network, settings, self.callbacks, ArrayResults)
+        return Predictor(self.converted, settings, self.callbacks, ArrayResults)
 
 
 def open_for_predicting(name: str, mode: str, given: dict[str, Any]) -> YOLO:
@@ -32,7 +32,7 @@ def open_for_predicting(name: str, mode: str, given: dict[str, Any]) -> YOLO:
     entry = Entry(file.read_bytes())
     if kept := entry.read():
         short = ConvertedModel(name)
-        short.network = ConvertedNetwork(*kept)
+        short.converted = ConvertedNetwork(*kept)
         short.overrides = kept[1]["overrides"] | {"model": name}
         return short
     model = YOLO(name)

@@ -1,4 +1,4 @@
-"""Networks behind one interface. ONNX files, TensorRT engines and ncnn folders run without torch."""
+"""Networks behind one interface. ONNX, TensorRT, OpenVINO and ncnn exports run without torch."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 def runs_without_torch(model: object) -> bool:
     path = Path(str(model)) if isinstance(model, str | Path) else Path()
-    return path.suffix.lower() in {".onnx", ".engine"} or path.name.endswith("_ncnn_model") or _is_ncnn(path)
+    return path.suffix.lower() in {".onnx", ".engine"} or _is_openvino(path) or _is_ncnn(path)
 
 
 def open_export(model: str, device: "Device" = None) -> "ExportedNetwork":
@@ -22,10 +22,18 @@ def open_export(model: str, device: "Device" = None) -> "ExportedNetwork":
         from jcpb_yolo.backends.tensorrt import EngineNetwork
 
         return EngineNetwork(path, device)
+    if _is_openvino(path):
+        from jcpb_yolo.backends.openvino import OpenVinoNetwork
+
+        return OpenVinoNetwork(path, device)
     from jcpb_yolo.backends.ncnn import NcnnNetwork
 
     return NcnnNetwork(path, device)
 
 
 def _is_ncnn(path: Path) -> bool:
-    return bool(path.name) and (path / "model.ncnn.param").is_file()
+    return path.name.endswith("_ncnn_model") or (bool(path.name) and (path / "model.ncnn.param").is_file())
+
+
+def _is_openvino(path: Path) -> bool:
+    return path.name.endswith("_openvino_model") or path.suffix.lower() == ".xml"

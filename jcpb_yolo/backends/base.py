@@ -39,6 +39,7 @@ class Network(ABC):
     any_size: bool
     gives_final_boxes: bool
     is_on_gpu = False
+    runtime: str  # what runs it, in words
 
     @abstractmethod
     def __call__(self, images: np.ndarray) -> Sequence[np.ndarray]:

@@ -3,6 +3,7 @@
 import io
 import threading
 import warnings
+from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import asdict
 from typing import Any
@@ -26,8 +27,7 @@ def converted(model: Any) -> ConvertedNetwork | None:
         return None
     copy = _exportable(model)
     description = _describe(model)
-    weights = (tensor.contiguous().numpy().tobytes() for tensor in copy.state_dict().values())
-    entry = Entry(repr(copy).encode(), repr(copy.yaml).encode(), *weights)
+    entry = Entry(*_all_that_counts(copy))
     try:
         if (kept := entry.read()) and _agrees(network := ConvertedNetwork(kept[0], description), copy):
             return network
@@ -38,6 +38,18 @@ def converted(model: Any) -> ConvertedNetwork | None:
     except Exception as error:  # neither library's errors share a base class, and torch still serves
         LOGGER.debug(f"The model stays on torch: {error}")
     return None
+
+
+def _all_that_counts(model: Any) -> Iterator[bytes]:
+    """The model as it is in memory, where a script may have changed it."""
+    yield repr(model.yaml).encode()
+    for block in model.model.modules():
+        plain = {
+            key: value for key, value in vars(block).items() if isinstance(value, int | float | str | list | tuple)
+        }
+        yield f"{type(block)} {plain}".encode()
+    for tensor in model.state_dict().values():
+        yield tensor.numpy().tobytes()
 
 
 def _describe(model: Any) -> dict[str, Any]:

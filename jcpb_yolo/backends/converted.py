@@ -35,7 +35,7 @@ class ConvertedNetwork(Network):
     input_size = None
     any_size = True
     gives_final_boxes = False
-    runtime = "onnxruntime on cpu"
+    runtime = "ONNX Runtime"
 
     def __init__(self, content: bytes, description: dict[str, Any]) -> None:
         """`description` has the model's `names`, `stride` and `profile`, as plain data."""

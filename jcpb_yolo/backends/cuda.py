@@ -38,10 +38,6 @@ class CudaNetwork(TorchNetwork):
         self._batch = batch
         self.graphed = GraphedForward(self._forward, module) if replays else None
 
-    @property
-    def runtime(self) -> str:
-        return super().runtime + (", as a CUDA graph" if self.graphed and self.graphed.is_replaying else "")
-
     @contextmanager
     def streams(self) -> Iterator[Streams]:
         yield Streams(GPU_STREAMS)

@@ -2,7 +2,6 @@
 
 import json
 from copy import deepcopy
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -75,9 +74,4 @@ def _open_backend(model: nn.Module | str, settings: Settings) -> Any:
         raise InputError(f"{model} is not an oriented-box export of this package or of Ultralytics")
     if backend.format == "pt" and backend.end2end:  # one more than max_det, so that reaching it shows
         backend.model.set_head_attr(max_det=settings.max_det + 1, agnostic_nms=settings.agnostic_nms)
-    if backend.format == "openvino":  # by default it decodes in bfloat16 where it can, which moves boxes by pixels
-        compile_model = backend.backend.compile_model
-        config = compile_model.keywords["config"] | {"INFERENCE_PRECISION_HINT": "f32"}
-        file = next(Path(str(model)).glob("*.xml"), model)
-        backend.backend.ov_compiled_model = compile_model(str(file), config=config)
     return backend

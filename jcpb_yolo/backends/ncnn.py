@@ -29,7 +29,8 @@ class NcnnNetwork(ExportedNetwork):
         if net.load_param(str(folder / PARAMETERS)) or net.load_model(str(folder / WEIGHTS)):
             raise InputError(f"{folder} is damaged: ncnn can't load {PARAMETERS} and {WEIGHTS}")
         self._decoder = open_session(folder / DECODER) if has_decoder else None
-        LOGGER.info(f"Running {folder.name} on ncnn {ncnn.__version__}")
+        self.runtime = f"ncnn {ncnn.__version__}"
+        LOGGER.info(f"Running {folder.name} on {self.runtime}")
 
     def run(self, batch: np.ndarray) -> np.ndarray:
         import ncnn

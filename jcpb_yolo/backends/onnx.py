@@ -43,7 +43,8 @@ class OnnxNetwork(ExportedNetwork):
             _report_unused_gpu(path, device)
         if provider == _TENSORRT:  # it would build anew for every size that is larger or smaller than the last
             self.any_size = False
-        LOGGER.info(f"Running {path.name} on ONNX Runtime {onnxruntime.__version__}, {provider}")
+        self.runtime = f"ONNX Runtime {onnxruntime.__version__}, {provider}"
+        LOGGER.info(f"Running {path.name} on {self.runtime}")
 
     @contextmanager
     def streams(self) -> Iterator[Streams]:

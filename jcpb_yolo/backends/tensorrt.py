@@ -85,7 +85,8 @@ class EngineNetwork(ExportedNetwork):
             name: self._allocate(name, kind)
             for name, kind in zip(names, (self.input_type, self._output_type), strict=True)
         }
-        LOGGER.info(f"Running {path.name} on TensorRT {trt.__version__}, GPU {self._gpu}")
+        self.runtime = f"TensorRT {trt.__version__}, GPU {self._gpu}"
+        LOGGER.info(f"Running {path.name} on {self.runtime}")
 
     def run(self, batch: np.ndarray) -> np.ndarray:
         from cuda.bindings.runtime import cudaMemcpyKind

@@ -39,16 +39,13 @@ class TorchNetwork(Network):
         self.input_size = described.imgsz if is_export else None
         self.any_size = not is_export or bool(described.dynamic)
         self.export_args = {}
+        self.runtime = f"torch on {device}"
         self._forward = partial(_forward, module, layout, input_type)
         # The stock head keeps its anchors between calls.
         is_stateless = has_only_known_blocks(module) and not any(isinstance(block, OBB) for block in module.modules())
         is_compiled = hasattr(module, "_orig_mod")
         self._is_reentrant = is_stateless and not (is_export or is_compiled or self.is_on_gpu)
         self._lock: AbstractContextManager[object] = nullcontext() if self._is_reentrant else threading.Lock()
-
-    @property
-    def runtime(self) -> str:
-        return f"torch on {self.device}"
 
     @contextmanager
     def streams(self) -> Iterator[Streams]:

@@ -1,6 +1,5 @@
 """Closing the engine's ways to the network that its environment switches leave open."""
 
-import sys
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -20,7 +19,6 @@ def install() -> None:
         if not isinstance(instance, Isolated):
             stock_callbacks(instance)
 
-    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]  # OpenVINO then uses its silent stub
     callbacks.add_integration_callbacks, plotting.check_font = add_callbacks, _local_font
 
 

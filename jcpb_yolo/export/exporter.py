@@ -1,6 +1,6 @@
 """The engine's exporter, with our metadata, precision handling, in-graph NMS and self-check.
 
-TensorRT engines and ncnn folders are made from our ONNX file.
+TensorRT engines, ncnn folders and INT8 OpenVINO folders are made from our ONNX file.
 """
 
 import json
@@ -23,11 +23,13 @@ from jcpb_yolo.config import PROFILE_KEY, InputProfile, choose
 from jcpb_yolo.engine.arguments import engine_values
 from jcpb_yolo.engine.isolation import Isolated
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.export.cpu_int8 import to_cpu_int8
 from jcpb_yolo.export.engine import build_engine, require_gpu
 from jcpb_yolo.export.graph_nms import GraphNms, append_nms, default_candidates
 from jcpb_yolo.export.graphs import take_bytes
 from jcpb_yolo.export.naming import free_path
 from jcpb_yolo.export.ncnn import write_ncnn
+from jcpb_yolo.export.openvino import write_openvino
 from jcpb_yolo.export.precision import to_fp16, to_int8
 from jcpb_yolo.export.probes import Probes
 from jcpb_yolo.export.torchscript import follow_the_input_device
@@ -42,7 +44,6 @@ from jcpb_yolo.settings import Settings, plain
 
 _OPSET = 17  # the first with LayerNormalization; every JetPack 6 runtime takes it
 _FORMATS = {name: name for name in ("onnx", "openvino", "engine", "ncnn", "torchscript")} | {"tensorrt": "engine"}
-_FROM_ONNX = {"onnx", "engine", "ncnn"}
 _NEEDS = {"openvino": ["openvino"], "engine": ["tensorrt"], "ncnn": ["ncnn", "pnnx"]}
 _CALIBRATION_IMAGES, _CHECKED_IMAGES = 256, 4
 _MOST_FLOAT32_PIXELS = 0.1
@@ -60,7 +61,8 @@ class Exporter(Isolated, exporter.Exporter):
             require_gpu(settings.device)
         # The engine writes the raw float32 network; its own NMS is approximate, and its FP16 rounds coordinates.
         raw: dict[str, object] = {"nms": settings.nms and None, "data": None, "fraction": 1.0, "split": "val"}
-        if self.kind in _FROM_ONNX:
+        self._is_from_onnx = self.kind in {"onnx", "engine", "ncnn"} or settings.quantize == 8
+        if self._is_from_onnx:
             raw |= {"format": "onnx", "quantize": None, "workspace": None, "opset": settings.opset or _OPSET}
             raw |= {"device": None}  # traced on the CPU, so that the graph is the same on every machine
         super().__init__(overrides=engine_values(settings) | raw, _callbacks=callbacks)
@@ -117,24 +119,38 @@ class Exporter(Isolated, exporter.Exporter):
 
     def export_onnx(self) -> str:
         file, settings = Path(super().export_onnx()), self.settings
-        if self.kind not in _FROM_ONNX:
-            return str(file)
         network = onnx.load(file)
         if self.kind == "ncnn":
             folder = file.with_name(f"{file.stem}_ncnn_model")
             write_ncnn(network, plain(self.metadata), folder, settings.quantize == 16)
             return str(folder)
+        if self.kind == "openvino":
+            folder = file.with_name(f"{file.stem}_int8_openvino_model")
+            write_openvino(self._in_int8(network), plain(self.metadata), folder / f"{file.stem}.xml")
+            return str(folder)
         if settings.quantize == 8:
-            file = file.with_stem(f"{file.stem}_int8")
+            file = file.with_stem(f"{file.stem}_int8{'_cpu' if self._is_for_cpu else ''}")
         onnx.save(self._finished(network), file)
         if self.kind == "engine":
             build_engine(file, file.with_suffix(".engine"), workspace=settings.workspace)
         return str(file.with_suffix(f".{self.kind}"))
 
+    @property
+    def _is_for_cpu(self) -> bool:
+        return self.kind == "onnx" and str(self.settings.device).lower() == "cpu"
+
+    def _in_int8(self, network: onnx.ModelProto) -> onnx.ModelProto:
+        batches = map(to_float_input, self.probes.batches(_CALIBRATION_IMAGES))
+        if self.kind == "openvino" or self._is_for_cpu:
+            return to_cpu_int8(network, batches, rounds_sums=self._is_for_cpu)
+        if self.kind == "onnx":
+            LOGGER.info("This INT8 file is for TensorRT. For a CPU, export with format=openvino, or with device=cpu.")
+        return to_int8(network, batches)
+
     def _finished(self, network: onnx.ModelProto) -> onnx.ModelProto:
         options = self.settings
         if options.quantize == 8:
-            network = to_int8(network, map(to_float_input, self.probes.batches(_CALIBRATION_IMAGES)))
+            network = self._in_int8(network)
         elif options.quantize == 16:
             network = to_fp16(network)
         if options.nms:
@@ -187,7 +203,7 @@ def _require_supported(settings: Settings) -> None:
     for key in ("nms", "uint8"):
         if getattr(settings, key) and not is_onnx_inside:
             raise InputError(f"{key}=True is for format=onnx and format=engine")
-    if settings.quantize == 8 and not is_onnx_inside:
+    if settings.quantize == 8 and not (is_onnx_inside or kind == "openvino"):
         raise InputError(f"quantize={settings.quantize} is not supported for format={kind}")
     if settings.quantize == 8 and not settings.data:
         raise InputError("INT8 needs data= to calibrate on")

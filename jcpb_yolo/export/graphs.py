@@ -1,5 +1,8 @@
 """Small edits to an exported ONNX graph."""
 
+from collections import Counter
+from collections.abc import Container
+
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
@@ -50,3 +53,61 @@ def take_bytes(network: onnx.ModelProto) -> None:
     ]
     for position, node in enumerate(steps):
         graph.node.insert(position, node)
+
+
+def split_convolutions(network: onnx.ModelProto) -> onnx.ModelProto:
+    """Where a convolution's SiLU is only split by channel, as in YOLO's blocks, each part gets its own convolution."""
+    graph = network.graph
+    weights = {tensor.name: tensor for tensor in graph.initializer}
+    maker = {name: node for node in graph.node for name in node.output}
+    uses = Counter(name for node in graph.node for name in node.input)
+    replaced: dict[str, list[onnx.NodeProto]] = {}  # by a node's first output
+    for split in (node for node in graph.node if node.op_type == "Split" and node.input[-1] in weights):
+        if not (silu := _silu_of_convolution(maker, split.input[0])):
+            continue
+        conv = silu[0]
+        is_private = uses[split.input[0]] == uses[silu[1].output[0]] == 1 and uses[conv.output[0]] == 2
+        if is_private and _attribute(split, "axis") == 1 and is_dense_convolution(conv, weights):
+            replaced |= {node.output[0]: [] for node in silu}
+            replaced[split.output[0]] = _parts_of(conv, split, graph, weights)
+    nodes = [part for node in graph.node for part in replaced.get(node.output[0], [node])]
+    graph.CopyFrom(helper.make_graph(nodes, graph.name, graph.input, graph.output, graph.initializer))
+    return network
+
+
+def is_dense_convolution(node: onnx.NodeProto, weights: Container[str]) -> bool:
+    """Not depthwise, and with stored weights."""
+    is_stored = all(name in weights for name in node.input[1:])
+    return node.op_type == "Conv" and is_stored and _attribute(node, "group") in {None, 1}
+
+
+def _attribute(node: onnx.NodeProto, name: str) -> int | None:
+    return next((attribute.i for attribute in node.attribute if attribute.name == name), None)
+
+
+def _silu_of_convolution(maker: dict[str, onnx.NodeProto], output: str) -> list[onnx.NodeProto]:
+    """The Conv, Sigmoid and Mul that make `output`, if they do."""
+    product = maker.get(output)
+    if not (product and product.op_type == "Mul"):
+        return []
+    conv, gate = map(maker.get, product.input)
+    is_silu = conv and gate and gate.op_type == "Sigmoid" and gate.input[0] == product.input[0]
+    return [conv, gate, product] if is_silu else []
+
+
+def _parts_of(
+    conv: onnx.NodeProto, split: onnx.NodeProto, graph: onnx.GraphProto, weights: dict[str, TensorProto]
+) -> list[onnx.NodeProto]:
+    ends = numpy_helper.to_array(weights[split.input[1]]).cumsum()[:-1]
+    shares = [np.split(numpy_helper.to_array(weights[name]), ends) for name in conv.input[1:]]
+    nodes = []
+    for output, *values in zip(split.output, *shares, strict=True):
+        tensors = [numpy_helper.from_array(value, f"{output}/weight{index}") for index, value in enumerate(values)]
+        graph.initializer.extend(tensors)
+        total, gate = f"{output}/sum", f"{output}/gate"
+        part = helper.make_node("Conv", [conv.input[0], *(tensor.name for tensor in tensors)], [total], total)
+        part.attribute.extend(conv.attribute)
+        nodes.append(part)
+        nodes.append(helper.make_node("Sigmoid", [total], [gate], gate))
+        nodes.append(helper.make_node("Mul", [total, gate], [output], f"{output}/product"))
+    return nodes

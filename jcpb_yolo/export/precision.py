@@ -10,7 +10,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 from onnxruntime import quantization
 
-from jcpb_yolo.export.graphs import body_nodes
+from jcpb_yolo.export.graphs import body_nodes, is_dense_convolution
 
 _STAYS_FLOAT32 = {"Cast", "Shape", "Size", "ConstantOfShape", "Range"}
 
@@ -51,8 +51,9 @@ def to_fp16(network: onnx.ModelProto) -> onnx.ModelProto:
 def to_int8(network: onnx.ModelProto, batches: Iterable[np.ndarray]) -> onnx.ModelProto:
     """QDQ form, symmetric and per channel as TensorRT needs it, with ranges from `batches` of inputs."""
     convolutions = [node for node in body_nodes(network.graph) if node.op_type == "Conv"]
+    weights = {tensor.name for tensor in network.graph.initializer}
     # The first layer sees pixels, and depthwise layers mix ranges that one scale can't serve; neither costs much.
-    dense = [node.name for node in convolutions[1:] if all(a.i == 1 for a in node.attribute if a.name == "group")]
+    dense = [node.name for node in convolutions[1:] if is_dense_convolution(node, weights)]
     options = {"ActivationSymmetric": True, "QuantizeBias": False, "OpTypesToExcludeOutputQuantization": ["Conv"]}
     root = logging.getLogger()
     level = root.level

@@ -63,7 +63,7 @@ class Trainer:
         self._stored = resumed.training if resumed else None
         first_averaged_epoch(settings)  # refuses a bad swa= before the folder exists
         self.device = choose_device(settings)
-        self._layout = choose_layout(settings, self.device)
+        self.layout = choose_layout(settings, self.device)
         self.folder = folder = RunFolder(settings, self._stored["results"] if self._stored else "")
         self.save_dir, self.wdir, self.csv, self.plots = folder.path, folder.last.parent, folder.csv, folder.plots
         self.last, self.best = folder.last, folder.best
@@ -134,7 +134,7 @@ class Trainer:
     def preprocess_batch(self, batch: Batch) -> Batch:
         """The images go to the device, as floats."""
         images = batch["img"].to(self.device, non_blocking=self.device.type == "cuda")
-        images = images.to(torch.float32, memory_format=self._layout).div_(255)
+        images = images.to(torch.float32, memory_format=self.layout).div_(255)
         if spread := self.args.multi_scale:
             stride = max(int(self.model.stride.max()), 32)
             side = max(round(self.args.side * random.uniform(1 - spread, 1 + spread) / stride), 1) * stride
@@ -199,7 +199,7 @@ class Trainer:
         settings, model, data = self.args, self.model, self.dataset
         self.run_callbacks("on_pretrain_routine_start")
         init_seeds(settings.seed, deterministic=settings.deterministic)
-        model.to(self.device, memory_format=self._layout)
+        model.to(self.device, memory_format=self.layout)
         processes.copy_from_first(model.state_dict().values())
         model.args = SimpleNamespace(**engine_values(settings))
         model.class_weights = data.class_weights(settings.cls_pw).to(self.device) if settings.cls_pw else None
@@ -232,11 +232,10 @@ class Trainer:
 
     def _set_up_batches(self) -> None:
         settings, is_cuda = self.args, self.device.type == "cuda"
-        workers = 0 if self.device.type in {"cpu", "mps"} else min(settings.workers, HOST_CORES)
-        self._views = self.dataset.views(settings, self.model.profile, workers)
+        self._views = self.dataset.views(settings, self.model.profile, self.workers)
         own_batch = int(settings.batch) // processes.COUNT
         full_batches = self._replays_gradients or bool(settings.compile)
-        self.train_loader = TrainingLoader(self._views, own_batch, workers, is_cuda, full_batches)
+        self.train_loader = TrainingLoader(self._views, own_batch, self.workers, is_cuda, full_batches)
         self._schedule = Schedule(settings, len(self.train_loader))
         given = {key: value for key, value in settings.given.items() if key != "imgsz"}  # it overrides no scale
         scoring = replace(settings, rect=True, augment=False, compile=False, given=given)
@@ -305,6 +304,11 @@ class Trainer:
 
     def label_loss_items(self, loss_items: dict[str, float], prefix: str = "train") -> dict[str, float]:
         return {f"{prefix}/{name}": round(float(value), 5) for name, value in loss_items.items()}
+
+    @property
+    def workers(self) -> int:
+        """Loader processes. A CPU's cores are better spent on the network."""
+        return 0 if self.device.type in {"cpu", "mps"} else min(self.args.workers, HOST_CORES)
 
     @property
     def epochs(self) -> int:

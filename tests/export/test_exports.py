@@ -11,6 +11,7 @@ from jcpb_yolo import YOLO, InputError
 from jcpb_yolo.backends.onnx import choose_providers
 from jcpb_yolo.cli import main
 from jcpb_yolo.data.synthetic import generate_scene
+from jcpb_yolo.export.graphs import split_convolutions
 from jcpb_yolo.geometry import rotated_iou
 from jcpb_yolo.nn.definition import load_definition
 from tests.helpers import QUICK, ROOT, put, python
@@ -58,6 +59,46 @@ def test_lower_precision_stays_accurate(model, scenes, bits, most_cost, weights)
     assert onnx.TensorProto.DataType.Name(largest.data_type) == weights
     assert not any(onnx.numpy_helper.to_array(t).any() for t in graph.initializer if "zero_point" in t.name)
     assert YOLO(file).val(data=scenes, plots=False).box.map > model.val(plots=False).box.map - most_cost
+
+
+@pytest.mark.parametrize("given", [{"device": "cpu"}, {"format": "openvino"}], ids=["onnx", "openvino"])
+def test_int8_for_a_cpu_stays_accurate_and_runs_on_integer_kernels(model, scenes, given):
+    file = model.export(quantize=8, data=scenes, fraction=32, **given)
+    exported = YOLO(file)
+    assert exported.val(data=scenes, plots=False).box.map > model.val(plots=False).box.map - 0.03
+    if "format" in given:
+        layers = [op.get_rt_info() for op in exported.network()._compile(1).get_runtime_model().get_ops()]
+        kinds = [own["runtimePrecision"].astype(str) for own in layers if own["layerType"].astype(str) == "Convolution"]
+        assert kinds.count("u8") + kinds.count("i8") > 90
+        return
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath = "optimised.onnx"
+    onnxruntime.InferenceSession(file, options)
+    graph = onnx.load("optimised.onnx").graph
+    kinds = [node.op_type for node in graph.node]
+    assert kinds.count("QLinearConv") > 90 > 40 > kinds.count("DequantizeLinear")
+    weights = [onnx.numpy_helper.to_array(t) for t in onnx.load(file).graph.initializer if t.data_type == t.INT8]
+    assert max(np.abs(values).max() for values in weights) == 63  # more would overflow without VNNI
+    assert model.export(quantize=8, data=scenes, fraction=2) != file
+
+
+def test_splitting_convolutions_changes_no_output(exported):
+    network, images = split_convolutions(onnx.load(exported)), np.random.default_rng(0).random((1, 3, 128, 128), "f")
+    before, after = ([node.op_type for node in own.graph.node].count("Split") for own in (onnx.load(exported), network))
+    assert after <= before - 8
+    sessions = map(onnxruntime.InferenceSession, (exported, network.SerializeToString()))
+    assert np.allclose(*(session.run(None, {"images": images})[0] for session in sessions), atol=1e-3)
+
+
+def test_openvino_runs_without_torch_at_any_size(model, images):
+    folder = model.export(format="openvino", dynamic=True)
+    assert_same_boxes(model(images, imgsz=160), YOLO(folder)(images, imgsz=160))
+    script = (
+        f"import sys; sys.modules['torch'] = None; from jcpb_yolo import YOLO; YOLO({folder!r})({str(put('a.png'))!r})"
+    )
+    python("-c", script, check=True)
+    with pytest.raises(InputError, match="intel:cpu"):
+        YOLO(folder)(images, device=0)
 
 
 def test_fp16_does_not_round_coordinates(model):

@@ -1,0 +1,1 @@
+"""`jcpb checks`: what this machine has, and whether it computes rightly."""
