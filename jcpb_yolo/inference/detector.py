@@ -6,7 +6,6 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -42,9 +41,12 @@ class Input:
 Forward = Callable[[list[Input], np.ndarray], Sequence[np.ndarray]]  # gets the inputs, and their stacked images
 
 
-class Batch(NamedTuple):
-    inputs: list[Input]
-    completed: list[Job]  # those with no view left after these
+@dataclass
+class Batch:
+    inputs: list[Input] = field(default_factory=list)
+    completed: list[Job] = field(default_factory=list)  # those with no view left after these
+    input_pixels: int = 0
+    held_pixels: int = 0  # of the completed jobs' scenes
 
 
 @dataclass
@@ -95,16 +97,16 @@ class Detector:
                 yield from self._finish(batch)
 
     def _batches(self, jobs: Iterable[Job]) -> Iterator[Batch]:
-        batch = Batch([], [])
+        batch = Batch()
         for job in jobs:
             if batch.completed and batch.completed[-1].shard != job.shard:
                 yield batch
-                batch = Batch([], [])
+                batch = Batch()
             self._plan(job)
             for view in (view for views in job.passes for view in views):
                 if self._is_full(batch):
                     yield batch
-                    batch = Batch([], [])
+                    batch = Batch()
                 if job.failure:
                     break
                 item = Input(job, view)
@@ -113,21 +115,22 @@ class Detector:
                 )
                 if job.outcomes[-1] is item.outcome:
                     batch.inputs.append(item)
+                    batch.input_pixels += math.prod(view.canvas)
             batch.completed.append(job)
+            batch.held_pixels += math.prod(job.scene.size)
             if self._is_full(batch):  # don't wait for a camera's next frame
                 yield batch
-                batch = Batch([], [])
+                batch = Batch()
         if batch.completed:
             yield batch
 
     def _is_full(self, batch: Batch) -> bool:
         most_held = min(_HELD_SOURCE_BATCHES * self.network.batch_pixels, _MOST_HELD_PIXELS)
-        if sum(math.prod(job.scene.size) for job in batch.completed) >= most_held:
+        if batch.held_pixels >= most_held:
             return True
         if self.batch:
             return len(batch.inputs) >= self.batch
-        pixels = sum(math.prod(item.view.canvas) for item in batch.inputs)
-        return len(batch.inputs) >= self.network.largest_batch or pixels >= self.network.batch_pixels
+        return len(batch.inputs) >= self.network.largest_batch or batch.input_pixels >= self.network.batch_pixels
 
     def _plan(self, job: Job) -> None:
         if job.failure:

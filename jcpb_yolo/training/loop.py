@@ -32,6 +32,7 @@ from jcpb_yolo.runtime import HOST_CORES, LOGGER
 from jcpb_yolo.settings import Settings
 from jcpb_yolo.training.average import RunningAverage
 from jcpb_yolo.training.folder import RunFolder
+from jcpb_yolo.training.gradient_layout import keep_gradients_channels_last
 from jcpb_yolo.training.graphed import GraphedGradients, GraphedUpdate
 from jcpb_yolo.training.guard import LossGuard
 from jcpb_yolo.training.loader import TrainingLoader
@@ -214,6 +215,8 @@ class Trainer:
 
         self.optimizer = build_optimizer(model, settings, self._precision)
         self.ema = RunningAverage(model)
+        if self.device.type == "cpu" and self.layout == torch.channels_last and not settings.compile:
+            keep_gradients_channels_last(model)
         self.stopper, self._guard = EarlyStopping(settings.patience), LossGuard()
         if self._stored:
             restore(self, self._stored)
