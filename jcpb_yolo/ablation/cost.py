@@ -27,5 +27,5 @@ def measure_costs(runs: list[Run]) -> list[dict[str, float]]:
             speed = model(sample.image, **options | {"verbose": False, "rect": False})[0].speed
             times.append(speed["inference"] + speed["postprocess"])
     medians = np.median(np.reshape(times, (-1, len(runs)))[_WARM_UP:], axis=0).tolist()
-    sizes = [sum(p.numel() for p in model.predictor.model.module.model.parameters()) / 1e6 for model in models]
+    sizes = [sum(p.numel() for p in model.model.fuse(verbose=False).parameters()) / 1e6 for model in models]
     return [{"parameters": size, "latency": median} for size, median in zip(sizes, medians, strict=True)]

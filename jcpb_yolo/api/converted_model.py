@@ -29,7 +29,8 @@ def open_for_predicting(name: str, mode: str, given: dict[str, Any]) -> YOLO:
     file = Path(name)
     if not (file.suffix.lower() == ".pt" and file.is_file() and _runs_converted(mode, given)):
         return YOLO(name, plugins=given.get("plugins"))
-    entry = Entry(file.read_bytes())
+    content = file.read_bytes()
+    entry = Entry(content)
     if kept := entry.read():
         short = ConvertedModel(name)
         short.converted = ConvertedNetwork(*kept)
@@ -37,7 +38,7 @@ def open_for_predicting(name: str, mode: str, given: dict[str, Any]) -> YOLO:
         return short
     model = YOLO(name)
     network = model.network(mode, **given)
-    if isinstance(network, ConvertedNetwork):
+    if isinstance(network, ConvertedNetwork) and file.read_bytes() == content:  # training may have replaced it
         entry.write(network.content, network.description | {"overrides": plain(model.overrides)})
     return model
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from jcpb_yolo.nn.cuda_graphs import CaptureFailed, Graph, agrees
+from jcpb_yolo.nn.cuda_graphs import CaptureFailed, Graph, Pool, agrees
 from jcpb_yolo.runtime import LOGGER
 
 Outputs = tuple[Tensor, object]  # decoded, and raw
@@ -30,7 +30,7 @@ class GraphedForward:
         self._is_trusted = True
         self._seen: set[torch.Size] = set()
         self._captured: dict[torch.Size, _Captured] = {}
-        self._pool = torch.cuda.graph_pool_handle()
+        self._pool: Pool | None = None
 
     @property
     def is_replaying(self) -> bool:
@@ -51,6 +51,7 @@ class GraphedForward:
 
     def _capture(self, images: Tensor) -> Outputs:
         """The graph is kept only if it gives what eager code gives."""
+        self._pool = self._pool or Pool()  # here, on the thread that has the device
         graph = Graph(partial(self._forward, images), self._pool)
         outputs = graph.replay()
         if not agrees(outputs[0], graph.take_rehearsal()[0], _TOLERANCE):

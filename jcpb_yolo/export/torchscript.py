@@ -8,7 +8,7 @@ import torch
 def follow_the_input_device(file: Path) -> None:
     """Tracing writes the device of every new tensor as a constant, which loading onto a GPU doesn't change."""
     extra = {"config.txt": ""}
-    module = torch.jit.load(file, map_location="cpu", _extra_files=extra)
+    module = torch.jit.load(file, _extra_files=extra)
     graph = module.graph
     torch._C._jit_pass_inline(graph)
     device = graph.create("prim::device", [list(graph.inputs())[1]])  # the first input is the module itself

@@ -78,7 +78,6 @@ def _accelerator_module(device):
 def pretend_cuda(capability=(8, 6)):
     """Yields the `Record`. Below a `capability` of 8.0, a GPU has no bfloat16."""
     from jcpb_yolo.backends import cuda
-    from jcpb_yolo.nn import cuda_graphs
     from jcpb_yolo.nn.heads import dense
 
     device = Device()
@@ -101,7 +100,7 @@ def pretend_cuda(capability=(8, 6)):
 
     def forget_the_device():
         cuda._device_thread(0).shutdown()
-        for cached in (cuda._device_thread, cuda_graphs._side_stream, dense._cell_table):
+        for cached in (cuda._device_thread, dense._cell_table):
             cached.cache_clear()
 
     with ExitStack() as stack:
