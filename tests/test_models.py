@@ -14,7 +14,7 @@ from jcpb_yolo.nn.definition import load_definition
 from jcpb_yolo.nn.heads.base import Gains, Targets
 from jcpb_yolo.nn.heads.centernet import _CODINGS
 from jcpb_yolo.nn.model import OrientedModel
-from jcpb_yolo.nn.relations import soft_adjacency
+from jcpb_yolo.nn.relations import DynamicGraph, soft_adjacency
 from tests.helpers import QUICK, put, python, random_boxes, read_image
 
 DENSE = ["fcos-jcpb", "retinanet-jcpb", "rotated-yolov3", "angle-centernet"]
@@ -151,6 +151,7 @@ def test_a_wrong_option_is_named(options, message):
         ("angle-centernet", {"plain_l1": True}),
         *(("pfr-rotate", {key: False}) for key in ("as_lateral", "reshape")),
         *(("pfr-rotate", o) for o in ({"turned_anchors": True}, {"sharpness": 5}, {"class_response": "falling"})),
+        *(("pfr-rotate", {"box_response": name}) for name in ("arched", "inverse")),
         ("relation-rcnn", {"attention_mask": False}),
     ],
     ids=str,
@@ -170,6 +171,33 @@ def test_each_of_centernets_codings_gives_its_boxes_back(name):
 def test_the_graph_loss_cannot_be_scaled_away():
     closeness, is_real = torch.randn(1, 9, 9), torch.arange(9)[None] < 7
     assert torch.allclose(soft_adjacency(closeness, is_real), soft_adjacency(closeness / 1000, is_real), atol=1e-5)
+
+
+def test_the_graph_loss_is_large_while_the_graphs_disagree():
+    torch.manual_seed(0)
+    graph, is_real = DynamicGraph(64, 4), torch.ones(1, 300, dtype=torch.bool)
+    first, second = (soft_adjacency(graph(torch.randn(1, 300, 64), is_real)[2], is_real) for _ in range(2))
+    assert (first - second).abs().sum(-1).mean() > 0.9  # of at most 2
+    assert not first.diagonal(dim1=1, dim2=2).any()
+
+
+def test_noise_in_centernets_offsets_does_not_inflate_its_boxes():
+    torch.manual_seed(0)
+    boxes = torch.tensor([100.0, 100, 120, 20, 0]).repeat(5000, 1)
+    boxes[:, 4].uniform_(0.2, 1.37)
+    code = _CODINGS["four_offsets"].encode(boxes)
+    code[:, 4:] += 0.03 * torch.randn(5000, 4)
+    assert _CODINGS["four_offsets"].decode(code)[:, 2:4].prod(1).mean() == pytest.approx(120 * 20, rel=0.02)
+
+
+def test_with_the_papers_losses_a_square_learns_its_angle_as_a_ship_does():
+    head = OrientedModel(small("angle-centernet", options={"plain_l1": True})).model[-1]
+    raw, none = head.run([torch.zeros(1, head.heat_tower[0].in_channels, 24, 24)]), torch.zeros(0, 5)
+    losses = []
+    for width in (30.0, 5.0):
+        targets = Targets(torch.tensor([[50, 50, 30, width, 0.6]]), *torch.zeros(2, 1).long(), none, none[:, 0].long())
+        losses.append(float(head.losses(raw, targets, Gains(7.5, 0.5, 1.0))["angle_loss"].detach()))
+    assert losses == pytest.approx([0.2 * 0.6] * 2, abs=0.01)
 
 
 def test_regions_outside_the_image_find_nothing():

@@ -21,6 +21,7 @@ options:
   polarized: true # the polarized attention head
   sharpness: 15 # its η
   class_response: sharp # or plain, falling: the paper's equations 4, 2 and 3
+  box_response: folded # or arched, inverse: its equations 5, 6 and 7
 
 # [from, repeats, module, args]
 backbone:

@@ -13,7 +13,7 @@ train:
   flipud: 0.0
   scale: 0.3
   deterministic: false
-  class_rate: 1 # or MuSGD would favour the one head that has a YOLO class tower
+  optimizer: AdamW # for all: left to choose, jcpb-n alone would get MuSGD
 
 variants:
   oriented-rcnn: {model: oriented-rcnn-n.yaml}

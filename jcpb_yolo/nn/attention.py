@@ -6,7 +6,9 @@ from ultralytics.nn.modules import Conv
 
 from jcpb_yolo.config import choose
 
-_RESPONSES = {name: name for name in ("sharp", "plain", "falling")}
+# For each task, with the paper's equations: 4, 2 and 3, and 5, 6 and 7.
+_RESPONSES = {"class": ("sharp", "plain", "falling"), "box": ("folded", "arched", "inverse")}
+_LEAST_ATTENTION = 0.01  # equation 7 has a pole at 0
 
 
 class SpatialAttention(nn.Module):
@@ -47,22 +49,33 @@ class PolarizedAttention(nn.Module):
     """Spatial beside channel attention, then a response for one `task`, with a residual.
 
     `class` sharpens high attention. `box` folds it down, which leaves an object's outline. `sharpness` is the
-    paper's η, and `response` its equation for `class`: 2 is plain, 3 falling and 4 sharp.
+    paper's η. `response` names another of the paper's equations than the one that it chose.
     """
 
-    def __init__(self, c1: int, task: str = "class", sharpness: float = 15.0, response: str = "sharp") -> None:
+    def __init__(self, c1: int, task: str = "class", sharpness: float = 15.0, response: str | None = None) -> None:
         super().__init__()
         if task not in {"class", "box"}:
             raise ValueError(f"task must be class or box; got {task}")
-        self.sharpness, self.kind = sharpness, choose("class_response", response, _RESPONSES)
-        self.task, self.spatial, self.channel = task, SpatialAttention(3), ChannelAttention(c1)
+        responses = _RESPONSES[task]
+        self.kind = choose(f"{task}_response", response or responses[0], {name: name for name in responses})
+        self.sharpness = sharpness
+        self.spatial = SpatialAttention(3)
+        self.channel = ChannelAttention(c1)
 
     def response(self, attention: Tensor) -> Tensor:
-        if self.task == "box":
-            return 0.5 - (attention - 0.5).abs()
-        if self.kind == "plain":
-            return attention
-        return ((self.sharpness if self.kind == "sharp" else -1) * (attention - 0.5)).sigmoid()
+        """The paper leaves the constant of 6 and 7 open. Ours makes them 0 at full attention, as 5 is."""
+        match self.kind:
+            case "sharp":
+                return (self.sharpness * (attention - 0.5)).sigmoid()
+            case "falling":
+                return (0.5 - attention).sigmoid()
+            case "folded":
+                return 0.5 - (attention - 0.5).abs()
+            case "arched":
+                return 0.25 - (attention - 0.5).square()
+            case "inverse":
+                return 0.5 / attention.clamp(min=_LEAST_ATTENTION) - 0.5
+        return attention
 
     def forward(self, x: Tensor) -> Tensor:
         return x + x * self.response((self.spatial(x) + self.channel(x)).sigmoid())

@@ -54,16 +54,20 @@ def from_edge_offsets(code: Tensor) -> Tensor:
     return from_midpoint_offsets(torch.cat([code[..., :4], (code[..., 4:6] + code[..., 6:]) / 2 - 0.5], -1))
 
 
-def around_edge_offsets(code: Tensor) -> Tensor:
-    """The box around the four corners that the offsets give, so that each offset has its own effect."""
+def through_edge_offsets(code: Tensor) -> Tensor:
+    """The box whose edges run midway between the corners that the offsets give. Each offset has its own effect.
+
+    A box around those corners would grow with any noise in them.
+    """
     width, height, top, right, bottom, left = code[..., 2:].unbind(-1)
     top, right, bottom, left = (share.clamp(0, 1) - 0.5 for share in (top, right, bottom, left))
     x = torch.stack([top * width, width / 2, -bottom * width, -width / 2], -1)
     y = torch.stack([-height / 2, right * height, height / 2, -left * height], -1)
     angle = from_edge_offsets(code)[..., 4]
     corners = turned(torch.stack([x, y], -1), -angle[..., None])
-    low, high = corners.amin(-2), corners.amax(-2)
-    return torch.cat([code[..., :2] + turned((low + high) / 2, angle), high - low, angle[..., None]], -1)
+    middle = corners.mean(-2)
+    size = 2 * (corners - middle[..., None, :]).abs().mean(-2)
+    return torch.cat([code[..., :2] + turned(middle, angle), size, angle[..., None]], -1)
 
 
 def from_upright_and_angle(upright: Tensor, angle: Tensor) -> Tensor:

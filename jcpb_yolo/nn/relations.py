@@ -66,12 +66,16 @@ class GraphAttention(nn.Module):
 
 
 def soft_adjacency(closeness: Tensor, is_real: Tensor) -> Tensor:
-    """A stand-in (B, R, R) with a gradient for the graph. Like the graph, it ignores the features' scale."""
-    weights = is_real[:, None] / is_real.sum(1).clamp(min=1)[:, None, None]
-    closeness = torch.where(is_real[:, None], closeness, 0.0)
+    """A stand-in (B, R, R) with a gradient for the graph. Like the graph, it ignores the features' scale.
+
+    A region is left out of its own row: it is nearest to itself in every graph, and would take all the weight.
+    """
+    is_other = is_real[:, None] & ~torch.eye(is_real.shape[1], dtype=torch.bool, device=is_real.device)
+    weights = is_other / is_other.sum(-1, keepdim=True).clamp(min=1)
+    closeness = torch.where(is_other, closeness, 0.0)
     centred = closeness - (closeness * weights).sum(-1, keepdim=True)
     spread = ((centred.square() * weights).sum(-1, keepdim=True) + 1e-20).sqrt()
-    return torch.where(is_real[:, None], centred / spread, -_FAR).softmax(-1)
+    return torch.where(is_other, centred / spread, -_FAR).softmax(-1)
 
 
 class _Stream(nn.Module):

@@ -14,10 +14,10 @@ from jcpb_yolo.losses.assigner import Level
 from jcpb_yolo.losses.heatmap import heatmap_loss, spread_heat
 from jcpb_yolo.nn.attention import SpatialAttention
 from jcpb_yolo.nn.box_codings import (
-    around_edge_offsets,
     from_edge_offsets,
     from_upright_and_angle,
     scaled,
+    through_edge_offsets,
     to_edge_offsets,
     with_acute_angle,
 )
@@ -27,6 +27,7 @@ from jcpb_yolo.nn.objective import BoxObjective
 
 _USUAL_SIZE = 8  # cells; where sizes start
 _SIZE_GAIN = 0.1  # CenterNet's, for sizes in cells
+_ENDLESS_RATIO = 1e6  # a w/h at which no coder fades its loss out
 _QUARTER = math.pi / 2  # an angle is coded as a share of it
 
 
@@ -44,7 +45,7 @@ def _with_angle(placed: Tensor, boxes: Tensor) -> Tensor:
 # The paper's methods 1 to 4, after ours.
 _CODINGS = {
     "averaged_offsets": _Coding(to_edge_offsets, from_edge_offsets),
-    "four_offsets": _Coding(to_edge_offsets, around_edge_offsets),
+    "four_offsets": _Coding(to_edge_offsets, through_edge_offsets),
     "two_offsets": _Coding(
         lambda boxes: to_edge_offsets(boxes)[..., :6],
         lambda code: from_edge_offsets(code[..., [0, 1, 2, 3, 4, 5, 4, 5]]),
@@ -137,12 +138,22 @@ class AngleCenterNet(Head):
             targets.boxes[spread.target[own]],
         )
         coding, edges, count = _CODINGS[self.coding], raw.edges[chosen], max(len(targets.boxes), 1)
-        boxes = true if self.plain_l1 else coding.decode(edges)  # then only the angle map's loss is left
+        if self.plain_l1:
+            terms = {"angle_loss": self._angle_l1(raw.codes[chosen], true[:, 4], gains) / count}
+        else:
+            terms = self.objective(coding.decode(edges), raw.codes[chosen], true, weight, gains)
         return {
-            **self.objective(boxes, raw.codes[chosen], true, weight, gains),
+            "box_loss": torch.zeros_like(heat_loss[0, 0, 0]),  # the paper has none on the decoded box
+            **terms,
             "cls_loss": gains.cls * heat_loss.sum() / count,
             "l1_loss": gains.box * (self._l1(edges, coding.encode(true), raw.level.stride) * weight).sum() / count,
         }
+
+    def _angle_l1(self, codes: Tensor, angles: Tensor, gains: Gains) -> Tensor:
+        """The paper's loss (4), in which a square counts as much as any object."""
+        endless = torch.full_like(angles, _ENDLESS_RATIO)
+        losses = self.objective.coder.loss(codes, angles, endless)
+        return gains.box * gains.angle * self.objective.settings.code * losses.sum()
 
     def _l1(self, edges: Tensor, wanted: Tensor, stride: float) -> Tensor:
         errors = (edges[:, : wanted.shape[1]] - wanted).abs()

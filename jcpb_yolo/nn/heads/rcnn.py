@@ -56,6 +56,7 @@ class OrientedRCNN(Head):
         polarized: bool = False,
         sharpness: float = 15.0,
         class_response: str = "sharp",
+        box_response: str = "folded",
         relations: bool = False,
         cross_attention: bool = True,
         attention_mask: bool = True,
@@ -67,8 +68,9 @@ class OrientedRCNN(Head):
         self.nc, self.proposals, self.sampled, self.bin_samples = nc, proposals, sampled, bin_samples
         width, self.graph_gain = dense.pyramid_width(ch), graph_loss
         self.rpn = (RotatedRPN if turned_anchors else OrientedRPN)(width, len(ch), rpn_attention)
+        responses = {"class": class_response, "box": box_response}
         attentions = (
-            [PolarizedAttention(width, task, sharpness, class_response) for task in ("class", "box")]
+            [PolarizedAttention(width, task, sharpness, response) for task, response in responses.items()]
             if polarized
             else [nn.Identity()]
         )
