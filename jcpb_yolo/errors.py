@@ -24,10 +24,10 @@ class SourcesFailed(InputError):
         self.results: list[Any] = []
 
 
-def did_you_mean(word: object, choices: Iterable[str]) -> str:
+def did_you_mean(word: object, choices: Iterable[str], cutoff: float = 0.6) -> str:
     """A sentence naming the nearest choice, or nothing if none is near."""
     by_lowercase = {choice.lower(): choice for choice in choices}
-    nearest = get_close_matches(str(word).lower(), by_lowercase, n=1)
+    nearest = get_close_matches(str(word).lower(), by_lowercase, n=1, cutoff=cutoff)
     return f" Did you mean '{by_lowercase[nearest[0]]}'?" if nearest else ""
 
 

@@ -140,7 +140,8 @@ class _Builder:
             "backbone": [[[-1] * len(inputs) if name in {"Concat", "CBFuse"} else -1, repeats, name, args]],
             "head": [],
         }
-        return tasks.parse_model(alone, feature_maps(inputs)[0].shape[1], verbose=False)[0][0]
+        first = feature_maps(feature_maps(inputs)[0])[0]  # CBFuse takes several rows that each give several maps
+        return tasks.parse_model(alone, first.shape[1], verbose=False)[0][0]
 
     def _stock_head(self, module: Any, args: list[Any], inputs: Any) -> Any:
         module.legacy = not any(row[2] in _MODERN_BLOCKS for row in self.rows)  # class-level state in the engine
@@ -155,6 +156,8 @@ class _Builder:
         channels = [x.shape[1] for x in feature_maps(inputs)]
         known = {"c1": channels[0], "in_channels": channels[0], "ch": channels, "n": repeats, "loss": self.loss}
         known |= {key: self.definition[key] for key in ("angle_coder", "end2end") if key in self.definition}
+        if module is engine_modules.ChannelAttention:  # its one argument is the input's channels, which scale
+            known["channels"], args = channels[0], []
         free = [name for name in names if name not in known]
         if len(args) > len(free):
             raise ValueError(f"{module.__name__} takes the args {free}; got {len(args)} values")
@@ -202,7 +205,7 @@ def _probe(layer: nn.Module, inputs: Any) -> Any:
     try:
         return layer.eval()(inputs)
     except RuntimeError as error:
-        shapes = [tuple(x.shape[1:]) for x in feature_maps(inputs)]
+        shapes = [tuple(x.shape[1:]) for part in feature_maps(inputs) for x in feature_maps(part)]
         raise ValueError(f"it can't take inputs of shape {shapes} (at {_PROBE_SIZE} px): {error}") from error
 
 

@@ -9,13 +9,14 @@ from ultralytics.utils import ROOT as ENGINE_ROOT
 from jcpb_yolo.config import CFG_DIR, MODEL_SETTINGS, MOST_BANDS
 from jcpb_yolo.errors import InputError, did_you_mean
 from jcpb_yolo.files import read_yaml
-from jcpb_yolo.settings import check_keys
+from jcpb_yolo.runtime import LOGGER
 
 _KEYS = (
     *("backbone", "head", "nc", "scale", "scales", "activation", "angle_coder", "loss", "options"),
     *MODEL_SETTINGS,
-    *("depth_multiple", "width_multiple", "end2end", "reg_max", "channels", "ch", "yaml_file"),  # the engine's
+    *("depth_multiple", "width_multiple", "end2end", "reg_max", "channels", "ch", "task", "yaml_file"),  # the engine's
 )
+_MISSPELT = 0.72  # how alike a key must be to one of ours
 # jcpb-n, mine-s-p2, fcos-jcpb-swin, yolo26n-obb
 _SCALE_IN_NAME = re.compile(r"-([nsmlx]|swin)(?=-|$)|(?<=\d)([nsmlx])(?=-|$)")
 
@@ -26,7 +27,15 @@ def check_definition(definition: dict[str, Any], source: Any) -> dict[str, Any]:
         raise InputError(f"{source}: channels is {channels}; expected 3 to {MOST_BANDS}. For grey, leave it out")
     if "ch" in definition:
         definition["channels"] = channels
-    return check_keys(definition, dict.fromkeys(_KEYS), f"{source}: ")
+    if definition.get("task", "obb") != "obb":
+        raise InputError(f"{source}: task is {definition['task']}; this package detects oriented boxes only")
+    for key in definition:
+        if key in _KEYS:
+            continue
+        if hint := did_you_mean(key, _KEYS, cutoff=_MISSPELT):
+            raise InputError(f"{source}: unknown key '{key}'.{hint}")
+        LOGGER.warning(f"{source}: the key '{key}' has no effect.")  # Ultralytics passes over any such key
+    return definition
 
 
 def load_definition(name: str | Path, beside: Path | None = None) -> dict[str, Any]:

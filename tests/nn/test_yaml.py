@@ -1,7 +1,10 @@
+from copy import deepcopy
+
 import pytest
 import torch
 import yaml
 from ultralytics.nn.tasks import OBBModel
+from ultralytics.utils import ROOT as ENGINE_ROOT
 
 from jcpb_yolo import YOLO, InputError
 from jcpb_yolo.nn.backbones import rescale_convolutions
@@ -52,6 +55,49 @@ def test_stock_yamls_build_the_network_that_the_engine_builds(name):
     ours.load_state_dict(stock.state_dict())
     image = torch.rand(1, 3, 64, 96)
     assert torch.equal(ours(image)[0], stock(image)[0])
+
+
+def stock_files():
+    """Without those that read text prompts. Bodies that other tasks share count once."""
+    files = {}
+    for file in sorted((ENGINE_ROOT / "cfg/models").glob("*/*.yaml")):
+        stock = yaml.safe_load(file.read_text(encoding="utf-8"))
+        if "world" not in file.name:
+            files.setdefault(repr([stock["backbone"], stock["head"][:-1], stock["head"][-1][0]]), file)
+    is_quick = {file: file.stem in {"yolov9t", "yolov6", "yolov3-tiny", "yolov8-ghost-p2"} for file in files.values()}
+    return [pytest.param(f, id=f.stem, marks=() if quick else pytest.mark.slow) for f, quick in is_quick.items()]
+
+
+def assert_builds_as_stock_does(definition):
+    stock = OBBModel(deepcopy(definition), verbose=False).eval()
+    ours = YOLO(put("mine.yaml", yaml.safe_dump(definition, sort_keys=False))).model.eval()
+    assert parameters(ours) == parameters(stock)
+    ours.load_state_dict(stock.state_dict())
+    image = torch.rand(1, 3, 128, 192)
+    with torch.no_grad():
+        assert torch.equal(ours(image)[0], stock(image)[0])
+
+
+@pytest.mark.parametrize("file", stock_files())
+def test_every_stock_body_builds_with_an_obb_head(file):
+    definition = yaml.safe_load(file.read_text(encoding="utf-8"))
+    levels = definition["head"][-1][0]
+    definition["head"][-1] = [levels if isinstance(levels, list) else [levels], 1, "OBB", ["nc", 1]]
+    for row in (row for row in definition["backbone"] if row[2] == "TorchVision"):
+        row[3][2] = None  # no download
+    assert_builds_as_stock_does(definition)
+
+
+def test_fused_branches_and_other_keys_build_as_in_stock(capsys):
+    rows = [[1, 1, "CBLinear", [[8, 32]]], [0, 1, "Conv", [32, 3, 2]], [[2, -1], 1, "CBFuse", [[1]]]]
+    head = [[[-1], 1, "OBB", ["nc", 1]]]
+    assert_builds_as_stock_does({"task": "obb", "notes": "mine", "nc": 2, "backbone": STEM + rows, "head": head})
+    assert "the key 'notes' has no effect" in capsys.readouterr().out
+
+
+def test_channel_attention_follows_its_inputs_channels():
+    file = model_file([*STEM, [-1, 1, "ChannelAttention", [32]]], scales={"n": [1, 0.5, 999]})
+    assert YOLO(file).model.model[2].fc.in_channels == 16
 
 
 def test_scale_in_the_file_is_honoured_unless_the_name_chooses():
