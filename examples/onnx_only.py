@@ -13,5 +13,7 @@ small = cv2.resize(image, None, fx=gain, fy=gain, interpolation=cv2.INTER_AREA i
 bottom, right = height - small.shape[0], width - small.shape[1]
 padded = cv2.copyMakeBorder(small, 0, bottom, 0, right, cv2.BORDER_CONSTANT, value=(114, 114, 114))
 rows = session.run(None, {"images": cv2.dnn.blobFromImage(padded, 1 / 255, swapRB=True)})[0][0]
+if rows[-1].any():  # the last row is all zeros unless the graph ran out of room
+    sys.exit("Some boxes were cut. Export again with a higher nms_candidates=, nms_depth= or max_det=.")
 for x, y, w, h, score, category, angle in rows[rows[:, 4] > 0]:
     print(int(category), score, x / gain, y / gain, w / gain, h / gain, angle)

@@ -27,7 +27,9 @@ from jcpb_yolo.geometry.merging import LEAST_IOU, as_vectors, from_vectors
 
 MOST_TOP_K = 3584  # TensorRT needs under 3,840
 _CELLS_PER_CANDIDATE, _FEWEST_CANDIDATES = 3, 1024
-_CANDIDATES_PER_CONTENDER, _FEWEST_CONTENDERS = 6, 256
+_CANDIDATES_PER_CONTENDER = 6
+_HARBOUR = 800  # objects. Shrunk to a small input, a packed harbour has only two candidates for each
+_FEWEST_CONTENDERS = 256
 _TWINS, _TWIN_REACH = 8, 0.35  # on each side in the spatial order; the reach is a share of the short side
 _SCAN_STEPS = 7  # a box is the mean of up to 2⁷ votes
 _SCORE, _CLASS, _HEADING = 5, 6, 7
@@ -65,7 +67,7 @@ class _FinalBoxes(nn.Module):
     def __init__(self, settings: GraphNms) -> None:
         super().__init__()
         self.settings, self.count = settings, settings.candidates
-        wanted = max(self.count // _CANDIDATES_PER_CONTENDER, _FEWEST_CONTENDERS)
+        wanted = max(self.count // _CANDIDATES_PER_CONTENDER, min(self.count // 2, _HARBOUR), _FEWEST_CONTENDERS)
         self.contenders = min(wanted, self.count, MOST_TOP_K)
         self.rivals = min(settings.depth + settings.depth // 2 + 1, self.contenders - 1)  # of each contender
         self.rounds = 2 + settings.depth // 16

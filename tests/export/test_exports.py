@@ -49,6 +49,17 @@ def test_the_twenty_line_example(model, images):
     rows = np.array([line.split() for line in printed.splitlines()], float)
     assert np.allclose(rows[:, 2:], model(image)[0].obb.xywhr, atol=0.01)
     assert len(example.read_text().splitlines()) <= 20
+    cut = python(example, model.export(nms=True, nms_candidates=4), image)
+    assert (cut.returncode, cut.stdout) == (1, "")
+    assert "nms_candidates" in cut.stderr
+
+
+@pytest.mark.parametrize("imgsz", [320, 416, 640])
+def test_the_default_nms_has_room_for_a_packed_harbour(imgsz, shared, capsys):
+    model, harbour = YOLO(shutil.copy(shared / "weights/yolo26n-obb.pt", ".")), shared / "formats/dota/images/P0706.png"
+    (expected,) = model(harbour, imgsz=imgsz, tile=0, rect=False)
+    assert len(YOLO(model.export(nms=True, imgsz=imgsz))(harbour, tile=0)[0]) == len(expected) > 350
+    assert "nms_candidates" not in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(("bits", "most_cost", "weights"), [(16, 0.01, "FLOAT16"), (8, 0.03, "INT8")])
