@@ -15,6 +15,7 @@ from jcpb_yolo.imagery.windows import clipped_window
 
 _SUBPIXEL_BITS = 4
 _CROWD = 100  # with more boxes than this, their labels would hide them
+_HIDDEN_BY_TAGS = 20  # an object with the area of so many labels still shows behind one
 
 
 def colour(index: int) -> tuple[int, int, int]:
@@ -40,11 +41,48 @@ def draw_boxes(
     outlines = ((corners - 0.5).clip(-1e6, 1e6) * (1 << _SUBPIXEL_BITS)).round().astype(np.int32)
     for outline, shade in zip(outlines, colours, strict=True):
         cv2.polylines(drawn, [outline], True, shade, width, cv2.LINE_AA, _SUBPIXEL_BITS)
-    if len(corners) <= _CROWD:
-        for outline, shade, label in reversed(list(zip(corners, colours, labels, strict=False))):  # the best on top
-            if label:
-                draw_label(drawn, label, shade, 9 + 2 * width, outline[outline[:, 1].argmin()])
+    if len(corners) <= _CROWD and any(labels):
+        _draw_labels(drawn, corners.clip(-1e6, 1e6), colours, labels, 9 + 2 * width)
     return drawn
+
+
+def _draw_labels(
+    image: np.ndarray, corners: np.ndarray, colours: Sequence[tuple[int, int, int]], labels: Sequence[str], size: int
+) -> None:
+    """Each goes beside its box where it hides no object and no earlier label. With no such place, it is left out.
+
+    A large object, such as a harbour, may be written on.
+    """
+    is_taken = np.zeros(image.shape[:2], np.uint8)
+    tags = [_fitted_tag(image, label, shade, size) for label, shade in zip(labels, colours, strict=False)]
+    largest_hidden = _HIDDEN_BY_TAGS * max(math.prod(tag.shape[:2]) for tag in tags)
+    for outline in corners.round().astype(np.int32):
+        if cv2.contourArea(outline) < largest_hidden:
+            cv2.fillConvexPoly(is_taken, outline, 1)
+    for outline, label, tag in zip(corners, labels, tags, strict=False):
+        places = (_place(image, tag, corner) for corner in _beside(outline, tag))
+        if label and (place := next((place for place in places if not is_taken[place].any()), None)):
+            image[place] = tag
+            is_taken[place] = 1
+
+
+def _beside(outline: np.ndarray, tag: np.ndarray) -> list[np.ndarray]:
+    """Where a tag's top left could be: above the box, below it, to its right and to its left."""
+    height, width = tag.shape[:2]
+    (left, top), (right, bottom) = outline[outline.argmin(0)], outline[outline.argmax(0)]
+    above, below = top - (0, height + 1), np.add(bottom, (0, 2))
+    level = [np.add(right, (2, -height / 2)), left - (width + 1, height / 2)]
+    return [above, above - (width, 0), below, below - (width, 0), *level]
+
+
+def _place(image: np.ndarray, tag: np.ndarray, corner: np.ndarray) -> tuple[slice, slice]:
+    height, width = tag.shape[:2]
+    x, y = np.clip(corner, 0, (image.shape[1] - width, image.shape[0] - height)).astype(int)
+    return slice(y, y + height), slice(x, x + width)
+
+
+def _fitted_tag(image: np.ndarray, text: str, shade: tuple[int, int, int], size: int) -> np.ndarray:
+    return _tag(text, shade, size)[: image.shape[0], : image.shape[1]]
 
 
 @lru_cache(maxsize=4096)
@@ -67,10 +105,8 @@ def _font(size: int, is_ascii: bool) -> ImageFont.FreeTypeFont | ImageFont.Image
 
 
 def draw_label(image: np.ndarray, text: str, shade: tuple[int, int, int], size: int, above: np.ndarray) -> None:
-    tag = _tag(text, shade, size)[: image.shape[0], : image.shape[1]]
-    height, width = tag.shape[:2]
-    x, y = np.clip(above - (0, height), 0, (image.shape[1] - width, image.shape[0] - height)).astype(int)
-    image[y : y + height, x : x + width] = tag
+    tag = _fitted_tag(image, text, shade, size)
+    image[_place(image, tag, above - (0, len(tag)))] = tag
 
 
 def draw_arrows(image: np.ndarray, corners: np.ndarray, colours: Sequence[tuple[int, int, int]], width: int) -> None:

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import tempfile
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -59,6 +61,21 @@ def open_scene(path: Path, scaling: Scaling) -> Scene:
         from jcpb_yolo.imagery.rasters import RasterScene
 
         return RasterScene(path, scaling)
+
+
+def open_encoded(content: bytes, name: str, scaling: Scaling) -> Scene:
+    """An image file's bytes, read as that file would be."""
+    suffix = ".tif" if content.startswith((b"II", b"MM")) else ".png"  # pictures are told apart by their content
+    folder = Path(tempfile.mkdtemp())
+    file = folder / f"image{suffix}"
+    try:
+        file.write_bytes(content)
+        scene = open_scene(file, scaling)
+    except InputError as error:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise InputError(str(error).replace(str(file), f"the bytes given as {name}")) from None
+    weakref.finalize(scene, shutil.rmtree, folder, ignore_errors=True)  # a raster is read a window at a time
+    return scene
 
 
 def decode_image(path: Path) -> np.ndarray:

@@ -11,7 +11,7 @@ from pathlib import Path
 from jcpb_yolo import processes
 from jcpb_yolo.config import Scaling
 from jcpb_yolo.errors import InputError
-from jcpb_yolo.imagery.opening import open_scene
+from jcpb_yolo.imagery.opening import open_encoded, open_scene
 from jcpb_yolo.imagery.scenes import ArrayScene, Scene
 from jcpb_yolo.inference.job import Job
 from jcpb_yolo.inference.series import Clip, FileBlock, Series
@@ -84,6 +84,8 @@ class JobReader:
             return ArrayScene(source.location, self.scaling, source.name)
         if source.kind == "image":
             return open_scene(source.location, self.scaling)
+        if source.kind == "encoded":
+            return open_encoded(source.location, source.name, self.scaling)
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             file = Path(folder, Path(source.name).name)
             try:

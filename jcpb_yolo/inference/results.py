@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 
 from jcpb_yolo.config import Scaling
@@ -17,9 +18,12 @@ from jcpb_yolo.geometry.arrays import as_float64, is_tensor
 from jcpb_yolo.geometry.headings import heading_angles, heading_confidences
 from jcpb_yolo.imagery.pictures import write_image
 from jcpb_yolo.imagery.scale import Scale
-from jcpb_yolo.imagery.scenes import ArrayScene
+from jcpb_yolo.imagery.scenes import ArrayScene, resized
+from jcpb_yolo.imagery.windows import scaled_size
 from jcpb_yolo.inference.outputs.pictures import write_crops
 from jcpb_yolo.inference.outputs.tables import yolo_text
+
+_NOTEBOOK_SIDE = 1600  # px
 
 
 class Headings:
@@ -59,6 +63,13 @@ class ResultWriters:
 
     def save(self, filename: str | Path | None = None, **options: Any) -> str:
         return self._save_picture(self.plot(**options | {"pil": False}), filename)
+
+    def _repr_jpeg_(self) -> bytes:
+        """A notebook shows the picture with its boxes."""
+        picture = self.plot()
+        gain = min(_NOTEBOOK_SIDE / max(picture.shape[:2]), 1)
+        shown = resized(picture, scaled_size(picture.shape[1::-1], gain), antialias=True)
+        return cv2.imencode(".jpg", shown)[1].tobytes()
 
     def _save_picture(self, picture: np.ndarray, filename: str | Path | None) -> str:
         path = Path(filename or f"results_{Path(self.path).stem}.jpg")

@@ -32,7 +32,7 @@ _URL_SCHEMES = {"http", "https", "rtsp", "rtmp", "tcp", "udp"}
 
 @dataclass(frozen=True)
 class Source:
-    kind: str  # image, array, url (an image), video or live
+    kind: str  # image, array, encoded (an image file's bytes), url (an image), video or live
     location: Any  # a path, pixels, an address or a camera index
     name: str  # for messages and results
     output: PurePath  # where its outputs go, below the run's folder and without a suffix
@@ -121,12 +121,14 @@ def _source(item: Any, index: int, root: Path) -> Source:
         # Names go into logs and result files, so they leave out any password or token.
         name = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
         return Source(kind, item, name, PurePath(file.stem.strip(".") or "stream"))
+    if isinstance(item, bytes | bytearray):
+        return Source("encoded", bytes(item), f"image{index}.jpg", PurePath(f"image{index}"))
     if isinstance(item, Image.Image):
         upright = ImageOps.exif_transpose(item)
         is_deep = upright.mode.startswith(("I", "F"))
         item = np.asarray(upright) if is_deep else np.asarray(upright.convert("RGB"))[..., ::-1].copy()
     if not isinstance(item, np.ndarray):
-        raise InputError(f"a source can't be a {type(item).__name__}; give a path, array, PIL image or tensor")
+        raise InputError(f"a source can't be a {type(item).__name__}; give a path, array, PIL image, tensor or bytes")
     return Source("array", item, f"image{index}.jpg", PurePath(f"image{index}"))
 
 

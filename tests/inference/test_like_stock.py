@@ -1,5 +1,6 @@
 """Scripts written from Ultralytics' docs run alike on weights and on an ONNX file."""
 
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,11 @@ from ultralytics import solutions
 from ultralytics.engine.results import Results
 
 from jcpb_yolo import YOLO, InputError
+from jcpb_yolo.geometry import box_corners
+from jcpb_yolo.imagery.drawing import draw_boxes
 from jcpb_yolo.labels.dataset import load_dataset
 from jcpb_yolo.tools.convert import convert
-from tests.helpers import put, read_image
+from tests.helpers import painted, put, read_image
 
 
 @pytest.fixture
@@ -38,6 +41,32 @@ def test_results_and_callbacks(kind, sample, request, monkeypatch):
     result.show()
     assert shown == [(128, 128)]
     assert result.plot(pil=True, font_size=9, save=True, filename="a.jpg").size == Image.open("a.jpg").size
+
+
+@pytest.mark.parametrize("kind", ["trained", "exported"])
+def test_a_notebook_shows_the_drawn_picture(kind, sample, request):
+    (result,) = YOLO(request.getfixturevalue(kind))(sample.image)
+    shown = np.array(Image.open(BytesIO(result._repr_jpeg_())))[..., ::-1].astype(int)
+    assert np.abs(shown - result.plot()).mean() < np.abs(shown - result.orig_img).mean() / 2
+
+
+def test_a_files_bytes_give_what_the_file_gives(trained, sample):
+    model, image = YOLO(trained), read_image(sample.image)
+    files = [sample.image, put("a.png", image), put("deep.tif", image.astype(np.uint16) * 200)]
+    for ours, expected in zip(model([file.read_bytes() for file in files]), model(files), strict=True):
+        assert len(ours) > 0
+        assert ours.obb.data.equal(expected.obb.data)
+    with pytest.raises(InputError, match=r"the bytes given as image0.jpg is not a JPEG"):
+        model(b"no image")
+
+
+def test_labels_hide_no_object_on_a_small_chip():
+    boxes = np.array([[20 + 24 * i, 90 + 30 * j, 20, 9, 1.2] for i in range(9) for j in range(3)])
+    chip, colours = np.zeros((256, 256, 3), np.uint8), [(255, 255, 255)] * len(boxes)
+    bare, labelled = (draw_boxes(chip, box_corners(boxes), colours, [text] * 27) for text in ("", "small vehicle 0.87"))
+    is_changed = (bare != labelled).any(-1)
+    assert is_changed.sum() > 2000
+    assert not is_changed[painted((256, 256), boxes).any(-1)].any()
 
 
 def test_image_metrics(trained, scenes):
