@@ -70,7 +70,7 @@ def crowd(objects=None):
 
     from jcpb_yolo.data.augment import Example, Objects
     from jcpb_yolo.data.batches import collate
-    from jcpb_yolo.settings import resolve
+    from jcpb_yolo.settings import TrainSettings, resolve
 
     torch.set_num_threads(CPU_THREADS)
     rng, examples = np.random.default_rng(0), []
@@ -79,7 +79,7 @@ def crowd(objects=None):
         image = rng.integers(0, 255, (1024, 1024, 3), np.uint8)
         examples.append(Example(image, Objects(boxes, rng.integers(15, size=count), np.empty((0, 5))), ""))
     batch, model = collate(examples), YOLO("jcpb-n.yaml").model.to(memory_format=torch.channels_last)
-    batch["img"], model.args = batch["img"] / 255, resolve("train", {}, {})
+    batch["img"], model.args = batch["img"] / 255, resolve(TrainSettings, {}, {})
     best = min(seconds(lambda: model(batch)[0].sum().backward()) for _ in range(3))
     print(best, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20)
 

@@ -137,9 +137,9 @@ def run_finder(*args, **given):
 def stream_finder(source, mode="predict", network=None, **given):
     """Predictions from the stand-in network, through the same path as a real model's."""
     from jcpb_yolo.inference.run import PredictRun, RunMemory
-    from jcpb_yolo.settings import resolve
+    from jcpb_yolo.settings import PredictSettings, TrackSettings, resolve
 
-    arguments = resolve(mode, {"imgsz": 256, "verbose": False}, given)
+    arguments = resolve(TrackSettings if mode == "track" else PredictSettings, {"imgsz": 256, "verbose": False}, given)
     return PredictRun(arguments, network or BrightBoxFinder(), source, RunMemory(), False).predictions()
 
 

@@ -1,6 +1,8 @@
 import re
 import shlex
 import shutil
+from importlib import import_module
+from inspect import signature
 from pathlib import Path
 
 import pytest
@@ -10,15 +12,16 @@ from jcpb_yolo import YOLO
 from jcpb_yolo.ablation.recipe import load_recipe
 from jcpb_yolo.cli import main, parse
 from jcpb_yolo.labels.dataset import load_dataset
+from jcpb_yolo.settings.modes import KEYS, KNOWN_KEYS
 from jcpb_yolo.settings.reference import entries
-from jcpb_yolo.settings.resolving import KNOWN_KEYS
-from jcpb_yolo.settings.schema import KEYS
 from tests.faults.test_training_faults import stopped_after_one_epoch
 from tests.helpers import CASES, ROOT, put, put_video, read_image
 from tests.inference.test_survey import put_areas, put_raster
 from tests.inference.test_traffic import geojson
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+COMMANDS = [f"tools.{name}" for name in ("check", "convert", "split", "label", "demo")]
+COMMANDS += ["ablation.ablate", "api.benchmark", "machine.checks"]
 RECORDS = {"accuracy.md", "measurements.md"}  # their commands are the long runs behind the figures
 # Added to a page's commands, so that they finish in seconds and fetch nothing.
 SHORT_RUN = ["epochs=1", "imgsz=64", "batch=4", "plots=False"]
@@ -78,7 +81,11 @@ def test_every_command_uses_real_modes_and_keys():
 
 
 def test_the_reference_of_keys_is_whole_and_current(capsys):
-    assert entries().keys() == KEYS.keys()
+    documented = {entry.key for entry in entries()}
+    commands = [import_module(f"jcpb_yolo.{name}") for name in COMMANDS]
+    for function in (getattr(module, module.__name__.rpartition(".")[2]) for module in commands):
+        assert {key for key, own in signature(function).parameters.items() if own.kind != own.VAR_KEYWORD} <= documented
+    assert documented >= KEYS.keys()
     assert main(["help", "keys"]) == 0
     assert capsys.readouterr().out == (ROOT / "docs/keys.md").read_text()
     assert [main(["help", "overlap"]), main(["help", "overlop"])] == [0, 1]

@@ -7,10 +7,10 @@ import numpy as np
 from jcpb_yolo.ablation.runs import Run
 from jcpb_yolo.api import YOLO
 from jcpb_yolo.labels.subsets import scored_samples
-from jcpb_yolo.settings import resolve
+from jcpb_yolo.settings import PredictSettings, ValSettings, resolve
 
 _TIMED_IMAGES, _WARM_UP = 60, 3
-_NOT_FOR_PREDICT = {"data", "split", "plots", "protocol", "batch", "conf"}
+_NOT_FOR_PREDICT = {*ValSettings.key_names()} - {*PredictSettings.key_names()} | {"batch", "conf"}
 
 
 def measure_costs(runs: list[Run]) -> list[dict[str, float]]:
@@ -19,7 +19,7 @@ def measure_costs(runs: list[Run]) -> list[dict[str, float]]:
     The runs take turns on each image, so that a busy machine slows all alike.
     """
     models: list[Any] = [YOLO(run.weights) for run in runs]
-    samples, _ = scored_samples(resolve("val", {}, runs[0].variant.val))
+    samples, _ = scored_samples(resolve(ValSettings, {}, runs[0].variant.val))
     times = []
     for sample in samples[:1] * _WARM_UP + samples[:_TIMED_IMAGES]:
         for model, run in zip(models, runs, strict=True):

@@ -10,7 +10,7 @@ from jcpb_yolo.errors import InputError, did_you_mean
 from jcpb_yolo.files import read_yaml
 from jcpb_yolo.nn.definition import check_definition, load_definition
 from jcpb_yolo.nn.model import OrientedModel
-from jcpb_yolo.settings import check_keys, resolve
+from jcpb_yolo.settings import TrainSettings, ValSettings, check_keys, resolve
 
 SCORES = ("AP50", "AP75", "mAP")
 _PAPER_KEYS = [*SCORES, "AP50 gain"]
@@ -95,14 +95,14 @@ def _complete(variant: Variant, folder: Path, overrides: dict[str, Any], names: 
         raise InputError(f"{min(taken)}= is set for each run; a recipe has 'model' and 'seeds' of its own")
     if isinstance(variant.train.get("data"), str):
         variant.train = variant.train | {"data": str(folder / variant.train["data"])}
-    settings = resolve("train", {}, _TRAIN_DEFAULTS | variant.train | overrides)
+    settings = resolve(TrainSettings, {}, _TRAIN_DEFAULTS | variant.train | overrides)
     build_transforms(settings.augmentations)
     variant.train = settings.given
     if not variant.train.get("data"):
         raise InputError("data= is missing: give the dataset's folder or YAML")
     variant.train["data"] = str(Path(variant.train["data"]).expanduser().resolve())
     for_val = {key: variant.train[key] for key in _ALSO_FOR_VAL if key in variant.train}
-    variant.val = resolve("val", {}, for_val | {"plots": False} | variant.val).given
+    variant.val = resolve(ValSettings, {}, for_val | {"plots": False} | variant.val).given
 
     definition = load_definition(str(variant.model), folder)
     variant.definition = check_definition(_merged(definition, variant.edit), "edit")

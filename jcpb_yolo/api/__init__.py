@@ -1,18 +1,20 @@
 """`YOLO`: one object to train, validate, predict, track and export."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from jcpb_yolo.backends import runs_without_torch
 from jcpb_yolo.backends.base import Network
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.inference.predictor import Callbacks, Predictor
 from jcpb_yolo.inference.run import PredictRun, RunMemory, collected
-from jcpb_yolo.settings import Settings, resolve
+from jcpb_yolo.settings import PredictSettings, Settings, SourceSettings, TrackSettings, ValSettings, resolve
 
 if TYPE_CHECKING:
     from jcpb_yolo.engine.metrics import Metrics
+
+S = TypeVar("S", bound=Settings)
 
 
 class YOLO:
@@ -50,28 +52,28 @@ class YOLO:
 
     def predict(self, source: Any = None, stream: bool = False, **kwargs: Any) -> Any:
         """A list with one result per image or frame. With `stream`, they come one at a time, in constant memory."""
-        results = self._results("predict", source, False, kwargs)
+        results = self._results(PredictSettings, source, False, kwargs)
         return results if stream else collected(results)
 
     def track(self, source: Any = None, stream: bool = False, persist: bool = False, **kwargs: Any) -> Any:
         """As `predict`, with ids in `obb.id`. With `persist`, tracks go on from the call before."""
-        results = self._results("track", source, persist, kwargs)
+        results = self._results(TrackSettings, source, persist, kwargs)
         return results if stream else collected(results)
 
     def predict_run(self, source: Any, **kwargs: Any) -> PredictRun:
         """What lies under `predict`, for tools: no result objects, and no callbacks."""
-        settings = self._settings("predict", kwargs)
+        settings = self._settings(PredictSettings, kwargs)
         return PredictRun(settings, self._predictor(settings).model, source, RunMemory(), False)
 
-    def network(self, mode: str = "predict", **kwargs: Any) -> Network:
+    def network(self, kind: type[SourceSettings] = PredictSettings, **kwargs: Any) -> Network:
         """The network that such a call would run on."""
-        return self._predictor(self._settings(mode, kwargs)).model
+        return self._predictor(self._settings(kind, kwargs)).model
 
     def val(self, validator: Any = None, **kwargs: Any) -> "Metrics":
         """Score the model on a split of `data=`, by exact polygon IoU."""
         from jcpb_yolo.engine.validator import validate
 
-        self.metrics = validate(self.model, self._settings("val", kwargs), validator, self.callbacks)
+        self.metrics = validate(self.model, self._settings(ValSettings, kwargs), validator, self.callbacks)
         return self.metrics
 
     def train(self, trainer: Any = None, **kwargs: Any) -> "Metrics":
@@ -86,18 +88,20 @@ class YOLO:
     def _open(self, model: str, verbose: bool, plugins: Any) -> None:
         raise NotImplementedError
 
-    def _new_predictor(self, settings: Settings) -> Predictor[Any]:
+    def _new_predictor(self, settings: SourceSettings) -> Predictor[Any]:
         raise NotImplementedError
 
-    def _settings(self, mode: str, given: dict[str, Any]) -> Settings:
-        return resolve(mode, self.overrides, given)
+    def _settings(self, kind: type[S], given: Mapping[str, object]) -> S:
+        return resolve(kind, self.overrides, given)
 
-    def _predictor(self, settings: Settings) -> Predictor[Any]:
+    def _predictor(self, settings: SourceSettings) -> Predictor[Any]:
         predictor = self.predictor  # another thread may replace it
         if not (predictor and predictor.suits(settings)):
             self.predictor = predictor = self._new_predictor(settings)
         return predictor
 
-    def _results(self, mode: str, source: Any, persist: bool, given: dict[str, Any]) -> Iterator[Any]:
-        settings = self._settings(mode, given)
+    def _results(
+        self, kind: type[SourceSettings], source: Any, persist: bool, given: Mapping[str, object]
+    ) -> Iterator[Any]:
+        settings = self._settings(kind, given)
         return self._predictor(settings)(settings, source, persist)

@@ -12,7 +12,7 @@ from jcpb_yolo.errors import InputError, did_you_mean
 from jcpb_yolo.files import claim_folder, csv_rows, write_file
 from jcpb_yolo.labels.subsets import scored_samples
 from jcpb_yolo.runtime import LOGGER
-from jcpb_yolo.settings import resolve
+from jcpb_yolo.settings import ValSettings, resolve
 
 VARIANTS: dict[str, dict[str, Any] | None] = {
     "pytorch": None,
@@ -59,7 +59,7 @@ def benchmark(
         raise InputError(f"model={model}: benchmark exports each format itself, so it needs a .pt")
     source = YOLO(model, plugins=plugins)
     common = {"imgsz": imgsz or source.overrides.get("imgsz", 640), "device": device}
-    samples, _ = scored_samples(resolve("val", {}, {"data": data}))
+    samples, _ = scored_samples(resolve(ValSettings, {}, {"data": data}))
     images = [sample.image for sample in samples[:_TIMED_IMAGES]]
     folder, rows = claim_folder(Path(project, name)), []
     for variant in wanted:

@@ -12,7 +12,7 @@ from jcpb_yolo.backends.converted import ConvertedNetwork, Entry, suits_onnxrunt
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.inference.array_results import ArrayResults
 from jcpb_yolo.inference.predictor import Predictor
-from jcpb_yolo.settings import Settings, plain, resolve
+from jcpb_yolo.settings import SourceSettings, plain, resolve
 
 _DRIVERS = ("nvcuda.dll", "amdhip64.dll") if sys.platform == "win32" else ("libcuda.so.1",)
 
@@ -20,14 +20,14 @@ _DRIVERS = ("nvcuda.dll", "amdhip64.dll") if sys.platform == "win32" else ("libc
 class ConvertedModel(ExportedModel):
     converted: ConvertedNetwork
 
-    def _new_predictor(self, settings: Settings) -> Predictor[ArrayResults]:
+    def _new_predictor(self, settings: SourceSettings) -> Predictor[ArrayResults]:
         return Predictor(self.converted, settings, self.callbacks, ArrayResults)
 
 
-def open_for_predicting(name: str, mode: str, given: dict[str, Any]) -> YOLO:
+def open_for_predicting(name: str, kind: type[SourceSettings], given: dict[str, Any]) -> YOLO:
     """The model file `name`, for one run with the keys `given`."""
     file = Path(name)
-    if not (file.suffix.lower() == ".pt" and file.is_file() and _runs_converted(mode, given)):
+    if not (file.suffix.lower() == ".pt" and file.is_file() and _runs_converted(kind, given)):
         return YOLO(name, plugins=given.get("plugins"))
     content = file.read_bytes()
     entry = Entry(content)
@@ -37,15 +37,15 @@ def open_for_predicting(name: str, mode: str, given: dict[str, Any]) -> YOLO:
         short.overrides = kept[1]["overrides"] | {"model": name}
         return short
     model = YOLO(name)
-    network = model.network(mode, **given)
+    network = model.network(kind, **given)
     if isinstance(network, ConvertedNetwork) and file.read_bytes() == content:  # training may have replaced it
         entry.write(network.content, network.description | {"overrides": plain(model.overrides)})
     return model
 
 
-def _runs_converted(mode: str, given: dict[str, Any]) -> bool:
+def _runs_converted(kind: type[SourceSettings], given: dict[str, Any]) -> bool:
     try:
-        settings = resolve(mode, {}, given)
+        settings = resolve(kind, {}, given)
     except InputError:  # perhaps a key that Ultralytics has renamed; the usual way will tell
         return False
     is_on_cpu = str(settings.device).lower() == "cpu" if settings.device is not None else not _may_have_gpu()

@@ -10,7 +10,7 @@ from jcpb_yolo.backends import open_export
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.inference.array_results import ArrayResults
 from jcpb_yolo.inference.predictor import Predictor
-from jcpb_yolo.settings import Settings
+from jcpb_yolo.settings import PredictSettings, SourceSettings
 
 
 class ExportedModel(YOLO):
@@ -44,7 +44,7 @@ class ExportedModel(YOLO):
 
     @property
     def names(self) -> dict[int, str]:
-        return (self.predictor or self._predictor(self._settings("predict", {}))).model.names
+        return (self.predictor or self._predictor(self._settings(PredictSettings, {}))).model.names
 
-    def _new_predictor(self, settings: Settings) -> Predictor[ArrayResults]:
+    def _new_predictor(self, settings: SourceSettings) -> Predictor[ArrayResults]:
         return Predictor(open_export(self.model, settings.device), settings, self.callbacks, ArrayResults)

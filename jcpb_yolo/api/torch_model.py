@@ -1,5 +1,6 @@
 """`YOLO` on the Ultralytics engine: YAML models, checkpoints, and the exports that need torch."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,7 +10,7 @@ from ultralytics.engine.model import Model
 from ultralytics.nn.modules import OBB
 from ultralytics.utils.callbacks import get_default_callbacks
 
-from jcpb_yolo.api import YOLO
+from jcpb_yolo.api import YOLO, S
 from jcpb_yolo.api.benchmark import benchmark
 from jcpb_yolo.backends.loading import load_network
 from jcpb_yolo.config import MODEL_SETTINGS
@@ -26,7 +27,15 @@ from jcpb_yolo.nn.summary import describe
 from jcpb_yolo.nn.transfer import shaped_for, transfer_weights
 from jcpb_yolo.processes import device_list
 from jcpb_yolo.runtime import LOGGER
-from jcpb_yolo.settings import Settings, model_in_cfg, plain, resolve
+from jcpb_yolo.settings import (
+    ExportSettings,
+    PredictSettings,
+    SourceSettings,
+    TrainSettings,
+    model_in_cfg,
+    plain,
+    resolve,
+)
 from jcpb_yolo.settings.resolving import checked
 from jcpb_yolo.training.launch import launch, needs_launch
 from jcpb_yolo.training.loop import Trainer
@@ -60,7 +69,7 @@ class TorchModel(YOLO, Model):
 
     @property
     def names(self) -> dict[int, str]:
-        return self._predictor(self._settings("predict", {})).model.names if self._is_export else self.model.names
+        return self._predictor(self._settings(PredictSettings, {})).model.names if self._is_export else self.model.names
 
     def train(self, trainer: type[Trainer] | None = None, **kwargs: Any) -> Metrics:
         """Train, then hold the best weights. Returns their metrics."""
@@ -75,20 +84,20 @@ class TorchModel(YOLO, Model):
             settings, weights = self._new_run(kwargs)
         if needs_launch(settings):
             return self._train_on_several_devices(trainer, settings, weights, resumed)
-        model, data = prepare(settings, self.model.yaml, weights, resumed)
+        settings, model, data = prepare(settings, self.model.yaml, weights, resumed)
         self.trainer = (trainer or Trainer)(settings, model, data, resumed, self.callbacks)
         self.trainer.train()
         self._adopt(load_checkpoint(self.trainer.best if self.trainer.best.exists() else self.trainer.last))
         self.metrics = self.trainer.validator.metrics
         return self.metrics
 
-    def _new_run(self, given: dict[str, Any]) -> tuple[Settings, Any]:
+    def _new_run(self, given: dict[str, Any]) -> tuple[TrainSettings, Any]:
         """Its settings, and the model whose weights it starts from, if any."""
         is_unnamed = self._is_unnamed and not self.ckpt
         if is_unnamed and (named := model_in_cfg(given)):
             (self._load if Path(named).suffix.lower() == ".pt" else self._new)(named)
             is_unnamed = False
-        pretrained = resolve("train", {}, with_current_names(given)).pretrained
+        pretrained = resolve(TrainSettings, {}, with_current_names(given)).pretrained
         weights = self.model if self.ckpt and pretrained else None
         if isinstance(pretrained, str):
             weights = load_checkpoint(pretrained).model
@@ -102,10 +111,10 @@ class TorchModel(YOLO, Model):
         elif weights is self.model and isinstance(weights.model[-1], OBB):
             LOGGER.info(f"This trains the stock head. For ours, give pretrained={self.ckpt_path} in place of model=.")
         inherited |= {key: self.model.yaml[key] for key in MODEL_SETTINGS if key in self.model.yaml}
-        return resolve("train", inherited, with_current_names(given)), weights
+        return resolve(TrainSettings, inherited, with_current_names(given)), weights
 
     def _train_on_several_devices(
-        self, trainer: Any, settings: Settings, weights: Any, resumed: Checkpoint | None
+        self, trainer: Any, settings: TrainSettings, weights: Any, resumed: Checkpoint | None
     ) -> Metrics:
         if trainer or self.callbacks != get_default_callbacks():
             raise InputError("a trainer or callbacks of your own can't reach other processes; run this under torchrun")
@@ -121,7 +130,7 @@ class TorchModel(YOLO, Model):
         from jcpb_yolo.export.exporter import Exporter
 
         self.exporter = Exporter(
-            resolve("export", self.overrides | {"data": None}, with_current_names(kwargs)), self.callbacks
+            resolve(ExportSettings, self.overrides | {"data": None}, with_current_names(kwargs)), self.callbacks
         )
         return self.exporter(self.model)
 
@@ -196,8 +205,8 @@ class TorchModel(YOLO, Model):
         if self._is_export:
             raise self._needs_weights(action)
 
-    def _settings(self, mode: str, given: dict[str, Any]) -> Settings:
-        return super()._settings(mode, with_current_names(given))
+    def _settings(self, kind: type[S], given: Mapping[str, object]) -> S:
+        return super()._settings(kind, with_current_names(given))
 
-    def _new_predictor(self, settings: Settings) -> Predictor[Results]:
+    def _new_predictor(self, settings: SourceSettings) -> Predictor[Results]:
         return Predictor(load_network(self.model, settings), settings, self.callbacks, Results.of)

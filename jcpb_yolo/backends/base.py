@@ -59,8 +59,8 @@ class Network(ABC):
 
     @property
     def readers(self) -> int:
-        """How many files to decode at once."""
-        return min(HOST_CORES, 12) if self.is_on_gpu else CPU_THREADS
+        """How many files it is worth decoding at once."""
+        return HOST_CORES if self.is_on_gpu else CPU_THREADS
 
     @contextmanager
     def streams(self) -> Iterator[Streams]:

@@ -19,7 +19,7 @@ from jcpb_yolo.backends.base import Network, Streams, to_float_input
 from jcpb_yolo.backends.onnx import Sessions
 from jcpb_yolo.config import InputProfile
 from jcpb_yolo.files import cache_folder, stamp, write_file
-from jcpb_yolo.settings import Settings
+from jcpb_yolo.settings import DetectorSettings
 
 _MOST_KEPT_BYTES = 1 << 30
 # The code that a conversion depends on. Users edit it in place, which changes no version.
@@ -55,7 +55,7 @@ class ConvertedNetwork(Network):
         return list(self.sessions.run({"images": to_float_input(images)}))
 
 
-def suits_onnxruntime(settings: Settings) -> bool:
+def suits_onnxruntime(settings: DetectorSettings) -> bool:
     """False if the run asks for something that is torch's."""
     is_plain = settings.quantize != 16 and settings.nms is not False
     return is_plain and not settings.compile and settings.channels_last is None

@@ -19,10 +19,10 @@ from jcpb_yolo.backends.torch import TorchNetwork
 from jcpb_yolo.config import PROFILE_KEY, InputProfile
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.nn.devices import choose_device, choose_layout
-from jcpb_yolo.settings import Settings
+from jcpb_yolo.settings import DetectorSettings
 
 
-def load_network(model: nn.Module | str, settings: Settings) -> Network:
+def load_network(model: nn.Module | str, settings: DetectorSettings) -> Network:
     """`model` is a module, which is left as it is, or the path of an export."""
     if len(processes.device_list(own := processes.own_device(settings.device))) > 1:
         raise InputError(f"device={own}: val and predict use several devices under torchrun")
@@ -33,7 +33,7 @@ def load_network(model: nn.Module | str, settings: Settings) -> Network:
     return load_on_torch(model, settings)
 
 
-def load_on_torch(model: nn.Module | str, settings: Settings) -> TorchNetwork:
+def load_on_torch(model: nn.Module | str, settings: DetectorSettings) -> TorchNetwork:
     """A fused copy."""
     backend = _open_backend(model, settings)
     stored = backend.metadata.get(PROFILE_KEY)
@@ -45,7 +45,7 @@ def load_on_torch(model: nn.Module | str, settings: Settings) -> TorchNetwork:
     return wrap(attempt_compile(module, backend.device, mode=settings.compile), backend.device, profile, settings)
 
 
-def wrap(module: nn.Module, device: torch.device, profile: InputProfile, settings: Settings) -> TorchNetwork:
+def wrap(module: nn.Module, device: torch.device, profile: InputProfile, settings: DetectorSettings) -> TorchNetwork:
     """`module` itself, which is on `device` already."""
     is_export = getattr(module, "format", "pt") != "pt"
     layout = torch.contiguous_format if is_export else choose_layout(settings, device)
@@ -57,7 +57,7 @@ def wrap(module: nn.Module, device: torch.device, profile: InputProfile, setting
     return CudaNetwork(module, device, profile, layout, batch, replays)
 
 
-def _open_backend(model: nn.Module | str, settings: Settings) -> Any:
+def _open_backend(model: nn.Module | str, settings: DetectorSettings) -> Any:
     device = choose_device(settings)
     try:
         backend = AutoBackend(

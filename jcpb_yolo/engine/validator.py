@@ -36,7 +36,7 @@ from jcpb_yolo.inference.sources import sources_of
 from jcpb_yolo.labels.annotations import Sample
 from jcpb_yolo.labels.subsets import scored_samples
 from jcpb_yolo.runtime import LOGGER
-from jcpb_yolo.settings import Settings
+from jcpb_yolo.settings import ValSettings
 
 _PLOTTED_BATCHES = 3
 _SAVED_BY_VAL = ("save_txt", "save_json", "save_csv", "save_dota")
@@ -45,7 +45,7 @@ _SAVED_BY_VAL = ("save_txt", "save_json", "save_csv", "save_dota")
 class Validator:
     """Callbacks get this object, as in Ultralytics."""
 
-    def __init__(self, settings: Settings, samples: list[Sample], save_dir: Path, callbacks: Callbacks) -> None:
+    def __init__(self, settings: ValSettings, samples: list[Sample], save_dir: Path, callbacks: Callbacks) -> None:
         self.args, self.samples, self.save_dir, self.callbacks = settings, samples, save_dir, callbacks
         self.sources, self.metrics = sources_of([sample.image for sample in samples]), Metrics()
         self.plots: dict[Path, object] = {}
@@ -83,7 +83,7 @@ class Validator:
         detector.after_batch = self._after_batch
         detector.forward = self._forward_with_losses if self.training else None
         own = self._own_shards(detector)
-        reader = JobReader(self.sources, self.scaling, _fail, self.network.readers)
+        reader = JobReader(self.sources, self.scaling, _fail, min(self.network.readers, self.args.workers))
         found, limits, speed, scales = {}, [], Counter[str](), []
         with closing(detector.run(reader.jobs(own))) as jobs:
             for job in TQDM(jobs, desc=HEADER, total=len(own)):
@@ -183,7 +183,7 @@ class Validator:
 
 
 def validate(
-    model: torch.nn.Module | str, settings: Settings, kind: type[Validator] | None, callbacks: Callbacks
+    model: torch.nn.Module | str, settings: ValSettings, kind: type[Validator] | None, callbacks: Callbacks
 ) -> Metrics:
     """Score `model`, a module or the path of an export, with the validator class `kind` or ours."""
     if settings.predictions:

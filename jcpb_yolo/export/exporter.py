@@ -40,7 +40,7 @@ from jcpb_yolo.inference.predictor import Callbacks
 from jcpb_yolo.nn.heads.base import Head
 from jcpb_yolo.nn.heads.rpn import OrientedRPN
 from jcpb_yolo.runtime import LOGGER
-from jcpb_yolo.settings import Settings, plain
+from jcpb_yolo.settings import ExportSettings, PredictSettings, plain
 
 _OPSET = 17  # the first with LayerNormalization; every JetPack 6 runtime takes it
 _FORMATS = {name: name for name in ("onnx", "openvino", "engine", "ncnn", "torchscript")} | {"tensorrt": "engine"}
@@ -53,9 +53,9 @@ _BUILT_INTO_NMS = ("conf", "iou", "max_det", "nms_rule", "merge", "nms_candidate
 class Exporter(Isolated, exporter.Exporter):
     difference: Difference
 
-    def __init__(self, settings: Settings, callbacks: Callbacks) -> None:
-        self.settings = settings
-        self.kind = settings.format = choose("format", settings.format, _FORMATS)
+    def __init__(self, settings: ExportSettings, callbacks: Callbacks) -> None:
+        self.kind = choose("format", settings.format, _FORMATS)
+        self.settings = settings = replace(settings, format=self.kind)
         _require_supported(settings)
         if self.kind == "engine":
             require_gpu(settings.device)
@@ -69,9 +69,8 @@ class Exporter(Isolated, exporter.Exporter):
 
     def __call__(self, model: Any) -> str:
         """Export into a temporary folder, check the result, and only then put it beside the weights."""
-        profile, settings = getattr(model, "profile", InputProfile()), self.settings
-        settings.nms_rule = settings.nms_rule or profile.nms_rule
-        self.profile = replace(profile, nms_rule=settings.nms_rule)
+        profile = getattr(model, "profile", InputProfile())
+        self.profile = replace(profile, nms_rule=self.settings.nms_rule or profile.nms_rule)
         if self.kind in {"onnx", "engine"} and any(isinstance(module, OrientedRPN) for module in model.modules()):
             problem = "TensorRT doesn't build two-stage models: their proposals' NMS has a data-dependent shape"
             if self.kind == "engine":
@@ -103,8 +102,8 @@ class Exporter(Isolated, exporter.Exporter):
 
     def run_callbacks(self, event: str) -> None:
         if event == "on_export_start":  # the metadata and the input's size exist by now, and nothing is written yet
-            settings = self.settings
-            settings.nms_candidates = settings.nms_candidates or default_candidates(*self.imgsz)
+            candidates = self.settings.nms_candidates or default_candidates(*self.imgsz)
+            self.settings = settings = replace(self.settings, nms_candidates=candidates, nms_rule=self.profile.nms_rule)
             values, self.probes = settings.as_dict(), Probes(settings, self.imgsz, self.profile)
             self.metadata[PROFILE_KEY] = json.dumps(asdict(self.profile))
             self.metadata["description"] = "jcpb_yolo oriented-box model"  # the engine's names the dataset's path
@@ -174,7 +173,7 @@ class Exporter(Isolated, exporter.Exporter):
 
     def _check(self, model: Any, made: Path) -> None:
         settings = self.settings
-        predicting = replace(settings, mode="predict", rect=True, quantize=None, device="cpu", given={})
+        predicting = replace(PredictSettings.like(settings), quantize=None, device="cpu", given={})
         reference = Detector.for_run(load_on_torch(model, predicting), predicting)
         device = settings.device if self.kind == "engine" else self.args.device or "cpu"
         exported = Detector.for_run(load_network(str(made), replace(predicting, device=device)), predicting)
@@ -195,7 +194,7 @@ class Exporter(Isolated, exporter.Exporter):
             LOGGER.warning(f"A float32 export should agree within {_MOST_FLOAT32_PIXELS} px. Run val on it before use.")
 
 
-def _require_supported(settings: Settings) -> None:
+def _require_supported(settings: ExportSettings) -> None:
     kind = settings.format
     if missing := [package for package in _NEEDS.get(kind, ()) if not find_spec(package)]:
         raise InputError(f"format={kind} needs a package that is not installed: pip install {' '.join(missing)}")

@@ -16,13 +16,13 @@ from jcpb_yolo.imagery.scenes import ArrayScene, Scene
 from jcpb_yolo.inference.views import ViewPlanner
 from jcpb_yolo.labels.annotations import Sample
 from jcpb_yolo.labels.subsets import dataset_of, select
-from jcpb_yolo.settings import Settings
+from jcpb_yolo.settings import ExportSettings
 
 _LARGEST_CHECKED = 2048  # px of a scene
 
 
 class Probes:
-    def __init__(self, settings: Settings, size: list[int], profile: InputProfile) -> None:
+    def __init__(self, settings: ExportSettings, size: list[int], profile: InputProfile) -> None:
         """`size` is the export's height and width."""
         self._size, self._profile = size, profile
         self._batch, self._samples = int(settings.batch), list[Sample]()

@@ -3,7 +3,6 @@
 import json
 from copy import copy
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from typing_extensions import Self
 
 from jcpb_yolo.geometry import box_corners, enclosing_boxes
 from jcpb_yolo.geometry.arrays import as_float64
-from jcpb_yolo.inference.outputs.pictures import draw_detections
+from jcpb_yolo.inference.outputs.pictures import Style, draw_detections
 from jcpb_yolo.inference.prediction import Prediction, count_classes
 from jcpb_yolo.inference.results import Headings, ResultWriters
 
@@ -138,7 +137,7 @@ class ArrayResults(ResultWriters):
         """The picture with its boxes. Ultralytics' keys for fonts, masks and the like are accepted, without effect."""
         if unknown := style.keys() - _IDLE_STYLE:
             raise TypeError(f"plot() got an unexpected keyword argument '{min(unknown)}'")
-        options = SimpleNamespace(show_conf=conf, line_width=line_width, show_labels=labels, show_boxes=boxes)
+        options = Style(show_conf=conf, line_width=line_width, show_labels=labels, show_boxes=boxes)
         canvas, gain = (self.orig_img, self._preview_gain) if img is None else (img, 1.0)
         picture = draw_detections(canvas, self._detections().scaled(gain), self.names, options)
         if save:

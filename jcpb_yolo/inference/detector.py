@@ -23,7 +23,7 @@ from jcpb_yolo.inference.seams import join_tiles
 from jcpb_yolo.inference.selection import Selection
 from jcpb_yolo.inference.views import View, ViewPlanner
 from jcpb_yolo.runtime import LOGGER
-from jcpb_yolo.settings import Settings
+from jcpb_yolo.settings import DetectorSettings, ValSettings
 from jcpb_yolo.threads import ordered_map, prefetched
 
 _HELD_SOURCE_BATCHES = 128  # a batch may hold scenes of so many times its input pixels
@@ -60,7 +60,7 @@ class Detector:
     forward: Forward | None = None  # in place of calling the network, except for probes
 
     @classmethod
-    def for_run(cls, network: Network, settings: Settings) -> "Detector":
+    def for_run(cls, network: Network, settings: DetectorSettings) -> "Detector":
         """With the run's sizes and thresholds."""
         is_imgsz_given = network.any_size and "imgsz" in settings.given
         sides = np.atleast_1d(settings.imgsz if is_imgsz_given else network.input_size or settings.imgsz)
@@ -231,8 +231,8 @@ def _by_canvas(inputs: list[Input]) -> Iterator[list[Input]]:
         yield [item for item in inputs if item.view.canvas == canvas]
 
 
-def _selection(network: Network, settings: Settings) -> Selection:
-    is_scoring = settings.mode in {"train", "val"}
+def _selection(network: Network, settings: DetectorSettings) -> Selection:
+    is_scoring = isinstance(settings, ValSettings)
     classes = None if is_scoring and settings.single_cls else settings.classes  # there, they chose the labels
     if unknown := [index for index in classes or [] if index not in network.names]:
         raise InputError(f"classes={unknown[0]}: the model's classes are {network.names}")

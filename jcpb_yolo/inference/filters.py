@@ -12,12 +12,12 @@ from jcpb_yolo.errors import InputError, did_you_mean
 from jcpb_yolo.files import read_text
 from jcpb_yolo.imagery.measures import Measures
 from jcpb_yolo.inference.prediction import Prediction
-from jcpb_yolo.settings import Settings
+from jcpb_yolo.settings import DetectorSettings, SourceSettings
 
 _BELOW = 1e-6  # val's threshold is the score of the last box to keep
 
 
-def class_thresholds(network: Network, settings: Settings) -> np.ndarray:
+def class_thresholds(network: Network, settings: DetectorSettings) -> np.ndarray:
     """A class that `conf=` doesn't name has the mode's default."""
     asked, thresholds = settings.class_conf, np.full(len(network.names), settings.conf)
     if asked == "best":
@@ -46,7 +46,7 @@ def _scored_thresholds(file: Path) -> dict[str, float]:
         raise InputError(f"conf={file}: expected the metrics.json that val writes") from None
 
 
-def of_wanted_size(prediction: Prediction, settings: Settings) -> Prediction:
+def of_wanted_size(prediction: Prediction, settings: SourceSettings) -> Prediction:
     if not (settings.length or settings.width):
         return prediction
     if settings.gsd:

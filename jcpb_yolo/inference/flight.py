@@ -13,14 +13,16 @@ from jcpb_yolo.inference.sources import Source
 from jcpb_yolo.inference.tracking import Tracker, TrackerSettings
 from jcpb_yolo.inference.video import read_frames
 from jcpb_yolo.runtime import LOGGER
-from jcpb_yolo.settings import Settings
+from jcpb_yolo.settings import TrackSettings
 from jcpb_yolo.traffic.ground import Ground
 from jcpb_yolo.traffic.marks import read_drawing
 from jcpb_yolo.traffic.study import Study
 
 
 class Flight:
-    def __init__(self, settings: Settings, sources: list[Source], earlier: Tracker | None, is_studied: bool) -> None:
+    def __init__(
+        self, settings: TrackSettings, sources: list[Source], earlier: Tracker | None, is_studied: bool
+    ) -> None:
         """The first clip goes on with the `earlier` tracker, if there is one."""
         self._settings, self._is_studied = settings, is_studied
         self._tracking = TrackerSettings.named(settings.tracker)

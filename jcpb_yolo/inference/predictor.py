@@ -10,7 +10,7 @@ from jcpb_yolo.backends.base import Network
 from jcpb_yolo.inference.prediction import Prediction
 from jcpb_yolo.inference.results import ResultWriters
 from jcpb_yolo.inference.run import PredictRun, RunMemory
-from jcpb_yolo.settings import Settings
+from jcpb_yolo.settings import SourceSettings
 
 Result = TypeVar("Result", bound=ResultWriters)
 Callbacks = dict[str, list[Callable[[Any], None]]]
@@ -24,7 +24,7 @@ class Predictor(Generic[Result]):
     def __init__(
         self,
         model: Network,
-        settings: Settings,
+        settings: SourceSettings,
         callbacks: Callbacks,
         wrap: Callable[[Prediction, Path | None], Result],
     ) -> None:
@@ -32,12 +32,12 @@ class Predictor(Generic[Result]):
         self._memory = RunMemory()
         self._callback_lock = threading.RLock()  # threads share this object
 
-    def suits(self, settings: Settings) -> bool:
+    def suits(self, settings: SourceSettings) -> bool:
         """Whether its network was loaded as `settings` would load it."""
         keys = _GPU_SETUP_KEYS if self.model.is_on_gpu else _SETUP_KEYS
         return all(getattr(self.args, key) == getattr(settings, key) for key in keys)
 
-    def __call__(self, settings: Settings, source: object, persist: bool) -> Iterator[Result]:
+    def __call__(self, settings: SourceSettings, source: object, persist: bool) -> Iterator[Result]:
         run = PredictRun(settings, self.model, source, self._memory, persist)
         self.args, self.save_dir = settings, run.save_dir or settings.planned_save_dir()
         return self._results(run)

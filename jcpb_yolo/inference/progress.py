@@ -18,8 +18,7 @@ from jcpb_yolo.detections import Detections
 from jcpb_yolo.files import read_text, stamp, write_file
 from jcpb_yolo.inference.prediction import Prediction
 from jcpb_yolo.inference.sources import Source
-from jcpb_yolo.settings import Settings
-from jcpb_yolo.settings.resolving import mode_defaults
+from jcpb_yolo.settings import SourceSettings
 
 FOLDER = ".progress"
 _TABLES = """
@@ -32,17 +31,19 @@ _TABLES = """
     CREATE TABLE IF NOT EXISTS headings (source TEXT, frame INTEGER, vectors BLOB, PRIMARY KEY (source, frame));
 """
 # These don't change what a job writes.
-_IRRELEVANT = {"resume", "source", "model", "device", "batch", "verbose", "show", "plugins", "data", "cfg"}
+_IRRELEVANT = {"resume", "source", "model", "device", "batch", "verbose", "show", "plugins", "workers", "cfg"}
 _IRRELEVANT |= {"project", "name", "exist_ok", "save_dir"}
 
 
-def describe_job(settings: Settings, source: Any) -> dict[str, Any]:
+def describe_job(settings: SourceSettings, source: Any) -> dict[str, Any]:
     """What must be the same for one run to go on with another's work."""
     items = source if isinstance(source, list | tuple) else [source]
     job = {key: value for key, value in settings.as_dict().items() if key not in _IRRELEVANT}
     job["source"] = [os.path.abspath(Path(item).expanduser()) for item in items]
     job |= {
-        key: f"{job[key]} {stamp(Path(job[key]))}" for key in ("aoi", "lines", "zones", "control_points") if job[key]
+        key: f"{job[key]} {stamp(Path(job[key]))}"
+        for key in ("aoi", "lines", "zones", "control_points")
+        if job.get(key)
     }
     return job | {"model": stamp(Path(settings.model or "."))}
 
@@ -53,18 +54,12 @@ def find_folder(planned: Path, job: dict[str, Any]) -> tuple[Path | None, str]:
     files = [file for file in planned.parent.glob(f"*/{FOLDER}/job.json") if pattern.fullmatch(file.parts[-3])]
     for file in sorted(files, key=lambda file: file.stat().st_mtime_ns, reverse=True):
         stored = json.loads(read_text(file))
-        if not (
-            different := [key for key in job if stored.get(key) not in (job[key], None) or _is_new(key, job, stored)]
-        ):
+        different = [key for key in job if stored.get(key) != job[key]]
+        if not different:
             return file.parents[1], ""
         if "source" not in different:
             reason = f"{file.parents[1]} was made with another {different[0]}="
     return None, reason
-
-
-def _is_new(key: str, job: dict[str, Any], stored: dict[str, Any]) -> bool:
-    """Whether `job` sets a key that was unset. A job of 0.1.0 lacks later keys, and left `conf` to the mode."""
-    return stored.get(key) is None and job[key] != mode_defaults(job["mode"]).get(key)
 
 
 def start_job(folder: Path, job: dict[str, Any]) -> None:

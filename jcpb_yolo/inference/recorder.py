@@ -11,13 +11,15 @@ from jcpb_yolo.inference.prediction import Prediction
 from jcpb_yolo.inference.progress import FOLDER, Progress, start_job
 from jcpb_yolo.inference.sources import Source
 from jcpb_yolo.runtime import LOGGER
-from jcpb_yolo.settings import Settings
+from jcpb_yolo.settings import SourceSettings
 
 
 class Recorder:
     """The outputs `keys` in `folder`. Leaving `stack` finishes their files."""
 
-    def __init__(self, keys: list[str], folder: Path, options: Settings, network: Described, stack: ExitStack) -> None:
+    def __init__(
+        self, keys: list[str], folder: Path, options: SourceSettings, network: Described, stack: ExitStack
+    ) -> None:
         self.outputs = open_outputs(keys, folder, options, network, stack)
 
     def write(self, prediction: Prediction, index: int) -> None:
@@ -39,7 +41,7 @@ class ResumableRecorder(Recorder):
         self,
         keys: list[str],
         folder: Path,
-        options: Settings,
+        options: SourceSettings,
         network: Described,
         stack: ExitStack,
         sources: list[Source],

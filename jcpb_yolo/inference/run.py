@@ -30,7 +30,7 @@ from jcpb_yolo.inference.series import Arrays
 from jcpb_yolo.inference.sources import find_sources
 from jcpb_yolo.inference.tracking import Tracker
 from jcpb_yolo.runtime import LOGGER
-from jcpb_yolo.settings import Settings
+from jcpb_yolo.settings import PredictSettings, SourceSettings, TrackSettings
 
 if TYPE_CHECKING:
     from jcpb_yolo.inference.flight import Flight
@@ -56,7 +56,9 @@ class RunMemory:
 class PredictRun:
     """Creating one finds the sources and claims the folder, so what is wrong with either is refused at once."""
 
-    def __init__(self, settings: Settings, network: Network, source: Any, memory: RunMemory, persist: bool) -> None:
+    def __init__(
+        self, settings: SourceSettings, network: Network, source: Any, memory: RunMemory, persist: bool
+    ) -> None:
         self.options = options = settings
         if options.show and sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
             raise InputError(_NO_WINDOW)  # OpenCV would abort the process
@@ -79,14 +81,14 @@ class PredictRun:
         self.save_dir, self.is_resumed = processes.from_first(choose) if self.is_shared else choose()
 
     def _survey(self) -> "Survey | None":
-        if not (self.options.layer or self.options.aoi):
+        if not (isinstance(self.options, PredictSettings) and (self.options.layer or self.options.aoi)):
             return None
         from jcpb_yolo.inference.survey import Survey
 
         return Survey(self.sources, self.scaling, self.options)
 
     def _flight(self, persist: bool) -> "Flight | None":
-        if self.options.mode != "track":
+        if not isinstance(self.options, TrackSettings):
             return None
         from jcpb_yolo.inference.flight import Flight
 
@@ -94,7 +96,7 @@ class PredictRun:
             self.options, self.sources, self.memory.tracker if persist else None, "tracks" in self.output_keys
         )
 
-    def _choose_folder(self, settings: Settings) -> tuple[Path | None, bool]:
+    def _choose_folder(self, settings: SourceSettings) -> tuple[Path | None, bool]:
         """Where outputs go, and whether an earlier attempt's are there."""
         if self.job and self.options.resume:
             folder, reason = find_folder(settings.planned_save_dir().resolve(), self.job)
@@ -102,12 +104,12 @@ class PredictRun:
                 return folder, True
             LOGGER.warning(f"Starting from the first source: {reason}.")
             self.memory.planned_dir = None
-        if self.options.layer:
+        if isinstance(self.options, PredictSettings) and self.options.layer:
             check_layer(self.options, self.options.exist_ok)
         with self.memory.lock:
             return self._save_dir(settings) if self.output_keys else None, False
 
-    def _save_dir(self, settings: Settings) -> Path:
+    def _save_dir(self, settings: SourceSettings) -> Path:
         memory, planned = self.memory, settings.planned_save_dir().resolve()
         files = [source.location for source in self.sources if isinstance(source.location, Path)]
         places = {folder.resolve() for folder in {file.parent for file in files}}
@@ -195,7 +197,7 @@ class PredictRun:
             self.sources,
             self.scaling,
             self._fail,
-            self.detector.network.readers,
+            min(self.detector.network.readers, options.workers),
             self.memory.arrays,
             options.vid_stride,
             options.stream_buffer,
@@ -249,7 +251,7 @@ def _log_line(prediction: Prediction) -> str:
     return line if is_plain else f"{line} ({scale})"
 
 
-def _show(prediction: Prediction, options: Settings) -> bool:
+def _show(prediction: Prediction, options: SourceSettings) -> bool:
     """Show the prediction in a window; false once the user presses q."""
     try:
         cv2.imshow("jcpb", drawn(prediction, options))

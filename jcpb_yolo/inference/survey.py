@@ -31,14 +31,14 @@ from jcpb_yolo.inference.job import Job, Share, SharedWork
 from jcpb_yolo.inference.prediction import Prediction
 from jcpb_yolo.inference.sources import Source
 from jcpb_yolo.runtime import LOGGER
-from jcpb_yolo.settings import Settings
+from jcpb_yolo.settings import PredictSettings
 
 _OPEN_RASTERS = 32
 _MEASURED_RASTERS = 16
 
 
 class Survey:
-    def __init__(self, sources: list[Source], scaling: Scaling, settings: Settings) -> None:
+    def __init__(self, sources: list[Source], scaling: Scaling, settings: PredictSettings) -> None:
         if others := [source.name for source in sources if source.kind != "image"]:
             raise InputError(f"layer= and aoi= need rasters on a map, and {others[0]} is not an image file")
         self._areas = read_areas(Path(settings.aoi)) if settings.aoi else None

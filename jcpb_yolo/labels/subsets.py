@@ -11,10 +11,10 @@ from jcpb_yolo.labels.dataset import Dataset, load_dataset
 from jcpb_yolo.labels.description import SPLITS
 from jcpb_yolo.labels.splits import held_out_before
 from jcpb_yolo.runtime import LOGGER
-from jcpb_yolo.settings import Settings
+from jcpb_yolo.settings import DatasetSettings, ValSettings
 
 
-def dataset_of(settings: Settings) -> Dataset:
+def dataset_of(settings: DatasetSettings) -> Dataset:
     if settings.data is None:
         raise InputError(f"{settings.mode} needs data=: one dataset folder or YAML")
     if settings.split not in SPLITS:
@@ -22,7 +22,7 @@ def dataset_of(settings: Settings) -> Dataset:
     return load_dataset(settings.data)
 
 
-def bands_to_learn(settings: Settings, dataset: Dataset) -> tuple[int, ...] | None:
+def bands_to_learn(settings: ValSettings, dataset: Dataset) -> tuple[int, ...] | None:
     """Those that `bands=` or the dataset's `channels:` asks for, if either does."""
     if isinstance(settings.bands, list):
         return tuple(settings.bands)
@@ -38,7 +38,7 @@ def bands_to_learn(settings: Settings, dataset: Dataset) -> tuple[int, ...] | No
 
 
 def scored_samples(
-    settings: Settings, model_names: list[str] | None = None, profile: InputProfile | None = None
+    settings: ValSettings, model_names: list[str] | None = None, profile: InputProfile | None = None
 ) -> tuple[list[Sample], list[str]]:
     """The samples that val scores, and their class names: the model's, if there is one.
 
@@ -61,7 +61,7 @@ def scored_samples(
     return select(samples, split, settings), model_names or dataset.names
 
 
-def select(samples: list[Sample], split: str, settings: Settings) -> list[Sample]:
+def select(samples: list[Sample], split: str, settings: DatasetSettings) -> list[Sample]:
     """Apply `fraction=`, `classes=` and `single_cls=`."""
     fraction = settings.fraction
     shares = dict(zip(SPLITS, fraction, strict=False)) if isinstance(fraction, list) else {"train": fraction}

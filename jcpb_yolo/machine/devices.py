@@ -22,7 +22,7 @@ from jcpb_yolo.geometry import rotated_iou
 from jcpb_yolo.geometry.triton_check import uses_triton
 from jcpb_yolo.machine.finding import Finding
 from jcpb_yolo.nn.devices import choose_device, choose_layout
-from jcpb_yolo.settings import Settings, resolve
+from jcpb_yolo.settings import PredictSettings, TrainSettings, resolve
 from jcpb_yolo.training.loop import Trainer
 
 _SIDE = 96
@@ -53,11 +53,11 @@ class Reference:
         model.train(data=self._data, project=self._folder, **_RUN, **keys)
         return trainers[0]
 
-    def gradient_on(self, settings: Settings) -> Tensor:
+    def gradient_on(self, settings: PredictSettings) -> Tensor:
         device = choose_device(settings)
         layout = choose_layout(settings, device)
         model = deepcopy(self.model).to(device, memory_format=layout).train().requires_grad_(True)
-        model.args = SimpleNamespace(box=settings.box, cls=settings.cls, angle=settings.angle)
+        model.args = SimpleNamespace(**TrainSettings().as_dict())
         model.model[-1].second_look.eval()  # no random jitter
         batch = to_device(self.batch, device)
         batch["img"] = batch["img"].to(torch.float32, memory_format=layout) / 255
@@ -107,7 +107,7 @@ def _check_training(name: str, reference: Reference) -> Iterator[Finding]:
     yield Finding("", ", ".join(paths))
 
 
-def _check_prediction(settings: Settings, reference: Reference) -> Iterator[Finding]:
+def _check_prediction(settings: PredictSettings, reference: Reference) -> Iterator[Finding]:
     network = load_network(reference.model, settings)
     for _ in range(3):  # the last is a replay
         output = np.stack(network(reference.images))
@@ -127,5 +127,5 @@ def _check_geometry(device: torch.device) -> Finding:
     return Finding("IoU", f"differs by {error:.1g}, on {'Triton' if uses_triton(there) else 'torch'}", error <= 1e-3)
 
 
-def _settings(device: str, **keys: object) -> Settings:
-    return resolve("predict", {}, {"device": device} | keys)
+def _settings(device: str, **keys: object) -> PredictSettings:
+    return resolve(PredictSettings, {}, {"device": device} | keys)

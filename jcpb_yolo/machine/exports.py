@@ -14,7 +14,7 @@ from jcpb_yolo.imagery.opening import open_scene
 from jcpb_yolo.imagery.scenes import ArrayScene, Scene
 from jcpb_yolo.inference.detector import Detector
 from jcpb_yolo.machine.finding import Finding
-from jcpb_yolo.settings import resolve
+from jcpb_yolo.settings import PredictSettings, resolve
 
 _MOST_PIXELS = {32: 1.0, 16: 3.0, 8: 6.0}  # by the file's precision; each runtime rounds in its own way
 _SHARE_OF_BOXES = 0.9
@@ -24,7 +24,7 @@ _TIMED_RUNS = 10
 def check_export(file: Path, device: object, source: str | None) -> Iterator[Finding]:
     if not (file.exists() and runs_without_torch(file)):
         raise InputError(f"model={file}: expected an ONNX, TensorRT, OpenVINO or ncnn export")
-    settings = resolve("predict", {}, {"device": device, "rect": False})
+    settings = resolve(PredictSettings, {}, {"device": device, "rect": False})
     tested = Detector.for_run(open_export(str(file), settings.device), settings)
     with _scene(tested, source) as scene:
         zoom = min(np.divide(tested.planner.input_size, scene.size))

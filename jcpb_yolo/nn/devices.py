@@ -10,16 +10,16 @@ from ultralytics.utils.torch_utils import select_device
 from jcpb_yolo import processes
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.runtime import CPU_THREADS
-from jcpb_yolo.settings import Settings
+from jcpb_yolo.settings import DetectorSettings
 
 
-def choose_device(settings: Settings) -> torch.device:
+def choose_device(settings: DetectorSettings) -> torch.device:
     device = select_device(processes.own_device(settings.device), verbose=False)
     torch.set_num_threads(CPU_THREADS)  # Ultralytics leaves a core idle for workers that a CPU run doesn't have
     return device
 
 
-def choose_layout(settings: Settings, device: torch.device) -> torch.memory_format:
+def choose_layout(settings: DetectorSettings, device: torch.device) -> torch.memory_format:
     """For weights and images alike: a convolution goes channels-last if either is.
 
     Ultralytics found it wrong on Apple GPUs, and up to three times as slow with CUDA on Windows.

@@ -1,51 +1,81 @@
-"""The reference of every key, from the schema's types and cfg/default.yaml's comments."""
+"""The reference of every key, from the classes that declare them."""
 
-import re
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from dataclasses import fields
+from typing import NamedTuple
 
-from jcpb_yolo.config import CFG_DIR
-from jcpb_yolo.files import read_text, read_yaml
+from jcpb_yolo.settings.common import Settings
+from jcpb_yolo.settings.modes import MODES, STOCK_ONLY, defaults_of, modes_with
 from jcpb_yolo.settings.resolving import check_keys
 from jcpb_yolo.settings.rules import describe
-from jcpb_yolo.settings.schema import KEYS
-
-_LINE = re.compile(r"(\w+):(.*?) # (?:ours: )?(.*)")
 
 
 class Entry(NamedTuple):
+    key: str
     section: str
     default: str
     takes: str
+    modes: str
     meaning: str
 
 
-def entries() -> dict[str, Entry]:
-    by_mode, found, section = read_yaml(CFG_DIR / "modes.yaml"), {}, ""
-    for line in read_text(CFG_DIR / "default.yaml").splitlines():
-        if match := _LINE.fullmatch(line):
-            key, default, meaning = match.groups()
-            defaults = [default.strip(), *(f"{own[key]} in {mode}" for mode, own in by_mode.items() if key in own)]
-            takes = "" if KEYS[key] is Any else describe(KEYS[key])
-            found[key] = Entry(section, ", ".join(filter(None, defaults)) or "unset", takes, meaning)
-        elif line.startswith("# "):
-            section = line[2:]
-    return found
+_OTHERS = "The other commands"
+_COMMAND_KEYS = [
+    Entry("to", _OTHERS, "dota in split", "a format", "convert, split, label", "yolo, dota or coco; see the command"),
+    Entry("out", _OTHERS, "unset", "a path", "convert, split, label", "a new folder for the results"),
+    Entry("top", _OTHERS, "unset", "a whole number from 1", "label", "keep only so many images, frames or tiles"),
+    Entry("recipe", _OTHERS, "unset", "a name or a path", "ablate", "the variants to train, and how"),
+    Entry("seeds", _OTHERS, "the recipe's", "whole numbers", "ablate", "each variant is trained once for each"),
+    Entry("variants", _OTHERS, "all", "names", "ablate", "train only these"),
+    Entry("edit", _OTHERS, "unset", "{key: value}", "ablate", "changes to every variant's model YAML"),
+    Entry("images", _OTHERS, "320", "a whole number from 1", "demo", "how many scenes to generate and train on"),
+    Entry("stream", _OTHERS, "False", "True or False", "predict, track", "in Python, give results one at a time"),
+    Entry("persist", _OTHERS, "False", "True or False", "track", "in Python, tracks go on from the call before"),
+    Entry("half", _OTHERS, "False", "True or False", "val, predict, track, export", "the same as quantize=16"),
+    Entry("int8", _OTHERS, "False", "True or False", "export", "the same as quantize=8"),
+]
+
+
+def entries() -> Iterator[Entry]:
+    """A key that means one thing in training and another in predicting comes twice."""
+    sections = dict.fromkeys(part for kind in MODES for part in reversed(kind.__mro__) if issubclass(part, Settings))
+    for section in sections:
+        for item in fields(section):
+            if not (item.metadata and item.name in vars(section)["__annotations__"]):
+                continue
+            kinds = [kind for kind in modes_with(item.name) if issubclass(kind, section)]
+            modes = "all" if len(kinds) == len(MODES) else ", ".join(kind.mode for kind in kinds)
+            default = _defaults_text(item.name, item.metadata["default"], kinds)
+            yield Entry(item.name, section.__doc__ or "", default, describe(item.type), modes, item.metadata["meaning"])
+    yield from _COMMAND_KEYS
+
+
+def _defaults_text(key: str, usual: object, kinds: list[type[Settings]]) -> str:
+    if usual in (None, []):
+        return "unset"
+    others = [f"{own} in {kind.mode}" for kind in kinds if (own := defaults_of(kind)[key]) != usual]
+    return ", ".join([str(usual).replace("'", ""), *others])
 
 
 def key_help(key: str) -> str:
-    known = entries()
-    check_keys({key: None}, known)
-    section, default, takes, meaning = known[key]
-    return f"{key}: {meaning}\n  Default: {default}\n" + f"  Takes: {takes}\n" * bool(takes) + f"  Among: {section}"
+    if key in STOCK_ONLY:
+        return f"{key}: one of Ultralytics' keys that is not supported here"
+    check_keys({key: None}, {entry.key for entry in entries()})
+    return "\n".join(
+        f"{key}: {entry.meaning}\n  Default: {entry.default}\n  Takes: {entry.takes}\n  Modes: {entry.modes}"
+        for entry in entries()
+        if entry.key == key
+    )
 
 
 def keys_page() -> str:
     """docs/keys.md."""
-    lines, section = ["# Keys", "", "`jcpb help KEY` prints one of these, and `jcpb help keys` this page."], ""
-    for key, entry in entries().items():
+    lines = ["# Keys", "", "`jcpb help KEY` prints one of these, and `jcpb help keys` this page."]
+    section = ""
+    for entry in entries():
         if entry.section != section:
             section = entry.section
-            lines += ["", f"## {section}", "", "| Key | Default | Takes | Meaning |", "|---|---|---|---|"]
+            lines += ["", f"## {section}", "", "| Key | Modes | Default | Takes | Meaning |", "|---|---|---|---|---|"]
         meaning = entry.meaning.replace("<", "\\<")
-        lines.append(f"| `{key}` | {entry.default} | {entry.takes} | {meaning} |")
+        lines.append(f"| `{entry.key}` | {entry.modes} | {entry.default} | {entry.takes} | {meaning} |")
     return "\n".join(lines)

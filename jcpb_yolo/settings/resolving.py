@@ -1,70 +1,71 @@
 """From what a user gives to checked settings."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from jcpb_yolo.config import CFG_DIR, NMS_RULES, PROTOCOLS, choose
+from jcpb_yolo.config import NMS_RULES, PROTOCOLS, choose
 from jcpb_yolo.errors import InputError, did_you_mean
 from jcpb_yolo.files import read_yaml
+from jcpb_yolo.settings.common import Settings
+from jcpb_yolo.settings.modes import KEYS, KNOWN_KEYS, STOCK_ONLY, modes_with
+from jcpb_yolo.settings.predicting import SourceSettings
 from jcpb_yolo.settings.rules import describe, fits
-from jcpb_yolo.settings.schema import KEYS, Settings
+from jcpb_yolo.settings.training import TrainSettings
+
+S = TypeVar("S", bound=Settings)
 
 _NOT_FROM_CFG = {"mode", "model", "save_dir", "cfg", "resume"}  # so that a run's args.yaml can start another
+_STOCK_TRAINING = ("perspective", "cutmix", "copy_paste", "distill_model", "quantize", "rect")
 _LISTS = {"plugins", "augmentations", "lr_steps", "scales", "train_on"}
 _BITS = {"int8": 8, "w8a8": 8, "fp16": 16, "w16a16": 16, "fp32": 32, "w32a32": 32, "8": 8, "16": 16, "32": 32}
-# Ultralytics' keys for other tasks, or for its own loss and exporter.
-_PASSED_ON = """auto_augment copy_paste_mode dfl dgrad dis dlam dlog dropout erasing kobj mask_ratio optimize
-    overlap_mask pose profile retina_masks rle"""
-# Refused in these modes if set, so that none is silently ignored.
-_NO_NETWORK_VIEWS, _SURVEY = ("visualize", "embed", "dnn"), ("layer", "aoi")
-_FLIGHT, _FILTERS = ("lines", "zones", "control_points"), ("length", "width", "save_html")
-_UNSUPPORTED = {
-    "train": (
-        "perspective",
-        "cutmix",
-        "copy_paste",
-        "distill_model",
-        "quantize",
-        "rect",
-        *_SURVEY,
-        *_FLIGHT,
-        *_FILTERS,
-    ),
-    "val": (*_NO_NETWORK_VIEWS, *_SURVEY, *_FLIGHT, *_FILTERS),
-    "predict": (*_NO_NETWORK_VIEWS, *_FLIGHT),
-    "track": (*_NO_NETWORK_VIEWS, *_SURVEY),
-    "export": (*_SURVEY, *_FLIGHT, *_FILTERS),
-}
-KNOWN_KEYS = {*KEYS, *_PASSED_ON.split(), *(key for keys in _UNSUPPORTED.values() for key in keys)}
 
 
-def resolve(mode: str, inherited: dict[str, Any], given: dict[str, Any]) -> Settings:
-    """The defaults, the mode's, those `inherited` from the model, a `cfg=` file's, and then what was `given`."""
-    given = dict(check_keys(_with_quantize(given), KNOWN_KEYS))
-    if file := given.pop("cfg", None):
-        if not Path(file).is_file():
-            raise InputError(f"cfg={file}: no such file")
-        stored = check_keys(_with_quantize(read_yaml(Path(file))), KNOWN_KEYS, f"{file}: ")
-        given = {key: value for key, value in stored.items() if key not in _NOT_FROM_CFG} | given
-    if given.get("task", "obb") != "obb":
-        raise InputError(f"task={given['task']}: this package detects oriented boxes only (task=obb)")
-    given = plain(given)
-    for key in _UNSUPPORTED.get(mode, ()):
-        if given.get(key):
-            raise InputError(f"{key}={given[key]} is not supported in {mode}")
+def resolve(kind: type[S], inherited: Mapping[str, object], given: Mapping[str, object]) -> S:
+    """The mode's defaults, those `inherited` from the model, a `cfg=` file's, and then what was `given`."""
+    own = plain(check_keys(_with_quantize(given), KNOWN_KEYS))
+    _refuse_idle_keys(kind, own)
+    if file := own.pop("cfg", None):
+        own = _from_cfg(kind, Path(file)) | own
+    if own.get("task", "obb") != "obb":
+        raise InputError(f"task={own['task']}: this package detects oriented boxes only (task=obb)")
 
-    changed = {key: value for key, value in (plain(inherited) | given).items() if value is not None or key != "conf"}
-    is_per_class = mode in {"predict", "track"} and _is_per_class(changed.get("conf"))
-    class_conf = changed.pop("conf") if is_per_class else None
-    values = mode_defaults(mode) | {key: checked(key, changed[key]) for key in changed if key in KEYS}
-    passed_on = {key: value for key, value in changed.items() if key not in KEYS}
-    values["mode"] = mode
-    settings = Settings(**values, class_conf=class_conf, passed_on=passed_on, given=given)
-    if mode != "train" and not (isinstance(settings.batch, int) and settings.batch >= 1):
+    names = set(kind.key_names())
+    own = {key: value for key, value in own.items() if key in names}
+    changed = {key: value for key, value in plain(dict(inherited)).items() if key in names} | own
+    values: dict[str, Any] = dict(kind.own_defaults)
+    if changed.get("conf") is None:
+        changed.pop("conf", None)
+    elif issubclass(kind, SourceSettings) and _is_per_class(changed["conf"]):
+        values["class_conf"] = changed.pop("conf")
+    values |= {key: checked(key, value) for key, value in changed.items()}
+    settings = kind(**values, given=own)
+    if kind is not TrainSettings and not (isinstance(settings.batch, int) and settings.batch >= 1):
         raise InputError(f"batch={settings.batch} is not valid; expected a whole number from 1")
     return settings
+
+
+def _refuse_idle_keys(kind: type[Settings], given: Mapping[str, object], where: str = "") -> None:
+    """A key that would do nothing may only be off."""
+    names = {"mode", *kind.key_names()}
+    for key, value in given.items():
+        if key in names or not value or value == STOCK_ONLY.get(key):
+            continue
+        modes = " and ".join(other.mode for other in modes_with(key))
+        raise InputError(f"{where}{key}={value} is not supported in {kind.mode}" + (modes and f"; it is for {modes}"))
+
+
+def _from_cfg(kind: type[Settings], file: Path) -> dict[str, Any]:
+    """Keys of other modes are passed over, so that a whole args.yaml serves any mode."""
+    if not file.is_file():
+        raise InputError(f"cfg={file}: no such file")
+    stored = plain(check_keys(_with_quantize(read_yaml(file)), KNOWN_KEYS, f"{file}: "))
+    if kind is TrainSettings:  # these would change what it learns
+        _refuse_idle_keys(kind, {key: stored[key] for key in _STOCK_TRAINING if key in stored}, f"{file}: ")
+    if stored.get("mode") == "train" and kind is not TrainSettings:
+        stored.pop("rect", None)  # there it says how training batches are shaped
+    return {key: value for key, value in stored.items() if key not in _NOT_FROM_CFG}
 
 
 def _is_per_class(conf: object) -> bool:
@@ -73,12 +74,8 @@ def _is_per_class(conf: object) -> bool:
     return isinstance(conf, str) and (conf == "best" or conf.lower().endswith(".json"))
 
 
-def mode_defaults(mode: str) -> dict[str, Any]:
-    return DEFAULTS | _MODE_DEFAULTS[mode]
-
-
 def checked(key: str, value: Any) -> Any:
-    """`value` in the schema's form for `key`."""
+    """`value` in the usual form for `key`."""
     usual = _usual_form(key, plain(value))
     if isinstance(usual, float) and usual.is_integer() and not fits(usual, KEYS[key]):
         usual = int(usual)
@@ -105,14 +102,10 @@ def _usual_form(key: str, value: Any) -> Any:
             return _BITS.get(str(value).lower(), value)
         case "amp":
             return value.lower() if isinstance(value, str) else value
+        case "fraction" if isinstance(value, list):
+            return [_usual_form(key, item) for item in value]
         case "fraction":
-            return (
-                [1.0 if item == 1 else item for item in value]
-                if isinstance(value, list)
-                else 1.0
-                if value == 1
-                else value
-            )
+            return 1.0 if value == 1 else value  # all images, not one
         case "scales":
             return value or [1.0]
         case "bands":
@@ -140,7 +133,7 @@ def _transforms(entry: Any) -> list[dict[str, dict[str, Any]]]:
     return [{name: arguments or {}} for name, arguments in entry.items()]
 
 
-def _with_quantize(given: dict[str, Any]) -> dict[str, Any]:
+def _with_quantize(given: Mapping[str, object]) -> dict[str, Any]:
     """Ultralytics' `half=True` and `int8=True` as `quantize=`."""
     bits = 8 if given.get("int8") else 16 if given.get("half") else None
     rest = {key: value for key, value in given.items() if key not in {"half", "int8"}}
@@ -169,7 +162,3 @@ def plain(value: Any) -> Any:
     if isinstance(value, os.PathLike):
         return str(value)
     return value.tolist() if getattr(value, "ndim", None) in {0, 1} else value
-
-
-DEFAULTS = {key: _usual_form(key, value) for key, value in read_yaml(CFG_DIR / "default.yaml").items()}
-_MODE_DEFAULTS = read_yaml(CFG_DIR / "modes.yaml")

@@ -1,4 +1,4 @@
-"""Checking a user's value against its annotation in the schema."""
+"""Checking a user's value against its key's annotation."""
 
 import math
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
 _DESCRIPTIONS = {bool: "True or False", int: "a whole number", float: "a number", str: "text", NoneType: "nothing"}
+_DESCRIPTIONS[object] = "many things"
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ def fits(value: object, hint: Any) -> bool:
         return isinstance(value, list) and all(fits(item, parts[0]) for item in value)
     if hint in {int, float}:
         return isinstance(value, int | hint) and not isinstance(value, bool) and math.isfinite(value)
-    return hint is Any or isinstance(value, origin or hint)
+    return isinstance(value, origin or hint)
 
 
 def describe(hint: Any) -> str:

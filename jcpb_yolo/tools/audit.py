@@ -16,6 +16,7 @@ from jcpb_yolo.imagery.opening import open_scene
 from jcpb_yolo.labels.annotations import Sample
 from jcpb_yolo.labels.classes import renumber_classes
 from jcpb_yolo.runtime import LOGGER
+from jcpb_yolo.settings.resolving import checked
 
 _LEAST_SUSPICION, _GALLERY_SIZE = 0.2, 200
 _SCALES = [1.0, 1.4]  # a closer pass finds more of the small objects, and time matters little here
@@ -25,9 +26,10 @@ _HEADER = ["suspicion", "kind", "image", "object", "label", "predicted", "score"
 def audit(model: str, samples: list[Sample], names: list[str], folder: Path, keys: dict[str, Any]) -> None:
     """`keys` are predict's, and val's `class_map`."""
     keys = {"conf": LEAST_SCORE, "scales": _SCALES, "verbose": False} | keys
+    class_map = checked("class_map", keys.pop("class_map", None))
     run = YOLO(model, plugins=keys.get("plugins")).predict_run([sample.image for sample in samples], **keys)
     run.detector.selection = replace(run.detector.selection, every_class=True)
-    samples = renumber_classes(samples, names, list(run.names.values()), run.options.class_map)
+    samples = renumber_classes(samples, names, list(run.names.values()), class_map)
     found = [own.detections for own in tqdm(run.predictions(), "Predicting", len(samples), leave=False, disable=None)]
     suspects = [own for own in find_suspects(samples, found, len(run.names)) if own.suspicion >= _LEAST_SUSPICION]
     rows = [_row(suspect, samples[suspect.image], found[suspect.image], run.names) for suspect in suspects]

@@ -23,8 +23,8 @@ from jcpb_yolo.labels.dataset import Dataset, scan_dataset
 from jcpb_yolo.labels.splits import leaks
 from jcpb_yolo.labels.subsets import bands_to_learn
 from jcpb_yolo.runtime import LOGGER
-from jcpb_yolo.settings import check_keys, resolve
-from jcpb_yolo.settings.resolving import KNOWN_KEYS
+from jcpb_yolo.settings import ValSettings, check_keys, resolve
+from jcpb_yolo.settings.modes import KNOWN_KEYS
 
 _DRAWN_PER_SPLIT, _DRAWN_SIDE = 12, 2048
 _LISTED_LEAKS = 3
@@ -46,7 +46,7 @@ def check(
     """
     check_keys(keys, KNOWN_KEYS if model else ("data", "project", "name", "exist_ok", "bands", "model"))
     dataset = scan_dataset(data)
-    scaling = Scaling(bands_to_learn(resolve("val", {}, {"bands": bands}), dataset))
+    scaling = Scaling(bands_to_learn(resolve(ValSettings, {}, {"bands": bands}), dataset))
     report = dataset.report
     readable = _check_pixels(dataset, scaling)
     for sample in _distinct(dataset):

@@ -8,12 +8,12 @@ from jcpb_yolo.evaluation.prediction_files import read_predictions
 from jcpb_yolo.evaluation.scorecard import HEADER, Scorecard
 from jcpb_yolo.labels.subsets import scored_samples
 from jcpb_yolo.runtime import LOGGER
-from jcpb_yolo.settings import resolve
+from jcpb_yolo.settings import ValSettings, resolve
 
 
 def score_predictions(**values: Any) -> Scorecard:
     """Score the files in `predictions=` against a split of `data=`, and write metrics.json and the report."""
-    options = resolve("val", {}, values)
+    options = resolve(ValSettings, {}, values)
     samples, names = scored_samples(options)
     found = read_predictions(Path(options.predictions or ""), samples, names, options.iou)
     if options.single_cls:

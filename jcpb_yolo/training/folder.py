@@ -14,13 +14,13 @@ from jcpb_yolo.data.batches import Batch
 from jcpb_yolo.files import locked, remove_leftovers, write_file
 from jcpb_yolo.labels.annotations import Sample
 from jcpb_yolo.runtime import LOGGER
-from jcpb_yolo.settings import Settings
+from jcpb_yolo.settings import TrainSettings
 
 
 class RunFolder:
     """Creating one keeps other runs out of it until `close`. Only the first process may write."""
 
-    def __init__(self, settings: Settings, results: str = "") -> None:
+    def __init__(self, settings: TrainSettings, results: str = "") -> None:
         """`results` is results.csv as of the checkpoint that the run resumes from."""
         self._lock, self.results, self.plots = ExitStack(), results, dict[Path, object]()
         self.path = processes.from_first(lambda: self._claim(settings))
@@ -29,7 +29,7 @@ class RunFolder:
         )
         self._earlier_seconds = float(results.splitlines()[-1].split(",")[1]) if results else 0.0
 
-    def start(self, settings: Settings) -> None:
+    def start(self, settings: TrainSettings) -> None:
         write_file(self.path / "args.yaml", yaml.safe_dump(settings.as_dict(), sort_keys=False))
         if self.results:
             self._write_results()  # drops any row written after the checkpoint
@@ -70,7 +70,7 @@ class RunFolder:
     def close(self) -> None:
         self._lock.close()
 
-    def _claim(self, settings: Settings) -> Path:
+    def _claim(self, settings: TrainSettings) -> Path:
         folder = settings.claim_save_dir()
         self._lock.enter_context(locked(folder))
         remove_leftovers(folder)

@@ -20,17 +20,17 @@ from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import write_file
 from jcpb_yolo.nn.model import OrientedModel
 from jcpb_yolo.runtime import CPU_THREADS
-from jcpb_yolo.settings import Settings
+from jcpb_yolo.settings import TrainSettings
 
 _SECONDS_BETWEEN_LOOKS = 0.1
 
 
-def needs_launch(settings: Settings) -> bool:
+def needs_launch(settings: TrainSettings) -> bool:
     return processes.COUNT == 1 and len(processes.device_list(settings.device)) > 1
 
 
 def launch(
-    settings: Settings, model: OrientedModel, has_weights: bool, resumed: Checkpoint | None, plugins: list[str]
+    settings: TrainSettings, model: OrientedModel, has_weights: bool, resumed: Checkpoint | None, plugins: list[str]
 ) -> Path:
     """Train `model` in the run's folder, and return that."""
     devices = processes.device_list(parse_device(settings.device))

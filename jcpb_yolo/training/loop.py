@@ -29,7 +29,7 @@ from jcpb_yolo.nn.heads.base import Head
 from jcpb_yolo.nn.heads.jcpb import JCPB
 from jcpb_yolo.nn.model import OrientedModel
 from jcpb_yolo.runtime import HOST_CORES, LOGGER
-from jcpb_yolo.settings import Settings
+from jcpb_yolo.settings import TrainSettings, ValSettings
 from jcpb_yolo.training.average import RunningAverage
 from jcpb_yolo.training.folder import RunFolder
 from jcpb_yolo.training.gradient_layout import keep_gradients_channels_last
@@ -53,23 +53,23 @@ class Trainer:
 
     def __init__(
         self,
-        settings: Settings,
+        settings: TrainSettings,
         model: OrientedModel,
         data: TrainingData,
         resumed: Checkpoint | None,
         callbacks: Callbacks,
     ) -> None:
-        self.args, self.model, self.dataset, self.callbacks = settings, model, data, callbacks
+        self.model, self.dataset, self.callbacks = model, data, callbacks
         self.data = {"names": data.names, "nc": len(data.names)}
         self._stored = resumed.training if resumed else None
-        first_averaged_epoch(settings)  # refuses a bad swa= before the folder exists
+        first_averaged_epoch(settings.epochs, settings.swa)  # refuses a bad swa= before the folder exists
         self.device = choose_device(settings)
         self.layout = choose_layout(settings, self.device)
         self.folder = folder = RunFolder(settings, self._stored["results"] if self._stored else "")
         self.save_dir, self.wdir, self.csv, self.plots = folder.path, folder.last.parent, folder.csv, folder.plots
         self.last, self.best = folder.last, folder.best
-        settings.save_dir, settings.name = str(folder.path), folder.path.name
-        settings.resume = str(resumed.path) if resumed else False
+        resume = str(resumed.path) if resumed else False
+        self.args = replace(settings, save_dir=str(folder.path), name=folder.path.name, resume=resume)
         self.epoch, self.start_epoch, self.stop = -1, 0, False
         self.metrics: dict[str, float] = {}
         self.fitness: float | None = None
@@ -166,20 +166,20 @@ class Trainer:
                 self.run_callbacks("on_model_save")
         if settings.time:
             fitting = math.ceil(settings.time * 3600 / seconds * (self.epoch + 1 - self.start_epoch))
-            settings.epochs = processes.from_first(lambda: max(self.start_epoch + fitting, self.epoch + 2))
+            self._schedule.epochs = processes.from_first(lambda: max(self.start_epoch + fitting, self.epoch + 2))
 
     def save_metrics(self, metrics: dict[str, float]) -> None:
         self.folder.add_row(self.epoch, time.time() - self.train_time_start, metrics)
 
     def save_model(self) -> None:
         if self.best_fitness == self.fitness:
-            save_checkpoint(self.best, self.ema.ema, self.args.as_dict())
+            save_checkpoint(self.best, self.ema.ema, self._arguments)
         if self.args.save_period > 0 and self.epoch % self.args.save_period == 0:
             self._save_resumable(self.wdir / f"epoch{self.epoch}.pt")
         self._save_resumable(self.last)
 
     def _save_resumable(self, path: Path) -> None:
-        save_checkpoint(path, self.ema.ema, self.args.as_dict(), state_of(self))
+        save_checkpoint(path, self.ema.ema, self._arguments, state_of(self))
 
     def _finish(self) -> None:
         processes.gathered(None)  # the first process has saved
@@ -193,7 +193,7 @@ class Trainer:
             if self.args.plots:
                 self.folder.plot_results()
             self.run_callbacks("on_train_end")
-            save_checkpoint(self.last, self.ema.ema, self.args.as_dict())  # no longer one to resume
+            save_checkpoint(self.last, self.ema.ema, self._arguments)  # no longer one to resume
         processes.gathered(None)
 
     def _set_up(self) -> None:
@@ -208,7 +208,8 @@ class Trainer:
         self.amp = self._precision != torch.float32
         if settings.batch < 1:
             side, amp = math.ceil(settings.side * (1 + settings.multi_scale) / 32) * 32, self.amp and self._precision
-            settings.batch = check_train_batch_size(model, side, amp, settings.batch, dataset_size=len(data.train))
+            batch = check_train_batch_size(model, side, amp, settings.batch, dataset_size=len(data.train))
+            self.args = settings = replace(settings, batch=batch)
         self._set_up_batches()
         if isinstance(head := model.model[-1], Head):
             head.fit_to(torch.from_numpy(self._views.unposed_boxes()))
@@ -239,9 +240,10 @@ class Trainer:
         own_batch = int(settings.batch) // processes.COUNT
         full_batches = self._replays_gradients or bool(settings.compile)
         self.train_loader = TrainingLoader(self._views, own_batch, self.workers, is_cuda, full_batches)
-        self._schedule = Schedule(settings, len(self.train_loader))
-        given = {key: value for key, value in settings.given.items() if key != "imgsz"}  # it overrides no scale
-        scoring = replace(settings, rect=True, augment=False, compile=False, given=given)
+        self._schedule = Schedule(settings, len(self.train_loader), settings.epochs)
+        scoring = ValSettings.like(settings)
+        given = {key: value for key, value in scoring.given.items() if key != "imgsz"}  # it overrides no scale
+        scoring = replace(scoring, compile=False, given=given | {"batch": settings.batch})
         self.validator = Validator(scoring, self.dataset.val, self.save_dir, self.callbacks)
 
     def _set_up_step(self) -> None:
@@ -276,7 +278,7 @@ class Trainer:
             except torch.OutOfMemoryError:
                 if not halvings_left or self.epoch > self.start_epoch or processes.COUNT > 1 or self.args.batch == 1:
                     raise
-            self.args.batch = int(self.args.batch) // 2
+            self.args = replace(self.args, batch=self.batch_size // 2)
             LOGGER.warning(f"The GPU's memory is full. Starting the epoch again with batch={self.args.batch}.")
             self._set_up_batches()
             self._set_up_step()
@@ -315,7 +317,12 @@ class Trainer:
 
     @property
     def epochs(self) -> int:
-        return self.args.epochs
+        return self._schedule.epochs if hasattr(self, "_schedule") else self.args.epochs
+
+    @property
+    def _arguments(self) -> dict[str, object]:
+        """What a checkpoint records."""
+        return self.args.as_dict() | {"epochs": self.epochs}
 
     @property
     def batch_size(self) -> int:

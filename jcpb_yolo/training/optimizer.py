@@ -7,12 +7,12 @@ from ultralytics.engine.trainer import BaseTrainer
 
 from jcpb_yolo.nn.heads.base import Head
 from jcpb_yolo.nn.model import OrientedModel
-from jcpb_yolo.settings import Settings
+from jcpb_yolo.settings import TrainSettings
 from jcpb_yolo.training.muon import MuSGD
 from jcpb_yolo.training.schedule import batches_per_step
 
 
-def build_optimizer(model: OrientedModel, settings: Settings, precision: torch.dtype) -> Optimizer:
+def build_optimizer(model: OrientedModel, settings: TrainSettings, precision: torch.dtype) -> Optimizer:
     """`precision` is the run's, and so one that the device is fast in."""
     decay = settings.weight_decay * settings.batch * batches_per_step(settings) / settings.nbs
     # It needs a trainer only to choose for optimizer=auto, which the recipe has done.

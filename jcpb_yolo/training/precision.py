@@ -7,13 +7,13 @@ import torch
 from jcpb_yolo import processes
 from jcpb_yolo.nn.devices import has_fast_bfloat16
 from jcpb_yolo.runtime import LOGGER
-from jcpb_yolo.settings import Settings
+from jcpb_yolo.settings import TrainSettings
 
 # Cards whose half precision gives NaN in training, as listed by Ultralytics.
 _BROKEN_HALF = re.compile(r"16[356]0|\bT(400|550|600|1000|1200|2000)\b|K40m", re.IGNORECASE)
 
 
-def choose_precision(settings: Settings, device: torch.device, coarsest_stride: float) -> torch.dtype:
+def choose_precision(settings: TrainSettings, device: torch.device, coarsest_stride: float) -> torch.dtype:
     """For `amp=True`, bfloat16 where the device has it: it needs no loss scaling."""
     if settings.amp in {False, "fp32"} or device.type == "mps":
         return torch.float32

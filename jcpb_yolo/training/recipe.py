@@ -1,10 +1,11 @@
 """What a run does where the user has set nothing. docs/accuracy.md has the reason for each value."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from jcpb_yolo.config import choose
-from jcpb_yolo.settings import Settings
+from jcpb_yolo.settings import TrainSettings
 
 # Learning rates from scratch, and from pretrained weights.
 _RATES = {"SGD": (0.01, 0.01), "MuSGD": (0.02, 0.005), "RMSprop": (0.001, 0.0003)}
@@ -18,28 +19,26 @@ _SMALLEST_STEP = 8  # images
 _WITHOUT_MOSAIC = 0.25  # of the run
 
 
-def apply_recipe(
-    settings: Settings, images: int, is_pretrained: bool, is_yolo: bool, has_heading: bool = False
-) -> None:
-    """Fill in the keys that the user left unset, for a new run on so many train `images`."""
+def with_recipe(
+    settings: TrainSettings, images: int, is_pretrained: bool, is_yolo: bool, has_heading: bool = False
+) -> TrainSettings:
+    """With values for the keys that the user left unset, for a new run on so many train `images`."""
     given = settings.given
     automatic = "AdamW" if is_pretrained and not is_yolo else "MuSGD"
     optimizers = {"auto": automatic} | {name.lower(): name for name in _RATES}
-    settings.optimizer = choose("optimizer", settings.optimizer, optimizers)
+    settings = replace(settings, optimizer=choose("optimizer", settings.optimizer, optimizers))
     values: dict[str, Any] = {"lr0": _RATES[settings.optimizer][is_pretrained]}
     # Those who set a turn mean every view, and a heading must be learned all round.
     if given.keys().isdisjoint({"degrees", "flipud"}) and not has_heading:
         values |= _POSES
     if is_pretrained and is_yolo:
         if "nbs" not in given and 1 <= settings.batch < settings.nbs:
-            settings.nbs = max(int(settings.batch), _SMALLEST_STEP)
+            settings = replace(settings, nbs=max(int(settings.batch), _SMALLEST_STEP))
         step = max(settings.batch, settings.nbs)
         values |= _FINE_TUNING | _by_length(settings.epochs, math.ceil(images / step))
         if settings.optimizer == "MuSGD":
             values["fresh_rate"] = _FRESH_RATE
-    for key, value in values.items():
-        if key not in given:
-            setattr(settings, key, value)
+    return replace(settings, **{key: value for key, value in values.items() if key not in given})
 
 
 def _by_length(epochs: int, steps_per_epoch: int) -> dict[str, Any]:

@@ -9,31 +9,36 @@ from torch import nn
 from torch.optim import Optimizer
 
 from jcpb_yolo.errors import InputError
-from jcpb_yolo.settings import Settings
+from jcpb_yolo.settings import TrainSettings
 
 _STEP = 0.1
 _CYCLE_START, _CYCLE_END = 0.25, 0.0025  # of lr0
 
 
-def first_averaged_epoch(settings: Settings) -> int:
+def first_averaged_epoch(epochs: int, swa: float) -> int:
     """The last `swa` epochs each run through one cycle of the rate, and the model is the mean of where they end."""
-    epoch = settings.epochs - int(settings.swa * settings.epochs if settings.swa < 1 else settings.swa)
+    epoch = epochs - int(swa * epochs if swa < 1 else swa)
     if epoch < 1:
-        raise InputError(f"swa={settings.swa} leaves no ordinary epoch among epochs={settings.epochs}")
+        raise InputError(f"swa={swa} leaves no ordinary epoch among epochs={epochs}")
     return epoch
 
 
-def batches_per_step(settings: Settings) -> int:
+def batches_per_step(settings: TrainSettings) -> int:
     return max(round(settings.nbs / settings.batch), 1)
 
 
 @dataclass
 class Schedule:
-    settings: Settings
+    settings: TrainSettings
     batches: int  # in an epoch
+    epochs: int  # under time=, the trainer changes it
+
+    @property
+    def _first_averaged(self) -> int:
+        return first_averaged_epoch(self.epochs, self.settings.swa)
 
     def is_averaged(self, epoch: int) -> bool:
-        return epoch >= first_averaged_epoch(self.settings)
+        return epoch >= self._first_averaged
 
     def set_rates(self, optimizer: Optimizer, epoch: int, batch: int) -> None:
         settings, warmth = self.settings, self._warmth(epoch, batch)
@@ -54,11 +59,11 @@ class Schedule:
         """BatchNorm's statistics are averaged too, which spares another pass over the data."""
         for mean, tensor in zip(average.state_dict().values(), model.state_dict().values(), strict=True):
             if mean.is_floating_point():
-                mean.lerp_(tensor, 1 / (epoch - first_averaged_epoch(self.settings) + 1))
+                mean.lerp_(tensor, 1 / (epoch - self._first_averaged + 1))
 
     def _warmth(self, epoch: int, batch: int) -> float:
         """From 0 to 1 over the warm-up."""
-        warm_up = round(min(self.settings.warmup_epochs, self.settings.epochs - 1) * self.batches)
+        warm_up = round(min(self.settings.warmup_epochs, self.epochs - 1) * self.batches)
         return float(np.interp(epoch * self.batches + batch, [0, warm_up], [0, 1])) if warm_up else 1.0
 
     def _share_of_rate(self, epoch: int, progress: float) -> float:
@@ -67,5 +72,5 @@ class Schedule:
             return _CYCLE_START + (_CYCLE_END - _CYCLE_START) * progress
         if settings.lr_steps:
             return _STEP ** sum(epoch >= step for step in settings.lr_steps)
-        done = epoch / first_averaged_epoch(settings)
+        done = epoch / self._first_averaged
         return 1 + (settings.lrf - 1) * ((1 - math.cos(math.pi * done)) / 2 if settings.cos_lr else done)

@@ -27,14 +27,15 @@ from jcpb_yolo.nn.heads.jcpb import JCPB
 from jcpb_yolo.nn.model import OrientedModel
 from jcpb_yolo.nn.transfer import shaped_for, transfer_weights
 from jcpb_yolo.runtime import LOGGER
-from jcpb_yolo.settings import Settings
-from jcpb_yolo.training.recipe import apply_recipe
+from jcpb_yolo.settings import TrainSettings
+from jcpb_yolo.training.recipe import with_recipe
 
 _CACHE_BYTES = 1 << 30  # of decoded images, unless cache=True
 
 
 @dataclass
 class TrainingData:
+    source: str  # the dataset's folder or YAML
     train: list[Sample]
     val: list[Sample]
     names: dict[int, str]
@@ -42,16 +43,15 @@ class TrainingData:
     bands: tuple[int, ...] | None = None  # if the run or the dataset names them
 
     @classmethod
-    def read(cls, settings: Settings, earlier: InputProfile) -> "TrainingData":
+    def read(cls, settings: TrainSettings, earlier: InputProfile) -> "TrainingData":
         """`earlier` is of the weights that the run starts from, whose held-out images stay so."""
         dataset = dataset_of(settings)
         train, val, held_out = _splits(dataset, settings, earlier)
         train, val = select(train, "train", settings), select(val, settings.split, settings)
         if not any(len(sample.classes) for sample in train):
             raise InputError(f"{dataset.source}: the train split has no objects")
-        settings.data = str(dataset.source)
         names = dict(enumerate(["item"] if settings.single_cls else dataset.names))
-        return cls(train, val, names, held_out, bands_to_learn(settings, dataset))
+        return cls(str(dataset.source), train, val, names, held_out, bands_to_learn(settings, dataset))
 
     def class_weights(self, power: float) -> torch.Tensor:
         """Each class's share of the objects to the power of −`power`, with a mean of 1."""
@@ -60,7 +60,7 @@ class TrainingData:
         weights[counts == 0] = weights[counts > 0].mean()
         return torch.from_numpy(weights / weights.mean()).float()
 
-    def views(self, settings: Settings, profile: InputProfile, workers: int) -> TrainingViews:
+    def views(self, settings: TrainSettings, profile: InputProfile, workers: int) -> TrainingViews:
         augmentation = Augmentation(**{item.name: getattr(settings, item.name) for item in fields(Augmentation)})
         profile = replace(profile, scaling=settings.scaling(profile.scaling))
         cache_bytes = math.inf if settings.cache else _CACHE_BYTES
@@ -70,7 +70,7 @@ class TrainingData:
 
 
 def _splits(
-    dataset: Dataset, settings: Settings, earlier: InputProfile
+    dataset: Dataset, settings: TrainSettings, earlier: InputProfile
 ) -> tuple[list[Sample], list[Sample], tuple[str, ...]]:
     """The samples to train on, those to score, and the ids of any that are held out for that."""
     if settings.train_on != ["train"]:
@@ -85,39 +85,39 @@ def _splits(
 
 
 def prepare(
-    settings: Settings, definition: dict[str, Any], weights: OrientedModel | None, resumed: Checkpoint | None
-) -> tuple[OrientedModel, TrainingData]:
-    """The model `definition`, from the matching tensors of `weights`; or the `resumed` one. It completes `settings`."""
+    settings: TrainSettings, definition: dict[str, Any], weights: OrientedModel | None, resumed: Checkpoint | None
+) -> tuple[TrainSettings, OrientedModel, TrainingData]:
+    """Completed settings, and the model `definition` from the matching tensors of `weights`, or the `resumed` one."""
     if processes.COUNT > 1 and (settings.batch < 1 or settings.batch % processes.COUNT):
         raise InputError(f"batch={settings.batch} is split among {processes.COUNT} processes; give a multiple of that")
     build_transforms(settings.augmentations)
     earlier = getattr(resumed.model if resumed else weights, "profile", InputProfile())
     data = TrainingData.read(settings, earlier)
     if resumed and resumed.model.names != data.names:
-        raise InputError(f"{resumed.path} was trained on other classes than {settings.data}")
+        raise InputError(f"{resumed.path} was trained on other classes than {data.source}")
     torch.manual_seed(settings.seed)
     bands = data.bands or earlier.scaling.bands or Scaling.in_file_order(definition.get("channels", 3)).bands
     definition = _for_run(definition, settings, Scaling(bands).channels)
     model = resumed.model if resumed else _new_model(settings, definition, weights, data.names)
     stride = max(int(model.stride.max()), 32)
-    settings.imgsz = math.ceil(settings.side / stride) * stride
+    settings = replace(settings, data=data.source, imgsz=math.ceil(settings.side / stride) * stride)
     if not resumed:
         is_pretrained = weights is not None or any(getattr(layer, "pretrained", False) for layer in model.model)
         is_yolo = weights is not None and isinstance(model.model[-1], JCPB | OBB)
-        apply_recipe(settings, len(data.train), is_pretrained, is_yolo, bool(model.profile.has_front))
+        settings = with_recipe(settings, len(data.train), is_pretrained, is_yolo, bool(model.profile.has_front))
         if is_pretrained and settings.freeze is None:  # random layers are never worth keeping
             layers = (name.removeprefix("model.").rpartition(".")[0] for name, _ in frozen_parameters(model))
-            settings.freeze = [*dict.fromkeys(layers)] or None
+            settings = replace(settings, freeze=[*dict.fromkeys(layers)] or None)
         has_front = _has_front(settings, data) if model.profile.has_front else ()
         model.profile = replace(_profile(settings, data, bands), has_front=has_front)
     for name, parameter in model.named_parameters():
         parameter.requires_grad = not _is_frozen(name, settings)
     if not any(parameter.requires_grad for parameter in model.parameters()):
         raise InputError(f"freeze={settings.freeze} leaves nothing to train")
-    return model, data
+    return settings, model, data
 
 
-def set_training_mode(model: nn.Module, settings: Settings) -> None:
+def set_training_mode(model: nn.Module, settings: TrainSettings) -> None:
     """Frozen layers keep their BatchNorm statistics too."""
     model.train()
     for name, module in model.named_modules():
@@ -127,12 +127,12 @@ def set_training_mode(model: nn.Module, settings: Settings) -> None:
                 norm.eval()
 
 
-def _is_frozen(name: str, settings: Settings) -> bool:
+def _is_frozen(name: str, settings: TrainSettings) -> bool:
     rows = range(settings.freeze) if isinstance(settings.freeze, int) else settings.freeze or ()
     return ".dfl" in name or any(f"model.{row}." in name for row in rows)
 
 
-def _for_run(definition: dict[str, Any], settings: Settings, channels: int) -> dict[str, Any]:
+def _for_run(definition: dict[str, Any], settings: TrainSettings, channels: int) -> dict[str, Any]:
     if channels != definition.get("channels", 3):
         definition = definition | {"channels": channels}
     options = definition.get("options") or {}
@@ -143,13 +143,13 @@ def _for_run(definition: dict[str, Any], settings: Settings, channels: int) -> d
     return definition | {"options": options | {"heading": bool(settings.heading)}}
 
 
-def _has_front(settings: Settings, data: TrainingData) -> tuple[bool, ...]:
+def _has_front(settings: TrainSettings, data: TrainingData) -> tuple[bool, ...]:
     frontless = frontless_classes(data.train, data.names, settings.heading or True)
     return tuple(index not in frontless for index in data.names)
 
 
 def _new_model(
-    settings: Settings, definition: dict[str, Any], weights: OrientedModel | None, names: dict[int, str]
+    settings: TrainSettings, definition: dict[str, Any], weights: OrientedModel | None, names: dict[int, str]
 ) -> OrientedModel:
     has_backbone = weights is not None and all(
         weights.yaml.get(key) == definition.get(key) for key in ("backbone", "scale")
@@ -163,7 +163,7 @@ def _new_model(
     return model
 
 
-def _profile(settings: Settings, data: TrainingData, bands: tuple[int, ...] | None) -> InputProfile:
+def _profile(settings: TrainSettings, data: TrainingData, bands: tuple[int, ...] | None) -> InputProfile:
     scaling = settings.scaling(Scaling(bands, antialias=settings.antialias))
     scaling = with_file_bands([*data.train, *data.val], scaling)
     if not (scaling.stretch or settings.stretch == "scene"):

@@ -13,7 +13,7 @@ from jcpb_yolo.config import CFG_DIR, InputProfile
 from jcpb_yolo.data.synthetic import write_dataset
 from jcpb_yolo.files import locked
 from jcpb_yolo.labels.dataset import load_dataset
-from jcpb_yolo.settings import resolve
+from jcpb_yolo.settings import TrainSettings, resolve
 from jcpb_yolo.training.loop import Trainer
 from jcpb_yolo.training.setup import TrainingData
 from tests.helpers import TINY_MODEL, put, snapshot
@@ -143,7 +143,8 @@ def test_each_papers_recipe_runs_end_to_end(name, three_splits):
 
 def test_training_on_train_and_val_never_scores_either(three_splits):
     data = TrainingData.read(
-        resolve("train", {}, {"data": three_splits, "train_on": ["train", "val"], "split": "test"}), InputProfile()
+        resolve(TrainSettings, {}, {"data": three_splits, "train_on": ["train", "val"], "split": "test"}),
+        InputProfile(),
     )
     assert (len(data.train), len(data.val)) == (4, 1)
     with pytest.raises(InputError, match="holds the scored split"):

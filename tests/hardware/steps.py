@@ -8,7 +8,7 @@ import torch
 
 from jcpb_yolo.data.augment import Example, Objects
 from jcpb_yolo.data.batches import collate
-from jcpb_yolo.settings import resolve
+from jcpb_yolo.settings import TrainSettings, resolve
 from jcpb_yolo.training.average import RunningAverage
 from jcpb_yolo.training.optimizer import build_optimizer
 from jcpb_yolo.training.step import Step
@@ -28,5 +28,5 @@ def batch_of(count, seed=0, device="cpu"):
 def step_for(model, device="cpu", optimizer="MuSGD", precision=torch.float32):
     model = deepcopy(model).to(device, memory_format=torch.channels_last).train()
     model.args = SimpleNamespace(box=7.5, cls=0.5, angle=1.0)
-    built = build_optimizer(model, resolve("train", {}, {"optimizer": optimizer}), precision)
+    built = build_optimizer(model, resolve(TrainSettings, {}, {"optimizer": optimizer}), precision)
     return Step(model, built, RunningAverage(model), precision, model)

@@ -15,7 +15,7 @@ from jcpb_yolo import YOLO, InputError
 from jcpb_yolo.backends.onnx_metadata import read_metadata
 from jcpb_yolo.geometry import rotated_iou, triton_check
 from jcpb_yolo.nn.devices import choose_layout
-from jcpb_yolo.settings import resolve
+from jcpb_yolo.settings import TrainSettings, resolve
 from tests.helpers import QUICK, TINY_MODEL, put, python, random_boxes, triton_kernels
 
 AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
@@ -108,9 +108,9 @@ def test_results_open_in_excel_do_not_end_the_run(few_scenes, monkeypatch, capsy
 
 def test_an_apple_gpu_never_gets_channels_last():
     apple = torch.device("mps")
-    assert choose_layout(resolve("train", {}, {}), apple) == torch.contiguous_format
+    assert choose_layout(resolve(TrainSettings, {}, {}), apple) == torch.contiguous_format
     with pytest.raises(InputError, match="channels_last"):
-        choose_layout(resolve("train", {}, {"channels_last": True}), apple)
+        choose_layout(resolve(TrainSettings, {}, {"channels_last": True}), apple)
 
 
 @pytest.mark.parametrize("name", ["jcpb-n", "yolo26n-obb", "retinanet-jcpb-n", "rotated-yolov3-n", "angle-centernet-n"])

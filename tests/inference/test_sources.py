@@ -12,7 +12,7 @@ from jcpb_yolo import InputError
 from jcpb_yolo.errors import SourcesFailed
 from jcpb_yolo.inference.run import PredictRun, RunMemory
 from jcpb_yolo.inference.sources import find_sources
-from jcpb_yolo.settings import resolve
+from jcpb_yolo.settings import PredictSettings, resolve
 from tests.helpers import BrightBoxFinder, painted, put, put_video, run_finder, snapshot, true_iou
 
 BOX = [80, 60, 70, 24, 0.5]
@@ -25,7 +25,7 @@ def written(pattern):
 
 
 def streamed(source, memory=None, **given):
-    arguments = resolve("predict", {"imgsz": 160, "verbose": False}, given)
+    arguments = resolve(PredictSettings, {"imgsz": 160, "verbose": False}, given)
     return PredictRun(arguments, BrightBoxFinder(), source, memory or RunMemory(), False).predictions()
 
 

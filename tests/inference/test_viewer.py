@@ -12,7 +12,7 @@ from jcpb_yolo.imagery.scenes import ArrayScene
 from jcpb_yolo.inference.outputs import open_outputs
 from jcpb_yolo.inference.prediction import Prediction
 from jcpb_yolo.inference.sources import sources_of
-from jcpb_yolo.settings import resolve
+from jcpb_yolo.settings import PredictSettings, resolve
 from tests.helpers import BrightBoxFinder, random_boxes
 
 NAME = "</script><img src=x onerror=alert(1)>"
@@ -31,7 +31,7 @@ def test_fifty_thousand_boxes_in_chromium():
     network = BrightBoxFinder()
     network.names = names
     with ExitStack() as stack:
-        (viewer,) = open_outputs(["save_html"], Path(), resolve("predict", {}, {"gsd": 0.5}), network, stack)
+        (viewer,) = open_outputs(["save_html"], Path(), resolve(PredictSettings, {}, {"gsd": 0.5}), network, stack)
         viewer.write(Prediction(source, None, ArrayScene(pixels, Scaling()), found, names, {}))
 
     with sync_playwright() as playwright:

@@ -8,8 +8,8 @@ import yaml
 from jcpb_yolo import YOLO
 from jcpb_yolo.cli import main
 from jcpb_yolo.engine import checkpoint
-from jcpb_yolo.settings import resolve
-from jcpb_yolo.training.recipe import apply_recipe
+from jcpb_yolo.settings import TrainSettings, resolve
+from jcpb_yolo.training.recipe import with_recipe
 from tests.helpers import QUICK, TINY_MODEL, put
 from tests.training.test_training import Stop, same_weights
 
@@ -25,9 +25,7 @@ def no_download(monkeypatch):
 
 
 def recipe(images=500, is_pretrained=True, is_yolo=True, **given):
-    arguments = resolve("train", {}, given)
-    apply_recipe(arguments, images, is_pretrained, is_yolo)
-    return arguments.as_dict()
+    return with_recipe(resolve(TrainSettings, {}, given), images, is_pretrained, is_yolo).as_dict()
 
 
 def test_without_a_model_training_fetches_the_published_weights(stock_weights, few_scenes, monkeypatch, capsys):

@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from jcpb_yolo.config import InputProfile
 from jcpb_yolo.inference.outputs.base import Output
@@ -12,9 +12,9 @@ from jcpb_yolo.inference.outputs.pictures import Crops, Pictures
 from jcpb_yolo.inference.outputs.tables import Csv, DotaTasks, Json, YoloText
 from jcpb_yolo.inference.outputs.traffic import Traffic
 from jcpb_yolo.inference.outputs.viewer import Viewer
-from jcpb_yolo.settings import Settings
+from jcpb_yolo.settings import DetectorSettings
 
-OUTPUTS: dict[str, type[Output]] = {
+OUTPUTS: dict[str, type[Output[Any]]] = {
     "save": Pictures,
     "save_txt": YoloText,
     "save_json": Json,
@@ -38,14 +38,14 @@ class Described(Protocol):
     profile: InputProfile
 
 
-def wanted_outputs(settings: Settings) -> list[str]:
+def wanted_outputs(settings: DetectorSettings) -> list[str]:
     has_tracks = settings.mode == "track" and any(getattr(settings, key) for key in _ASKING_FOR_TRACKS)
-    return [key for key in OUTPUTS if (has_tracks if key == "tracks" else getattr(settings, key))]
+    return [key for key in OUTPUTS if (has_tracks if key == "tracks" else getattr(settings, key, False))]
 
 
 def open_outputs(
-    keys: list[str], folder: Path, options: Settings, network: Described, stack: ExitStack
-) -> list[Output]:
+    keys: list[str], folder: Path, options: DetectorSettings, network: Described, stack: ExitStack
+) -> list[Output[Any]]:
     """The outputs for `keys`. Leaving `stack` finishes their files, also after Ctrl-C."""
     outputs = []
     for key in keys:

@@ -3,27 +3,30 @@
 from abc import ABC, abstractmethod
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Generic, TypeVar
 
 from jcpb_yolo.files import named_write_errors, replacing
 from jcpb_yolo.inference.prediction import Prediction
-from jcpb_yolo.settings import Settings
+from jcpb_yolo.settings import DetectorSettings
+
+S = TypeVar("S", bound=DetectorSettings)  # the modes that an output serves
 
 _NOT_UTF8 = "backslashreplace"  # for file names in another encoding; in JSON this escape gives the name back
 
 
-class Output(ABC):
-    def __init__(self, folder: Path, options: Settings, names: dict[int, str], has_headings: bool) -> None:
+class Output(ABC, Generic[S]):
+    def __init__(self, folder: Path, options: S, names: dict[int, str], has_headings: bool) -> None:
         self.folder, self.options, self.names, self.has_headings = folder, options, names, has_headings
         self._open = ExitStack()
         self.start()
 
-    def start(self) -> None:  # noqa: B027 - only outputs that span the run have something to open
+    def start(self) -> None:
         pass
 
     @abstractmethod
     def write(self, prediction: Prediction) -> None: ...
 
-    def end_source(self) -> None:  # noqa: B027 - only a video spans several writes
+    def end_source(self) -> None:
         """Finish what belongs to the last source alone."""
 
     def close(self) -> None:

@@ -11,6 +11,7 @@ from jcpb_yolo.files import write_file
 from jcpb_yolo.imagery.measures import Measures
 from jcpb_yolo.inference.outputs.base import Output
 from jcpb_yolo.inference.prediction import Prediction
+from jcpb_yolo.settings import SourceSettings
 
 _DECIMALS = 8  # about a millimetre
 
@@ -21,7 +22,7 @@ def map_columns(found: Detections, outlines: np.ndarray) -> dict[str, np.ndarray
     return columns if found.headings is None else columns | {"heading_conf": found.heading_confidences.round(3)}
 
 
-class GeoJson(Output):
+class GeoJson(Output[SourceSettings]):
     def write(self, prediction: Prediction) -> None:
         found, outlines = prediction.detections, prediction.on_the_map
         if outlines is None:

@@ -14,7 +14,7 @@ from jcpb_yolo.files import csv_rows, named_write_errors, replacing, write_file
 from jcpb_yolo.inference.outputs.base import Output
 from jcpb_yolo.inference.outputs.geojson import map_columns
 from jcpb_yolo.inference.prediction import Prediction
-from jcpb_yolo.settings import Settings
+from jcpb_yolo.settings import PredictSettings
 
 _DRIVERS = {".gpkg": "GPKG", ".geojson": "GeoJSON", ".parquet": None, ".geoparquet": None}
 _ROWS_PER_GROUP = 20_000
@@ -26,7 +26,7 @@ _GEOPARQUET = {
 }
 
 
-def check_layer(settings: Settings, may_replace: bool) -> None:
+def check_layer(settings: PredictSettings, may_replace: bool) -> None:
     """The layer lies outside the run's own folder, where a file of that name may be anything."""
     path = Path(settings.layer or "")
     if path.suffix.lower() not in _DRIVERS:
@@ -37,7 +37,7 @@ def check_layer(settings: Settings, may_replace: bool) -> None:
         raise InputError(f"layer={path} exists; choose another name, or set exist_ok=True to replace the whole file")
 
 
-class Layer(Output):
+class Layer(Output[PredictSettings]):
     """Rows go to a GeoParquet file as they come. GDAL streams the other formats from that."""
 
     def start(self) -> None:
@@ -110,7 +110,7 @@ class Layer(Output):
                 raise OSError(str(error)) from error
 
 
-class Counts(Output):
+class Counts(Output[PredictSettings]):
     """An object counts in every area that holds its centre."""
 
     def start(self) -> None:

@@ -1,7 +1,7 @@
 """Drawn images and videos, and crops."""
 
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,16 +14,18 @@ from jcpb_yolo.imagery.video import video_file
 from jcpb_yolo.inference.outputs.base import Output
 from jcpb_yolo.inference.prediction import Prediction
 from jcpb_yolo.inference.sources import Source
+from jcpb_yolo.settings import SourceSettings
 
 
-class Style(Protocol):
+class Style(NamedTuple):
     show_boxes: bool
     show_labels: bool
     show_conf: bool
     line_width: int | None
 
 
-def drawn(prediction: Prediction, style: Style) -> np.ndarray:
+def drawn(prediction: Prediction, settings: SourceSettings) -> np.ndarray:
+    style = Style(settings.show_boxes, settings.show_labels, settings.show_conf, settings.line_width)
     gain = prediction.image.shape[1] / prediction.scene.size[0]
     image = draw_detections(prediction.image, prediction.detections.scaled(gain), prediction.names, style)
     if prediction.study:
@@ -58,12 +60,12 @@ def write_crops(folder: Path, stem: str, scene: Scene, found: Detections, names:
         write_image(folder / safe_name(names[category]) / f"{stem}_{number}.jpg", upright_crop(scene, box, heading))
 
 
-class Crops(Output):
+class Crops(Output[SourceSettings]):
     def write(self, prediction: Prediction) -> None:
         write_crops(self.folder / "crops", str(prediction.output), prediction.scene, prediction.detections, self.names)
 
 
-class Pictures(Output):
+class Pictures(Output[SourceSettings]):
     def start(self) -> None:
         self._source: Source | None = None
         self._last_number = 0

@@ -14,6 +14,7 @@ from jcpb_yolo.inference.outputs.base import Output
 from jcpb_yolo.inference.prediction import Prediction
 from jcpb_yolo.labels.description import describe_predictions
 from jcpb_yolo.labels.formats import dota, yolo
+from jcpb_yolo.settings import DetectorSettings
 
 CSV_HEADER = "file,frame,class,score,cx,cy,length,width,angle_deg"
 
@@ -31,7 +32,7 @@ def _headings(found: Detections, angles: np.ndarray) -> list[tuple[float | None,
     return [(None, None) if math.isnan(pair[0]) else pair for pair in pairs]
 
 
-class YoloText(Output):
+class YoloText(Output[DetectorSettings]):
     def start(self) -> None:
         self._roots: set[Path | None] = set()
 
@@ -45,7 +46,7 @@ class YoloText(Output):
         write_file(self.folder / "labels" / f"{prediction.output}.txt", text)
 
 
-class Csv(Output):
+class Csv(Output[DetectorSettings]):
     def start(self) -> None:
         header = CSV_HEADER + ",id" * (self.options.mode == "track") + ",heading_deg,heading_conf" * self.has_headings
         self._file = self.growing_file("predictions.csv", header + "\r\n")
@@ -62,7 +63,7 @@ class Csv(Output):
         self._file.add(csv_rows(rows))
 
 
-class Json(Output):
+class Json(Output[DetectorSettings]):
     """A list of detections, with the keys of Ultralytics' predictions.json and a few more."""
 
     def start(self) -> None:
@@ -87,7 +88,7 @@ class Json(Output):
             self._separator = ",\n"
 
 
-class DotaTasks(Output):
+class DotaTasks(Output[DetectorSettings]):
     """One file per class: Task1 with corners, Task2 with upright boxes."""
 
     def start(self) -> None:

@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING
 from jcpb_yolo.files import csv_rows, write_file
 from jcpb_yolo.inference.outputs.base import Output
 from jcpb_yolo.inference.prediction import Prediction
+from jcpb_yolo.settings import TrackSettings
 
 if TYPE_CHECKING:
     from jcpb_yolo.traffic.study import Study
 
 
-class Traffic(Output):
+class Traffic(Output[TrackSettings]):
     """Each video has its own files: in the run's folder if it was named by itself, or else in one of its name."""
 
     def start(self) -> None:

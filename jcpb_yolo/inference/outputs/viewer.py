@@ -16,11 +16,12 @@ from jcpb_yolo.imagery.pictures import write_image
 from jcpb_yolo.imagery.scenes import Scene
 from jcpb_yolo.inference.outputs.base import Output
 from jcpb_yolo.inference.prediction import Prediction
+from jcpb_yolo.settings import SourceSettings
 
 _TILE = 1024
 
 
-class Viewer(Output):
+class Viewer(Output[SourceSettings]):
     def write(self, prediction: Prediction) -> None:
         if prediction.frame:
             raise InputError(f"save_html=True shows still images, and {prediction.source.name} is a video")

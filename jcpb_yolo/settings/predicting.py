@@ -1,0 +1,66 @@
+"""The keys of predict and track."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from jcpb_yolo.settings.common import DetectorSettings
+from jcpb_yolo.settings.values import (
+    Count,
+    Metres,
+    PathText,
+    key,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceSettings(DetectorSettings):
+    """Predicting and tracking"""
+
+    source: object = key(
+        None, "an image, video, folder, glob, list file, camera index, URL, array or an image file's bytes"
+    )
+    vid_stride: Count = key(1, "use every nth frame")
+    stream_buffer: bool = key(False, "keep every frame of a live source")
+    resume: bool | PathText = key(False, "go on with an unfinished folder job")
+    save: bool = key(False, "drawn pictures and videos; the command turns it on")
+    show: bool = key(False, "in a window")
+    show_boxes: bool = key(True, "draw boxes")
+    show_labels: bool = key(True, "draw class names")
+    show_conf: bool = key(True, "draw scores")
+    line_width: Count | None = key(None, "in pixels; unset suits the image")
+    save_frames: bool = key(False, "each drawn frame of a video too")
+    save_crop: bool = key(False, "each object's pixels, turned upright")
+    save_geojson: bool = key(False, "a map layer for each georeferenced scene")
+    save_html: bool = key(False, "a page for each image, to pan, zoom and count in")
+    length: Metres | None = key(None, "keep only objects of [least, most] metres in length")
+    width: Metres | None = key(None, "the same, for their width")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictSettings(SourceSettings):
+    """A survey"""
+
+    mode = "predict"
+    own_defaults: ClassVar[dict[str, object]] = {"batch": 1}
+
+    layer: PathText | None = key(None, "one .gpkg, .geojson or .parquet file for all rasters, with neighbours joined")
+    aoi: PathText | None = key(
+        None, "a vector file of polygons: only they are looked at, and counts.csv has each one's objects"
+    )
+    fuse: bool | None = key(
+        None, "True joins all rasters that touch, False none; unset keeps two visits to one place apart"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrackSettings(SourceSettings):
+    """Tracking and counting"""
+
+    mode = "track"
+    own_defaults: ClassVar[dict[str, object]] = {"batch": 1, "conf": 0.1}
+
+    tracker: PathText = key("botsort.yaml", "or bytetrack.yaml, or your own file")
+    lines: PathText | None = key(None, "a GeoJSON or LabelMe file of lines, in a frame's pixels, at which to count")
+    zones: PathText | None = key(None, "the same for polygons, with entries, exits and dwell times")
+    control_points: PathText | None = key(None, "a CSV of x,y,east,north or x,y,lon,lat, in place of gsd")
+    drawn_on: Count = key(1, "the number of the frame that lines, zones, control points and gsd belong to")
