@@ -21,8 +21,8 @@ from jobs import run_named
 from jcpb_yolo import YOLO
 from jcpb_yolo.geometry import enclosing_boxes, rotated_iou
 from jcpb_yolo.imagery.tiling import tile_windows
-from jcpb_yolo.inference.probing import Prober
 from jcpb_yolo.labels.dataset import load_dataset
+from jcpb_yolo.zoom.probe import Prober
 
 
 def write_scene(path, side, image):

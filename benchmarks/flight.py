@@ -22,7 +22,7 @@ import cv2
 import numpy as np
 
 from jcpb_yolo import YOLO
-from jcpb_yolo.config import Scaling
+from jcpb_yolo.config import PixelMapping
 from jcpb_yolo.geometry import fit_boxes
 from jcpb_yolo.geometry.boxes import projected
 from jcpb_yolo.imagery.drawing import upright_crop
@@ -67,7 +67,7 @@ def render(photo, labels, rng):
     image, boxes = cv2.resize(image, None, fx=gain, fy=gain, interpolation=cv2.INTER_AREA), boxes * [*[gain] * 4, 1]
     origin, cars = (np.array(image.shape[1::-1]) - SIZE) // 2, traffic(rng)
     is_in_the_way = np.abs(boxes[:, 1] - origin[1] - 240) < 125
-    sprites = [upright_crop(ArrayScene(image, Scaling()), box) for box in boxes[rng.permutation(len(boxes))]]
+    sprites = [upright_crop(ArrayScene(image, PixelMapping()), box) for box in boxes[rng.permutation(len(boxes))]]
     road = image[origin[1] + 130 : origin[1] + 350]
     road[:] = (
         np.median(road[:, origin[0] + 220 : origin[0] + 420], (0, 1)) + rng.normal(0, 2, road.shape[:2])[..., None]

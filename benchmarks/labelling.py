@@ -19,11 +19,11 @@ import numpy as np
 from jobs import run_named
 
 from jcpb_yolo import YOLO
+from jcpb_yolo.commands.check import check
+from jcpb_yolo.commands.label import label
 from jcpb_yolo.geometry import box_corners
 from jcpb_yolo.labels.dataset import load_dataset
 from jcpb_yolo.labels.writing import DatasetWriter
-from jcpb_yolo.tools.check import check
-from jcpb_yolo.tools.label import label
 
 BATCH, SPOILED, DRAWS = 40, 0.05, 3
 

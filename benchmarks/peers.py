@@ -41,14 +41,14 @@ def compare(name, ours, stock, rounds=3):
 def stock_engine():
     import ultralytics
 
-    import jcpb_yolo.engine  # noqa: F401 - keeps it from downloading a font
+    import jcpb_yolo.compat  # noqa: F401 - keeps it from downloading a font
 
     ultralytics.utils.torch_utils.NUM_THREADS = CPU_THREADS  # it would leave a core idle
     return ultralytics
 
 
 def val(weights, data, imgsz, tile):
-    from jcpb_yolo.tools.split import split
+    from jcpb_yolo.commands.split import split
 
     tiles = split(data, "tiles", int(tile), 0.2, to="yolo")
     tiles.write_text(tiles.read_text() + "val: images/train\n")

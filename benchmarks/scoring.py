@@ -13,12 +13,12 @@ from pathlib import Path
 
 import numpy as np
 
+from jcpb_yolo.commands.scoring import score_predictions
 from jcpb_yolo.evaluation.matching import THRESHOLDS
 from jcpb_yolo.files import write_file
 from jcpb_yolo.geometry import box_corners
 from jcpb_yolo.imagery.pictures import write_image
 from jcpb_yolo.labels.formats import dota
-from jcpb_yolo.tools.scoring import score_predictions
 from tests.evaluation.reference import voc_ap
 
 SCENES, OBJECTS, DETECTIONS = 50, 500, 2000

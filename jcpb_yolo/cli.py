@@ -155,7 +155,7 @@ def _train(values: dict[str, Any]) -> None:
 
 def _val(values: dict[str, Any]) -> None:
     if values.get("predictions"):
-        from jcpb_yolo.tools.scoring import score_predictions
+        from jcpb_yolo.commands.scoring import score_predictions
 
         score_predictions(**values)
     else:
@@ -183,7 +183,7 @@ def _info(values: dict[str, Any]) -> None:
     print(describe(model.model, values.get("imgsz", model.overrides.get("imgsz", 640))))
 
 
-def _tool(name: str, package: str = "tools") -> Callable[[dict[str, Any]], None]:
+def _tool(name: str, package: str = "commands") -> Callable[[dict[str, Any]], None]:
     """The function `name` of the module of that name, called with the values as its arguments."""
 
     def run(values: dict[str, Any]) -> None:
@@ -211,8 +211,7 @@ MODES: dict[str, Callable[[dict[str, Any]], None]] = {
     "track": lambda values: _predict(values, "track"),
     "export": lambda values: _model(values).export(**values),
     "info": _info,
-    "ablate": _tool("ablate", "ablation"),
-    "benchmark": _tool("benchmark", "api"),
+    "ablate": _tool("ablate", "commands.ablation"),
     "checks": _tool("checks", "machine"),
-    **{name: _tool(name) for name in ("check", "convert", "split", "label", "demo")},
+    **{name: _tool(name) for name in ("check", "convert", "split", "label", "demo", "benchmark")},
 }

@@ -76,7 +76,7 @@ class LossSettings:
 
 
 @dataclass(frozen=True)
-class Scaling:
+class PixelMapping:
     """How a file's bands and values become the 8-bit image that a network sees."""
 
     bands: tuple[int, ...] | None = None  # from 1: red, green, blue and any others; or grey, and perhaps another
@@ -99,7 +99,7 @@ class Scaling:
         return self.channels > 3
 
     @classmethod
-    def in_file_order(cls, channels: int) -> "Scaling":
+    def in_file_order(cls, channels: int) -> "PixelMapping":
         return cls(tuple(range(1, channels + 1)) if channels > 3 else None)
 
 
@@ -109,7 +109,7 @@ class InputProfile:
 
     source_size: int = 0  # source pixels that a typical network input spanned; 0 if unknown
     tiled: bool = False  # it was trained on tiles of exactly that size
-    scaling: Scaling = field(default_factory=Scaling)
+    scaling: PixelMapping = field(default_factory=PixelMapping)
     input_size: int = 0  # the `imgsz` that they were scaled to
     held_out: tuple[str, ...] = ()  # ids of the images that it was validated on, if its dataset had no val split
     dataset: str = ""  # in place of those, version 0.1.0 stored the dataset's fingerprint and the seed that drew them
@@ -126,7 +126,7 @@ class InputProfile:
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "InputProfile":
         values = _with_tuples(stored)
-        values["scaling"] = Scaling(**_with_tuples(stored["scaling"]))
+        values["scaling"] = PixelMapping(**_with_tuples(stored["scaling"]))
         return cls(**values)
 
 

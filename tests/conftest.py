@@ -77,7 +77,7 @@ def stock_weights(few_scenes, tmp_path_factory):
     """A pickled checkpoint, trained and written by stock Ultralytics."""
     import ultralytics
 
-    import jcpb_yolo.engine  # noqa: F401 - keeps it from downloading a font
+    import jcpb_yolo.compat  # noqa: F401 - keeps it from downloading a font
 
     model = ultralytics.YOLO("yolo26n-obb.yaml")
     model.train(data=few_scenes, project=tmp_path_factory.mktemp("stock"), **QUICK)

@@ -129,14 +129,14 @@ class BrightBoxFinder(Network):
 
 
 def run_finder(*args, **given):
-    from jcpb_yolo.inference.run import collected
+    from jcpb_yolo.predict.run import collected
 
     return collected(stream_finder(*args, **given))
 
 
 def stream_finder(source, mode="predict", network=None, **given):
     """Predictions from the stand-in network, through the same path as a real model's."""
-    from jcpb_yolo.inference.run import PredictRun, RunMemory
+    from jcpb_yolo.predict.run import PredictRun, RunMemory
     from jcpb_yolo.settings import PredictSettings, TrackSettings, resolve
 
     arguments = resolve(TrackSettings if mode == "track" else PredictSettings, {"imgsz": 256, "verbose": False}, given)

@@ -8,14 +8,14 @@ import rasterio
 import torch
 
 from jcpb_yolo import YOLO
-from jcpb_yolo.config import InputProfile, Scaling
+from jcpb_yolo.commands.check import check
+from jcpb_yolo.commands.split import split
+from jcpb_yolo.config import InputProfile, PixelMapping
 from jcpb_yolo.data.augment import Augmentation, TrainingViews
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.imagery.opening import open_scene
 from jcpb_yolo.imagery.turns import Turn
 from jcpb_yolo.labels.dataset import load_dataset
-from jcpb_yolo.tools.check import check
-from jcpb_yolo.tools.split import split
 from tests.helpers import QUICK, TINY_MODEL, put, read_image, sample_of
 from tests.inference.test_survey import GRID, UTM
 
@@ -33,7 +33,7 @@ def put_bands(path, pixels, names=()):
 
 
 def read(path, bands, **given):
-    with open_scene(Path(path), Scaling(tuple(bands), **given)) as scene:
+    with open_scene(Path(path), PixelMapping(tuple(bands), **given)) as scene:
         return scene.read()
 
 
@@ -44,7 +44,7 @@ def test_bands_pages_and_alpha_read_alike(count):
     cv2.imwritemulti("pages.tif", list(pixels.transpose(2, 0, 1)))
     files = [put_bands("a.tif", pixels), "pages.tif", *[put("a.png", expected[..., :4])] * (count == 4)]
     assert all((read(file, bands) == expected).all() for file in files)
-    with open_scene(Path("a.tif"), Scaling(tuple(bands), antialias=True)) as scene:
+    with open_scene(Path("a.tif"), PixelMapping(tuple(bands), antialias=True)) as scene:
         small = scene.read(size=(25, 17))
     assert np.abs(small.mean((0, 1)) - expected.mean((0, 1))).max() < 3
     assert (Turn(True, False, True).pixels(expected) == expected[:, ::-1].transpose(1, 0, 2)).all()
@@ -63,7 +63,7 @@ def test_each_band_has_its_stretch_but_colour_keeps_its_balance():
 def test_colour_augmentation_leaves_the_other_bands_alone():
     sample = sample_of([], size=(40, 40), image=put_bands("a.tif", NOISE[:, :40, :6]))
     profile, jitter = (
-        InputProfile(40, scaling=Scaling.in_file_order(6)),
+        InputProfile(40, scaling=PixelMapping.in_file_order(6)),
         Augmentation(hsv_v=0.9, bgr=1, augmentations=[{"InvertImg": {"p": 1}}]),
     )
     plain, changed = (

@@ -9,8 +9,8 @@ import pytest
 import shapely
 
 from jcpb_yolo import YOLO
-from jcpb_yolo.ablation.recipe import load_recipe
 from jcpb_yolo.cli import main, parse
+from jcpb_yolo.commands.ablation.recipe import load_recipe
 from jcpb_yolo.labels.dataset import load_dataset
 from jcpb_yolo.settings.modes import KEYS, KNOWN_KEYS
 from jcpb_yolo.settings.reference import entries
@@ -20,8 +20,8 @@ from tests.inference.test_survey import put_areas, put_raster
 from tests.inference.test_traffic import geojson
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-COMMANDS = [f"tools.{name}" for name in ("check", "convert", "split", "label", "demo")]
-COMMANDS += ["ablation.ablate", "api.benchmark", "machine.checks"]
+COMMANDS = [f"commands.{name}" for name in ("check", "convert", "split", "label", "demo")]
+COMMANDS += ["commands.ablation.ablate", "commands.benchmark", "machine.checks"]
 RECORDS = {"accuracy.md", "measurements.md"}  # their commands are the long runs behind the figures
 # Added to a page's commands, so that they finish in seconds and fetch nothing.
 SHORT_RUN = ["epochs=1", "imgsz=64", "batch=4", "plots=False"]

@@ -8,6 +8,8 @@ import pytest
 import torch
 
 from jcpb_yolo import YOLO
+from jcpb_yolo.commands.convert import convert
+from jcpb_yolo.commands.split import split
 from jcpb_yolo.config import InputProfile
 from jcpb_yolo.data.augment import Augmentation, TrainingViews
 from jcpb_yolo.errors import InputError
@@ -15,8 +17,6 @@ from jcpb_yolo.geometry import canonical, rotated_iou
 from jcpb_yolo.labels.dataset import load_dataset
 from jcpb_yolo.labels.fronts import frontless_classes
 from jcpb_yolo.nn.heads.front import Front, expected_direction
-from jcpb_yolo.tools.convert import convert
-from jcpb_yolo.tools.split import split
 from tests.helpers import (
     QUICK,
     BrightBoxFinder,

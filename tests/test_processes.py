@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from jcpb_yolo import YOLO, InputError
-from jcpb_yolo.engine.checkpoint import load_checkpoint
+from jcpb_yolo.checkpoint import load_checkpoint
 from tests.helpers import QUICK, TINY_MODEL, outputs_in, put, put_video, python, read_image
 from tests.training.test_training import same_weights
 

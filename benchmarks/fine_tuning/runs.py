@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from sets import Task, prepared, turned
 
 from jcpb_yolo import YOLO
-from jcpb_yolo.tools.scoring import score_predictions
+from jcpb_yolo.commands.scoring import score_predictions
 
 STOCK_SIDES = {"stock": {}, "stock-nbs16": {"nbs": 16}}
 SIDES = ("jcpb", *STOCK_SIDES, "stock-head")

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from jcpb_yolo.backends import runs_without_torch
 from jcpb_yolo.backends.base import Network
 from jcpb_yolo.errors import InputError
-from jcpb_yolo.inference.predictor import Callbacks, Predictor
-from jcpb_yolo.inference.run import PredictRun, RunMemory, collected
+from jcpb_yolo.predict.predictor import Callbacks, Predictor
+from jcpb_yolo.predict.run import PredictRun, RunMemory, collected
 from jcpb_yolo.settings import PredictSettings, Settings, SourceSettings, TrackSettings, ValSettings, resolve
 
 if TYPE_CHECKING:
-    from jcpb_yolo.engine.metrics import Metrics
+    from jcpb_yolo.compat.metrics import Metrics
 
 S = TypeVar("S", bound=Settings)
 
@@ -71,7 +71,7 @@ class YOLO:
 
     def val(self, validator: Any = None, **kwargs: Any) -> "Metrics":
         """Score the model on a split of `data=`, by exact polygon IoU."""
-        from jcpb_yolo.engine.validator import validate
+        from jcpb_yolo.validation import validate
 
         self.metrics = validate(self.model, self._settings(ValSettings, kwargs), validator, self.callbacks)
         return self.metrics

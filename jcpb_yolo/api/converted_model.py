@@ -10,8 +10,8 @@ from jcpb_yolo.api import YOLO
 from jcpb_yolo.api.exported_model import ExportedModel
 from jcpb_yolo.backends.converted import ConvertedNetwork, Entry, suits_onnxruntime
 from jcpb_yolo.errors import InputError
-from jcpb_yolo.inference.array_results import ArrayResults
-from jcpb_yolo.inference.predictor import Predictor
+from jcpb_yolo.predict.predictor import Predictor
+from jcpb_yolo.results.arrays import ArrayResults
 from jcpb_yolo.settings import SourceSettings, plain, resolve
 
 _DRIVERS = ("nvcuda.dll", "amdhip64.dll") if sys.platform == "win32" else ("libcuda.so.1",)

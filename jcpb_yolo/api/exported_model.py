@@ -8,8 +8,8 @@ from typing import Any
 from jcpb_yolo.api import YOLO
 from jcpb_yolo.backends import open_export
 from jcpb_yolo.errors import InputError
-from jcpb_yolo.inference.array_results import ArrayResults
-from jcpb_yolo.inference.predictor import Predictor
+from jcpb_yolo.predict.predictor import Predictor
+from jcpb_yolo.results.arrays import ArrayResults
 from jcpb_yolo.settings import PredictSettings, SourceSettings
 
 
@@ -29,7 +29,7 @@ class ExportedModel(YOLO):
             raise InputError(f"{source}: other exports need the .pt; only format=engine can be made from an ONNX file")
         if fixed := kwargs.keys() - {"batch", "device", "workspace", "exist_ok"}:
             raise InputError(f"{min(fixed)}= is part of {source}; set it when you export that from the .pt")
-        from jcpb_yolo.export.engine import export_engine
+        from jcpb_yolo.export.tensorrt import export_engine
 
         return str(export_engine(source, **kwargs))
 

@@ -11,21 +11,21 @@ from ultralytics.nn.modules import OBB
 from ultralytics.utils.callbacks import get_default_callbacks
 
 from jcpb_yolo.api import YOLO, S
-from jcpb_yolo.api.benchmark import benchmark
 from jcpb_yolo.backends.loading import load_network
+from jcpb_yolo.checkpoint import Checkpoint, load_checkpoint, require_oriented, save_checkpoint
+from jcpb_yolo.commands.benchmark import benchmark
+from jcpb_yolo.compat.arguments import with_current_names
+from jcpb_yolo.compat.metrics import Metrics
 from jcpb_yolo.config import MODEL_SETTINGS
-from jcpb_yolo.engine.arguments import with_current_names
-from jcpb_yolo.engine.checkpoint import Checkpoint, load_checkpoint, require_oriented, save_checkpoint
-from jcpb_yolo.engine.metrics import Metrics
-from jcpb_yolo.engine.results import Results
 from jcpb_yolo.errors import InputError
-from jcpb_yolo.inference.predictor import Callbacks, Predictor
 from jcpb_yolo.nn.definition import load_definition
 from jcpb_yolo.nn.model import OrientedModel
 from jcpb_yolo.nn.registry import load_plugin
 from jcpb_yolo.nn.summary import describe
 from jcpb_yolo.nn.transfer import shaped_for, transfer_weights
+from jcpb_yolo.predict.predictor import Callbacks, Predictor
 from jcpb_yolo.processes import device_list
+from jcpb_yolo.results.tensors import Results
 from jcpb_yolo.runtime import LOGGER
 from jcpb_yolo.settings import (
     ExportSettings,

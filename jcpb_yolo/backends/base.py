@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from jcpb_yolo import processes
-from jcpb_yolo.config import PROFILE_KEY, InputProfile, Scaling
+from jcpb_yolo.config import PROFILE_KEY, InputProfile, PixelMapping
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.imagery.channels import swapped_order
 from jcpb_yolo.runtime import CPU_THREADS, HOST_CORES
@@ -105,7 +105,7 @@ class ExportedNetwork(Network):
 
 
 def stock_profile(metadata: Mapping[str, Any]) -> InputProfile:
-    return InputProfile(scaling=Scaling.in_file_order(int(metadata.get("channels", 3))))
+    return InputProfile(scaling=PixelMapping.in_file_order(int(metadata.get("channels", 3))))
 
 
 def to_float_input(images: np.ndarray) -> np.ndarray:

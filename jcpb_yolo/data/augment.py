@@ -10,7 +10,6 @@ import numpy as np
 from jcpb_yolo.config import InputProfile
 from jcpb_yolo.data.cache import ImageCache
 from jcpb_yolo.data.photometric import build_transforms, jitter_colour
-from jcpb_yolo.data.scales import span_of
 from jcpb_yolo.geometry import box_corners, crop_boxes, fit_boxes, transform_boxes
 from jcpb_yolo.geometry.headings import transform_headings
 from jcpb_yolo.imagery.channels import colour_of
@@ -18,6 +17,7 @@ from jcpb_yolo.imagery.opening import is_raster, open_scene
 from jcpb_yolo.imagery.tiling import tile_windows
 from jcpb_yolo.imagery.windows import Size, Window, clipped_window, scaled_size
 from jcpb_yolo.labels.annotations import SLIVER, Sample
+from jcpb_yolo.zoom.training import span_of
 
 PADDING = 114  # the engine's grey
 LEAST_VISIBLE = 0.3  # a smaller part of an object is a sliver

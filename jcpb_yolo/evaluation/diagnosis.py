@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jcpb_yolo.evaluation.average_precision import AVERAGE_PRECISION, precision_recall
 from jcpb_yolo.evaluation.matching import IGNORED, THRESHOLDS, UNMATCHED
-from jcpb_yolo.evaluation.precision import AVERAGE_PRECISION, precision_recall
 from jcpb_yolo.evaluation.scorecard import Scorecard
 from jcpb_yolo.evaluation.scores import AP75_INDEX
 from jcpb_yolo.geometry import angle_error, fit_boxes, rotated_iou

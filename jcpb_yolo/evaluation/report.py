@@ -8,7 +8,7 @@ import cv2
 import jinja2
 import numpy as np
 
-from jcpb_yolo.config import Scaling
+from jcpb_yolo.config import PixelMapping
 from jcpb_yolo.evaluation.diagnosis import KINDS, Case, Diagnosis
 from jcpb_yolo.evaluation.scorecard import Scorecard
 from jcpb_yolo.files import write_file
@@ -20,7 +20,7 @@ _GALLERY_SIZE, _THUMBNAIL = 12, 176
 _TRUE_COLOUR, _DETECTED_COLOUR = (255, 200, 60), (0, 150, 255)  # BGR; blue and orange suit colour-blind readers too
 
 
-def write_report(card: Scorecard, path: Path, title: str, scaling: Scaling) -> None:
+def write_report(card: Scorecard, path: Path, title: str, scaling: PixelMapping) -> None:
     diagnosis = Diagnosis(card)
     kinds = diagnosis.error_kinds(_GALLERY_SIZE)
     by_image = defaultdict(list)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from jcpb_yolo.evaluation.average_precision import AVERAGE_PRECISION, best_precision_at, precision_recall
 from jcpb_yolo.evaluation.matching import IGNORED, THRESHOLDS, ImageMatches
-from jcpb_yolo.evaluation.precision import AVERAGE_PRECISION, best_precision_at, precision_recall
 from jcpb_yolo.geometry import angle_error, fit_boxes
 
 CURVE_POINTS = np.linspace(0, 1, 1000)

@@ -19,26 +19,26 @@ from ultralytics.engine import exporter
 
 from jcpb_yolo.backends.base import to_float_input
 from jcpb_yolo.backends.loading import load_network, load_on_torch
+from jcpb_yolo.compat.arguments import engine_values
+from jcpb_yolo.compat.isolation import Isolated
 from jcpb_yolo.config import PROFILE_KEY, InputProfile, choose
-from jcpb_yolo.engine.arguments import engine_values
-from jcpb_yolo.engine.isolation import Isolated
+from jcpb_yolo.detect.detector import Detector
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.export.cpu_int8 import to_cpu_int8
-from jcpb_yolo.export.engine import build_engine, require_gpu
 from jcpb_yolo.export.graph_nms import GraphNms, append_nms, default_candidates
 from jcpb_yolo.export.graphs import take_bytes
 from jcpb_yolo.export.naming import free_path
 from jcpb_yolo.export.ncnn import write_ncnn
 from jcpb_yolo.export.openvino import write_openvino
-from jcpb_yolo.export.precision import to_fp16, to_int8
 from jcpb_yolo.export.probes import Probes
+from jcpb_yolo.export.quantize import to_fp16, to_int8
+from jcpb_yolo.export.tensorrt import build_engine, require_gpu
 from jcpb_yolo.export.torchscript import follow_the_input_device
 from jcpb_yolo.export.verification import Difference
 from jcpb_yolo.files import replacing
-from jcpb_yolo.inference.detector import Detector
-from jcpb_yolo.inference.predictor import Callbacks
 from jcpb_yolo.nn.heads.base import Head
 from jcpb_yolo.nn.heads.rpn import OrientedRPN
+from jcpb_yolo.predict.predictor import Callbacks
 from jcpb_yolo.runtime import LOGGER
 from jcpb_yolo.settings import ExportSettings, PredictSettings, plain
 

@@ -11,12 +11,12 @@ import numpy as np
 from jcpb_yolo.config import InputProfile
 from jcpb_yolo.data.synthetic import generate_scene
 from jcpb_yolo.imagery.opening import open_scene
-from jcpb_yolo.imagery.scale import ScaleRule
 from jcpb_yolo.imagery.scenes import ArrayScene, Scene
-from jcpb_yolo.inference.views import ViewPlanner
 from jcpb_yolo.labels.annotations import Sample
 from jcpb_yolo.labels.subsets import dataset_of, select
 from jcpb_yolo.settings import ExportSettings
+from jcpb_yolo.zoom.rule import ZoomRule
+from jcpb_yolo.zoom.views import ViewPlanner
 
 _LARGEST_CHECKED = 2048  # px of a scene
 
@@ -58,7 +58,7 @@ class Probes:
     def _rendered(self, count: int, rng: np.random.Generator) -> list[np.ndarray]:
         size = self._size[1], self._size[0]
         planner = ViewPlanner(size, any_size=False, keep_ratio=self._profile.keep_ratio)
-        rule, views, images = ScaleRule(self._profile, size), [], []
+        rule, views, images = ZoomRule(self._profile, size), [], []
         for sample in self._samples:
             scale = rule.settled(sample.size, None) or rule.ladder(sample.size)[-1]
             views += [(sample, view) for view in planner.plan(sample.size, scale)[0]]

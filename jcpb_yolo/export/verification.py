@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jcpb_yolo.detect.detector import Detector
+from jcpb_yolo.detect.request import SceneRequest
 from jcpb_yolo.detections import Detections
 from jcpb_yolo.geometry import rotated_iou
 from jcpb_yolo.imagery.scenes import Scene
-from jcpb_yolo.inference.detector import Detector
-from jcpb_yolo.inference.job import Job
 
 _COMPARED_CELLS = 20  # per image, the highest-scoring
 _SHARE_OF_REGIONS = 0.9  # at a tie, rounding gives a two-stage model another proposal or neighbour
@@ -50,7 +50,7 @@ class Difference:
         """What a user will see: each side scales, pads and tiles as its predict does."""
         for scene in scenes:
             ours, theirs = (
-                next(side.run([Job(scene, "")], overlap=False)).detections for side in (reference, exported)
+                next(side.run([SceneRequest(scene, "")], overlap=False)).detections for side in (reference, exported)
             )
             self.boxes += max(len(ours), len(theirs))
             self.same_boxes += int((_same_class_iou(ours, theirs).max(1, initial=0) >= _SAME_BOX_IOU).sum())

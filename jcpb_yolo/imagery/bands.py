@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from jcpb_yolo.config import Scaling, name_key
+from jcpb_yolo.config import PixelMapping, name_key
 from jcpb_yolo.errors import InputError
 
 
@@ -22,7 +22,7 @@ class FileBands:
         numbers = range(1, len(self.names) + 1)
         return tuple(dict.fromkeys([*self.colour, *numbers] if len(numbers) >= 3 else numbers))
 
-    def choose(self, scaling: Scaling, name: object) -> tuple[int, ...]:
+    def choose(self, scaling: PixelMapping, name: object) -> tuple[int, ...]:
         count, known = len(self.names), scaling.file_bands
         bands = scaling.bands or (self.colour if count >= 3 else (1,))
         if max(bands) > count:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
-from jcpb_yolo.config import Scaling
+from jcpb_yolo.config import PixelMapping
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import replacing
 from jcpb_yolo.imagery.bands import FileBands
@@ -41,7 +41,7 @@ def may_be_mapped(path: Path) -> bool:
 
 
 class PictureScene(ArrayScene):
-    def __init__(self, path: Path, scaling: Scaling) -> None:
+    def __init__(self, path: Path, scaling: PixelMapping) -> None:
         self._path, pixels, transparent = path, decode_image(path), None
         if pixels.shape[2] == 4 and 4 not in (scaling.bands or ()):
             transparent = None if pixels[..., 3].all() else pixels[..., 3] == 0
@@ -53,7 +53,7 @@ class PictureScene(ArrayScene):
         return image_georeference(self._path)
 
 
-def open_scene(path: Path, scaling: Scaling) -> Scene:
+def open_scene(path: Path, scaling: PixelMapping) -> Scene:
     """The image file at `path`, turned as a viewer would show it."""
     with _reading(path):
         if not is_raster(path):
@@ -63,7 +63,7 @@ def open_scene(path: Path, scaling: Scaling) -> Scene:
         return RasterScene(path, scaling)
 
 
-def open_encoded(content: bytes, name: str, scaling: Scaling) -> Scene:
+def open_encoded(content: bytes, name: str, scaling: PixelMapping) -> Scene:
     """An image file's bytes, read as that file would be."""
     suffix = ".tif" if content.startswith((b"II", b"MM")) else ".png"  # pictures are told apart by their content
     folder = Path(tempfile.mkdtemp())

@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from jcpb_yolo.config import Scaling
+from jcpb_yolo.config import PixelMapping
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.imagery.channels import grey_of
 from jcpb_yolo.imagery.opening import image_bands, image_size, is_raster, open_scene
@@ -41,7 +41,7 @@ def _detail(path: Path) -> np.ndarray | None:
         if np.prod(image_size(path)) > _LARGEST_FRAME:
             return None
         with open_scene(
-            path, Scaling(image_bands(path).every[:3] if is_raster(path) else None, antialias=True)
+            path, PixelMapping(image_bands(path).every[:3] if is_raster(path) else None, antialias=True)
         ) as scene:
             grey = grey_of(scene.read(size=(_SIDE, _SIDE))).astype(np.float32)
     except InputError:  # whatever uses the picture reports it

@@ -11,7 +11,7 @@ import rasterio
 from rasterio.enums import ColorInterp, MaskFlags, Resampling
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
-from jcpb_yolo.config import Scaling
+from jcpb_yolo.config import PixelMapping
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import write_file
 from jcpb_yolo.imagery.fill import blacken, untagged_fill, without_glints
@@ -28,7 +28,7 @@ _measured: dict[tuple[object, ...], tuple[float | None, list[Levels]]] = {}  # t
 
 
 class RasterScene(Scene):
-    def __init__(self, path: Path, scaling: Scaling) -> None:
+    def __init__(self, path: Path, scaling: PixelMapping) -> None:
         self._path, self._raster = path, open_raster(path)
         raster, self._lock = self._raster, threading.Lock()  # GDAL lets one thread at a time use a dataset
         self._turn, self._stored_size = stored_turn(raster), (raster.width, raster.height)

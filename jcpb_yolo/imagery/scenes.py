@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from typing_extensions import Self
 
-from jcpb_yolo.config import Scaling
+from jcpb_yolo.config import PixelMapping
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.imagery.bands import FileBands
 from jcpb_yolo.imagery.channels import colour_of, in_parts
@@ -63,7 +63,11 @@ class ArrayScene(Scene):
     """Pixels in memory: (H, W) grey, (H, W, 3 or 4) in OpenCV's BGR order, or more bands in file order."""
 
     def __init__(
-        self, pixels: np.ndarray, scaling: Scaling, name: object = "the array", transparent: np.ndarray | None = None
+        self,
+        pixels: np.ndarray,
+        scaling: PixelMapping,
+        name: object = "the array",
+        transparent: np.ndarray | None = None,
     ) -> None:
         if pixels.ndim not in {2, 3} or not pixels.size or pixels.dtype.kind not in "uif":
             raise InputError(f"{name} must be numbers of shape (H, W) or (H, W, bands); got {pixels.shape}")
@@ -88,7 +92,7 @@ class ArrayScene(Scene):
     @classmethod
     def of_image(cls, image: np.ndarray, antialias: bool) -> "ArrayScene":
         """For what another scene has read."""
-        scene = cls(image[..., :3], Scaling(antialias=antialias))
+        scene = cls(image[..., :3], PixelMapping(antialias=antialias))
         scene._pixels = image
         return scene
 

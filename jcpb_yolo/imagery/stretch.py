@@ -7,7 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from jcpb_yolo.config import Scaling
+from jcpb_yolo.config import PixelMapping
 from jcpb_yolo.imagery.channels import swap_red_and_blue
 from jcpb_yolo.runtime import LOGGER
 
@@ -51,7 +51,7 @@ def stretches_for(levels: list[Levels]) -> Stretches:
     return tuple(ranges)
 
 
-def choose_stretch(scaling: Scaling, dtype: str, measure: Callable[[], list[Levels]], name: object) -> Stretches:
+def choose_stretch(scaling: PixelMapping, dtype: str, measure: Callable[[], list[Levels]], name: object) -> Stretches:
     """For a scene of `dtype`; none takes its values as they are."""
     stored = (scaling.stretch,) if scaling.stretch else scaling.band_stretches
     stored = stored if scaling.dtype in {None, dtype} else ()

@@ -8,11 +8,11 @@ import numpy as np
 
 from jcpb_yolo.backends import open_export, runs_without_torch
 from jcpb_yolo.data.synthetic import generate_scene
+from jcpb_yolo.detect.detector import Detector
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.export.verification import Difference
 from jcpb_yolo.imagery.opening import open_scene
 from jcpb_yolo.imagery.scenes import ArrayScene, Scene
-from jcpb_yolo.inference.detector import Detector
 from jcpb_yolo.machine.finding import Finding
 from jcpb_yolo.settings import PredictSettings, resolve
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 from ultralytics.nn.tasks import BaseModel, OBBModel
 
-from jcpb_yolo.config import InputProfile, Scaling
+from jcpb_yolo.config import InputProfile, PixelMapping
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.losses.assigner import Level, count_cells, widened
 from jcpb_yolo.nn.builder import build_layers
@@ -38,7 +38,9 @@ class OrientedModel(OBBModel):
         head = layers[-1]  # the engine sizes its inputs by the largest of these
         self.stride = torch.tensor(sorted({*head.stride.clamp(max=head.size_multiple).tolist(), head.size_multiple}))
         has_front = (True,) * self.nc if getattr(head, "front", None) else ()
-        self.profile = InputProfile(scaling=Scaling.in_file_order(self.yaml.get("channels", 3)), has_front=has_front)
+        self.profile = InputProfile(
+            scaling=PixelMapping.in_file_order(self.yaml.get("channels", 3)), has_front=has_front
+        )
         self.criterion: Any = None
 
     @property

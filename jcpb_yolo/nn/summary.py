@@ -6,9 +6,9 @@ import torch
 from ultralytics.utils.torch_utils import get_flops
 
 from jcpb_yolo.config import InputProfile
-from jcpb_yolo.imagery.scale import describe_scale
 from jcpb_yolo.nn.backbones import frozen_parameters
 from jcpb_yolo.nn.builder import feature_maps
+from jcpb_yolo.zoom.rule import describe_scale
 
 
 class RowShape(NamedTuple):

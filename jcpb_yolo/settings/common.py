@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from typing_extensions import Self
 
-from jcpb_yolo.config import Scaling
+from jcpb_yolo.config import PixelMapping
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import claim_folder
 from jcpb_yolo.settings.values import (
@@ -159,10 +159,10 @@ class DetectorSettings(ClassSettings):
         """Create the run's folder, numbered if it is taken."""
         return claim_folder(self.planned_save_dir(), bool(self.exist_ok or self.save_dir))
 
-    def scaling(self, stored: Scaling) -> Scaling:
+    def scaling(self, stored: PixelMapping) -> PixelMapping:
         """The model's `stored` scaling, with what this run sets."""
         bands = tuple(self.bands) if isinstance(self.bands, list) else stored.bands
-        if Scaling(bands).channels != stored.channels:
+        if PixelMapping(bands).channels != stored.channels:
             count = len(stored.bands or ()) if stored.is_multiband else "one or three"
             raise InputError(f"bands={self.bands}: this model takes {count} bands")
         if self.bands == "all" and not stored.bands:
@@ -170,4 +170,4 @@ class DetectorSettings(ClassSettings):
         if self.stretch is None and bands == stored.bands:
             return replace(stored, file_bands=()) if isinstance(self.bands, list) else stored
         stretch = (self.stretch[0], self.stretch[1]) if isinstance(self.stretch, list) else None
-        return Scaling(bands, stretch, antialias=stored.antialias, is_given=bool(stretch))
+        return PixelMapping(bands, stretch, antialias=stored.antialias, is_given=bool(stretch))

@@ -15,7 +15,7 @@ import yaml
 from ultralytics.utils.torch_utils import parse_device, select_device
 
 from jcpb_yolo import processes
-from jcpb_yolo.engine.checkpoint import Checkpoint, save_checkpoint
+from jcpb_yolo.checkpoint import Checkpoint, save_checkpoint
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import write_file
 from jcpb_yolo.nn.model import OrientedModel

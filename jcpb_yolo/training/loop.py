@@ -18,18 +18,17 @@ from ultralytics.utils.torch_utils import EarlyStopping, attempt_compile, init_s
 
 from jcpb_yolo import processes
 from jcpb_yolo.backends.loading import load_network, wrap
+from jcpb_yolo.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
+from jcpb_yolo.compat.arguments import engine_values
 from jcpb_yolo.data.batches import Batch
-from jcpb_yolo.engine.arguments import engine_values
-from jcpb_yolo.engine.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
-from jcpb_yolo.engine.validator import Validator
-from jcpb_yolo.imagery.scale import describe_scale
-from jcpb_yolo.inference.predictor import Callbacks
 from jcpb_yolo.nn.devices import choose_device, choose_layout
 from jcpb_yolo.nn.heads.base import Head
 from jcpb_yolo.nn.heads.jcpb import JCPB
 from jcpb_yolo.nn.model import OrientedModel
+from jcpb_yolo.predict.predictor import Callbacks
 from jcpb_yolo.runtime import HOST_CORES, LOGGER
 from jcpb_yolo.settings import TrainSettings, ValSettings
+from jcpb_yolo.training.amp import choose_precision
 from jcpb_yolo.training.average import RunningAverage
 from jcpb_yolo.training.folder import RunFolder
 from jcpb_yolo.training.gradient_layout import keep_gradients_channels_last
@@ -38,11 +37,12 @@ from jcpb_yolo.training.guard import LossGuard
 from jcpb_yolo.training.loader import TrainingLoader
 from jcpb_yolo.training.memory import keeping_freed_memory
 from jcpb_yolo.training.optimizer import build_optimizer
-from jcpb_yolo.training.precision import choose_precision
 from jcpb_yolo.training.schedule import Schedule, first_averaged_epoch
 from jcpb_yolo.training.setup import TrainingData, set_training_mode
 from jcpb_yolo.training.state import restore, state_of
 from jcpb_yolo.training.step import Step
+from jcpb_yolo.validation import Validator
+from jcpb_yolo.zoom.rule import describe_scale
 
 _PLOTTED_BATCHES = 3  # at the start, and when mosaic ends
 _MOST_HALVINGS = 3  # of a batch that doesn't fit the GPU

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jcpb_yolo.engine.checkpoint import Checkpoint
+from jcpb_yolo.checkpoint import Checkpoint
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.settings import TrainSettings, resolve
 from jcpb_yolo.settings.modes import defaults_of

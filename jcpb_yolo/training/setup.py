@@ -10,12 +10,11 @@ from torch import nn
 from ultralytics.nn.modules import OBB
 
 from jcpb_yolo import processes
-from jcpb_yolo.config import InputProfile, Scaling
+from jcpb_yolo.checkpoint import Checkpoint
+from jcpb_yolo.config import InputProfile, PixelMapping
 from jcpb_yolo.data.augment import Augmentation, TrainingViews
+from jcpb_yolo.data.dataset_stats import measure_stretch, with_file_bands
 from jcpb_yolo.data.photometric import build_transforms
-from jcpb_yolo.data.scales import measure_scale
-from jcpb_yolo.data.survey import measure_stretch, with_file_bands
-from jcpb_yolo.engine.checkpoint import Checkpoint
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.labels.annotations import Sample
 from jcpb_yolo.labels.dataset import Dataset
@@ -29,6 +28,7 @@ from jcpb_yolo.nn.transfer import shaped_for, transfer_weights
 from jcpb_yolo.runtime import LOGGER
 from jcpb_yolo.settings import TrainSettings
 from jcpb_yolo.training.recipe import with_recipe
+from jcpb_yolo.zoom.training import measure_scale
 
 _CACHE_BYTES = 1 << 30  # of decoded images, unless cache=True
 
@@ -96,8 +96,8 @@ def prepare(
     if resumed and resumed.model.names != data.names:
         raise InputError(f"{resumed.path} was trained on other classes than {data.source}")
     torch.manual_seed(settings.seed)
-    bands = data.bands or earlier.scaling.bands or Scaling.in_file_order(definition.get("channels", 3)).bands
-    definition = _for_run(definition, settings, Scaling(bands).channels)
+    bands = data.bands or earlier.scaling.bands or PixelMapping.in_file_order(definition.get("channels", 3)).bands
+    definition = _for_run(definition, settings, PixelMapping(bands).channels)
     model = resumed.model if resumed else _new_model(settings, definition, weights, data.names)
     stride = max(int(model.stride.max()), 32)
     settings = replace(settings, data=data.source, imgsz=math.ceil(settings.side / stride) * stride)
@@ -164,7 +164,7 @@ def _new_model(
 
 
 def _profile(settings: TrainSettings, data: TrainingData, bands: tuple[int, ...] | None) -> InputProfile:
-    scaling = settings.scaling(Scaling(bands, antialias=settings.antialias))
+    scaling = settings.scaling(PixelMapping(bands, antialias=settings.antialias))
     scaling = with_file_bands([*data.train, *data.val], scaling)
     if not (scaling.stretch or settings.stretch == "scene"):
         scaling = measure_stretch(data.train, scaling)

@@ -4,7 +4,7 @@ from typing import Any
 
 from ultralytics.nn.modules import Detect
 
-from jcpb_yolo.engine.checkpoint import Checkpoint, load_checkpoint
+from jcpb_yolo.checkpoint import Checkpoint, load_checkpoint
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.nn.definition import load_definition
 from jcpb_yolo.nn.model import OrientedModel

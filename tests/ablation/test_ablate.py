@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from jcpb_yolo import YOLO, InputError
-from jcpb_yolo.ablation.ablate import ablate
-from jcpb_yolo.ablation.recipe import load_recipe
 from jcpb_yolo.cli import main
+from jcpb_yolo.commands.ablation.ablate import ablate
+from jcpb_yolo.commands.ablation.recipe import load_recipe
 from jcpb_yolo.config import CFG_DIR, InputProfile
 from jcpb_yolo.data.synthetic import write_dataset
 from jcpb_yolo.files import locked
@@ -71,8 +71,8 @@ def test_it_resumes_after_an_interruption_and_writes_the_table(recipe, few_scene
 
 
 def test_the_table_gives_mean_spread_and_gain():
-    from jcpb_yolo.ablation.recipe import Variant
-    from jcpb_yolo.ablation.table import Row, write_results
+    from jcpb_yolo.commands.ablation.recipe import Variant
+    from jcpb_yolo.commands.ablation.table import Row, write_results
 
     def row(variant, values):
         scores = {seed: dict.fromkeys(("AP50", "AP75", "mAP", "angle", "minutes"), v) for seed, v in enumerate(values)}
@@ -116,7 +116,9 @@ def test_a_broken_model_beside_the_recipe_is_not_replaced_by_ours(recipe, few_sc
 
 @pytest.mark.parametrize("file", sorted((CFG_DIR / "recipes").glob("*.yaml")), ids=lambda file: file.stem)
 def test_shipped_recipes_are_valid_and_their_variants_differ(file, monkeypatch):
-    monkeypatch.setattr("jcpb_yolo.ablation.recipe.OrientedModel", lambda definition: None)  # tests/test_models.py
+    monkeypatch.setattr(
+        "jcpb_yolo.commands.ablation.recipe.OrientedModel", lambda definition: None
+    )  # tests/test_models.py
     plans = [repr((v.definition, v.train, v.val)) for v in load_recipe(file, {"data": "anywhere"})]
     assert len(set(plans)) == len(plans) > 1
 

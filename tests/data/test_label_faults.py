@@ -7,9 +7,9 @@ import yaml
 from pycocotools import mask as coco_mask
 
 from jcpb_yolo import InputError
+from jcpb_yolo.commands.convert import convert
+from jcpb_yolo.commands.scoring import score_predictions
 from jcpb_yolo.labels.dataset import load_dataset
-from jcpb_yolo.tools.convert import convert
-from jcpb_yolo.tools.scoring import score_predictions
 from tests.data.test_formats import BOX, FLAT, POINTS, coco, labelme, read, tags, voc
 from tests.helpers import CASES, corners_of, painted, put, random_boxes, true_iou
 

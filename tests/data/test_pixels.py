@@ -12,11 +12,11 @@ import rasterio.shutil
 from PIL import Image, ImageOps
 
 from jcpb_yolo import InputError
-from jcpb_yolo.config import Scaling
+from jcpb_yolo.commands.convert import convert
+from jcpb_yolo.commands.split import split
+from jcpb_yolo.config import PixelMapping
 from jcpb_yolo.imagery.opening import image_georeference, image_size, open_scene
 from jcpb_yolo.labels.dataset import load_dataset
-from jcpb_yolo.tools.convert import convert
-from jcpb_yolo.tools.split import split
 from tests.data.test_scenes import NOISE, put_raster, read
 from tests.helpers import BrightBoxFinder, put, run_finder
 
@@ -86,14 +86,14 @@ def test_no_box_is_reported_on_fill():
 
 def test_a_stored_stretch_is_used_only_where_it_fits():
     def median(values, **scaling):
-        return np.median(read(put_raster(Path("a.tif"), values.astype(np.uint16)), Scaling(**scaling)))
+        return np.median(read(put_raster(Path("a.tif"), values.astype(np.uint16)), PixelMapping(**scaling)))
 
     assert median(GROUND, stretch=(0, 16000)) == pytest.approx(128, abs=2)
     assert median(GROUND, stretch=(0, 32000)) == pytest.approx(64, abs=2)
     assert median(GROUND, stretch=(0, 2047)) == median(GROUND) == median(GROUND // 8, stretch=(0, 65535))
     assert median(GROUND // 8, stretch=(0, 65535), darkest=1200) == 4  # open sea, as in training
     assert median(GROUND, stretch=(0, 2047), is_given=True) == 255
-    assert (read(put("a.png", NOISE), Scaling(stretch=(7000, 9000))) == NOISE).all()
+    assert (read(put("a.png", NOISE), PixelMapping(stretch=(7000, 9000))) == NOISE).all()
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
@@ -140,7 +140,7 @@ def test_other_rasters_keep_their_pixels_and_place_also_after_convert(name, driv
     rasterio.shutil.copy(source, file, driver=driver, **options)
     corner = np.array([100.0, 64])
     for image in (file, load_dataset(convert("set", "yolo", "out")).splits["train"][0].image):
-        with open_scene(image, Scaling()) as scene:
+        with open_scene(image, PixelMapping()) as scene:
             assert (scene.read() == read(source)).all()
             expected = image_georeference(source).longitude_latitude(corner)
             assert scene.georeference.longitude_latitude(corner) == pytest.approx(expected, abs=1e-5)

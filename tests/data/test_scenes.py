@@ -5,8 +5,8 @@ import rasterio
 from PIL import Image
 
 from jcpb_yolo import InputError
-from jcpb_yolo.config import Scaling
-from jcpb_yolo.data.survey import measure_stretch
+from jcpb_yolo.config import PixelMapping
+from jcpb_yolo.data.dataset_stats import measure_stretch
 from jcpb_yolo.imagery.opening import image_size, open_scene
 from jcpb_yolo.imagery.scenes import ArrayScene
 from jcpb_yolo.imagery.tiling import tile_windows
@@ -17,7 +17,7 @@ NOISE = np.random.default_rng(0).integers(0, 255, (64, 100, 3), np.uint8)
 
 
 def read(path, scaling=None, **options):
-    with open_scene(path, scaling or Scaling()) as scene:
+    with open_scene(path, scaling or PixelMapping()) as scene:
         return scene.read(**options)
 
 
@@ -51,10 +51,10 @@ def test_nodata_is_black_and_does_not_set_the_stretch(nodata, tmp_path):
 def test_bands_and_colour_order(tmp_path):
     file = put_raster(tmp_path / "a.tif", np.arange(10, 60, 10, dtype=np.uint8).repeat(4).reshape(5, 2, 2))
     assert read(file)[0, 0].tolist() == [30, 20, 10]
-    assert read(file, Scaling(bands=(5, 1, 2)))[0, 0].tolist() == [20, 10, 50]
-    assert ArrayScene(NOISE, Scaling(bands=(1, 2, 3))).read().tolist() == NOISE.tolist()
+    assert read(file, PixelMapping(bands=(5, 1, 2)))[0, 0].tolist() == [20, 10, 50]
+    assert ArrayScene(NOISE, PixelMapping(bands=(1, 2, 3))).read().tolist() == NOISE.tolist()
     with pytest.raises(InputError, match="has 5 bands"):
-        read(file, Scaling(bands=(6,)))
+        read(file, PixelMapping(bands=(6,)))
 
 
 def test_training_measures_one_stretch_that_prediction_reuses(tmp_path):
@@ -62,7 +62,7 @@ def test_training_measures_one_stretch_that_prediction_reuses(tmp_path):
         put_raster(tmp_path / f"{top}.tif", np.tile(np.linspace(0, top, 100).astype(np.uint16), (1, 64, 1)))
         for top in (1000, 2000)
     ]
-    scaling = measure_stretch([sample_of([], size=(100, 64), image=file) for file in files], Scaling())
+    scaling = measure_stretch([sample_of([], size=(100, 64), image=file) for file in files], PixelMapping())
     assert [read(file, scaling).max() for file in files] == pytest.approx([128, 255], abs=1)
     assert (read(put("plain.png", NOISE), scaling) == NOISE).all()  # another pixel type keeps its own
 
@@ -95,7 +95,7 @@ def test_antialiasing_turns_stripes_finer_than_a_pixel_into_grey(name, period):
     stripes[:, ::period] = 240
 
     def error(antialias):
-        with open_scene(put(name, stripes), Scaling(antialias=antialias)) as scene:
+        with open_scene(put(name, stripes), PixelMapping(antialias=antialias)) as scene:
             return np.abs(scene.read(size=(40, 40)) - stripes.mean()).mean()
 
     assert error(True) < 0.55 * error(False)
@@ -105,10 +105,10 @@ def test_antialiasing_turns_stripes_finer_than_a_pixel_into_grey(name, period):
 def test_a_shrunk_raster_shows_the_means_of_its_pixels(shrinking):
     image = cv2.resize(NOISE, None, fx=16, fy=16, interpolation=cv2.INTER_CUBIC)
     size = (1600 // shrinking, 1024 // shrinking)
-    shrunk = read(put("scene.tif", image), Scaling(antialias=True), size=size)
+    shrunk = read(put("scene.tif", image), PixelMapping(antialias=True), size=size)
     assert np.abs(shrunk - cv2.resize(image, size, interpolation=cv2.INTER_AREA).astype(int)).mean() < 3.5
 
 
 def test_a_coordinate_system_without_a_position_is_no_georeference():
-    with open_scene(CASES / "rasters/crs_no_transform_utm.tif", Scaling()) as scene:
+    with open_scene(CASES / "rasters/crs_no_transform_utm.tif", PixelMapping()) as scene:
         assert scene.georeference is None

@@ -5,13 +5,13 @@ import cv2
 import numpy as np
 import pytest
 
+from jcpb_yolo.commands.check import check
+from jcpb_yolo.commands.split import split
 from jcpb_yolo.config import InputProfile
 from jcpb_yolo.labels.dataset import load_dataset
 from jcpb_yolo.labels.splits import image_id
 from jcpb_yolo.labels.subsets import scored_samples
 from jcpb_yolo.settings import ValSettings, resolve
-from jcpb_yolo.tools.check import check
-from jcpb_yolo.tools.split import split
 from tests.helpers import put
 
 ROW = "10 16 50 18 49 32 9 30 ship 0"

@@ -4,7 +4,7 @@ import shapely
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from jcpb_yolo.config import Scaling
+from jcpb_yolo.config import PixelMapping
 from jcpb_yolo.detections import Detections
 from jcpb_yolo.evaluation.diagnosis import Diagnosis
 from jcpb_yolo.evaluation.matching import THRESHOLDS, Outlines
@@ -126,7 +126,7 @@ def test_a_boundary_problem_shows_in_the_angle_slices():
 
 
 def test_the_report_stands_alone_and_names_stay_text(tmp_path):
-    write_report(one_error_of_each_kind(), tmp_path / "report.html", "<i>title", Scaling())
+    write_report(one_error_of_each_kind(), tmp_path / "report.html", "<i>title", PixelMapping())
     page = (tmp_path / "report.html").read_text()
     assert page.count('src="data:image/jpeg') == page.count("src=") == 10
     assert "&lt;script&gt;x" in page

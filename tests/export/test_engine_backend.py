@@ -17,7 +17,7 @@ import torch
 from jcpb_yolo import YOLO, InputError
 from jcpb_yolo.cli import main
 from jcpb_yolo.data.synthetic import generate_scene
-from jcpb_yolo.export import engine
+from jcpb_yolo.export import tensorrt as engine
 from tests.export.test_exports import assert_same_boxes
 from tests.helpers import put
 

@@ -5,10 +5,10 @@ import onnx
 import onnxruntime
 import pytest
 
+from jcpb_yolo.detect.limits import limits_reached
+from jcpb_yolo.detect.selection import Selection
 from jcpb_yolo.export.graph_nms import GraphNms, append_nms
 from jcpb_yolo.geometry import canonical, rotated_iou, rotated_nms
-from jcpb_yolo.inference.limits import limits_reached
-from jcpb_yolo.inference.selection import Selection
 from tests.helpers import CASES, random_boxes
 
 

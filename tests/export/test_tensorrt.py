@@ -12,7 +12,7 @@ import yaml
 
 from jcpb_yolo import YOLO, InputError
 from jcpb_yolo.config import CFG_DIR
-from jcpb_yolo.export.engine import build_plan
+from jcpb_yolo.export.tensorrt import build_plan
 from jcpb_yolo.nn.definition import load_definition
 from tests.helpers import put
 

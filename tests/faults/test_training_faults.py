@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from jcpb_yolo import YOLO, InputError
-from jcpb_yolo.engine.checkpoint import load_checkpoint
+from jcpb_yolo.checkpoint import load_checkpoint
 from jcpb_yolo.training.loop import Trainer
 from tests.helpers import QUICK, TINY_MODEL, put, python, snapshot
 from tests.training.test_training import Stop, same_weights

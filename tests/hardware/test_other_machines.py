@@ -161,8 +161,8 @@ def test_building_an_engine_needs_no_onnxruntime(exported):
 import sys
 sys.modules.update(onnxruntime=None, onnx=None, torch=None)
 from jcpb_yolo import YOLO
-from jcpb_yolo.export import engine
-engine.require_gpu, engine.build_plan = lambda device: None, lambda *_: b"a plan"
+from jcpb_yolo.export import tensorrt
+tensorrt.require_gpu, tensorrt.build_plan = lambda device: None, lambda *_: b"a plan"
 print(YOLO({shutil.copy(exported, "m.onnx")!r}).export(format="engine"))
 """
     assert python("-c", script, check=True).stdout.split()[-1] == "m.engine"

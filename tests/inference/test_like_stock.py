@@ -10,10 +10,10 @@ from ultralytics import solutions
 from ultralytics.engine.results import Results
 
 from jcpb_yolo import YOLO, InputError
+from jcpb_yolo.commands.convert import convert
 from jcpb_yolo.geometry import box_corners
 from jcpb_yolo.imagery.drawing import draw_boxes
 from jcpb_yolo.labels.dataset import load_dataset
-from jcpb_yolo.tools.convert import convert
 from tests.helpers import painted, put, read_image
 
 

@@ -9,12 +9,12 @@ from jcpb_yolo import YOLO
 from jcpb_yolo.cli import main
 from jcpb_yolo.config import InputProfile
 from jcpb_yolo.data.augment import Augmentation, TrainingViews
-from jcpb_yolo.data.scales import measure_scale, span_of
 from jcpb_yolo.geometry import rotated_iou
 from jcpb_yolo.imagery.opening import image_georeference
-from jcpb_yolo.imagery.scale import Scale
-from jcpb_yolo.inference.probing import Evidence
 from jcpb_yolo.labels.dataset import load_dataset
+from jcpb_yolo.zoom.probe import Evidence
+from jcpb_yolo.zoom.rule import Zoom
+from jcpb_yolo.zoom.training import measure_scale, span_of
 from tests.helpers import BrightBoxFinder, painted, put, put_video, run_finder, sample_of
 
 KNOWS_256 = InputProfile(source_size=256, input_size=256, object_sizes=(24.0,))
@@ -181,4 +181,4 @@ def test_a_4k_junction_has_vehicles_and_no_ships(shared, capsys):
 def test_in_doubt_the_finer_zoom_is_taken(found, shortfall, zoom):
     mass = np.triu(np.tile(np.array(found)[:, None], 3))
     evidence = Evidence(mass, np.log(shortfall) * np.array(found), 0)
-    assert evidence.choose([Scale(own, "probe") for own in (0.25, 0.35, 0.5)]).zoom == zoom
+    assert evidence.choose([Zoom(own, "probe") for own in (0.25, 0.35, 0.5)]).zoom == zoom

@@ -10,9 +10,9 @@ from PIL import Image
 
 from jcpb_yolo import InputError
 from jcpb_yolo.errors import SourcesFailed
-from jcpb_yolo.inference.run import PredictRun, RunMemory
-from jcpb_yolo.inference.sources import find_sources
+from jcpb_yolo.predict.run import PredictRun, RunMemory
 from jcpb_yolo.settings import PredictSettings, resolve
+from jcpb_yolo.sources.finding import find_sources
 from tests.helpers import BrightBoxFinder, painted, put, put_video, run_finder, snapshot, true_iou
 
 BOX = [80, 60, 70, 24, 0.5]

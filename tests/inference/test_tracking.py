@@ -7,7 +7,7 @@ import numpy as np
 
 from jcpb_yolo.detections import Detections
 from jcpb_yolo.geometry import canonical
-from jcpb_yolo.inference.tracking import Tracker, TrackerSettings
+from jcpb_yolo.tracking.tracker import Tracker, TrackerSettings
 from tests.helpers import painted, put_video, run_finder
 
 BLANK = painted((64, 64), [])

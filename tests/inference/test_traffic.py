@@ -9,8 +9,8 @@ from pyproj import Geod
 
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.geometry.boxes import projected
-from jcpb_yolo.traffic.ground import Ground
-from jcpb_yolo.traffic.marks import read_drawing
+from jcpb_yolo.tracking.ground import Ground
+from jcpb_yolo.tracking.marks import read_drawing
 from tests.helpers import painted, put, put_video, run_finder
 from tests.inference.test_survey import read_csv
 

@@ -10,7 +10,7 @@ import pytest
 from jcpb_yolo import InputError
 from jcpb_yolo.errors import SourcesFailed
 from jcpb_yolo.imagery.video import decode_video, video_file
-from jcpb_yolo.inference.sources import find_sources
+from jcpb_yolo.sources.finding import find_sources
 from tests.helpers import CASES, painted, put, run_finder
 from tests.inference.test_outputs import full_disk
 

@@ -6,13 +6,13 @@ import cv2
 import numpy as np
 import pytest
 
-from jcpb_yolo.config import Scaling
+from jcpb_yolo.config import PixelMapping
 from jcpb_yolo.detections import Detections
 from jcpb_yolo.imagery.scenes import ArrayScene
-from jcpb_yolo.inference.outputs import open_outputs
-from jcpb_yolo.inference.prediction import Prediction
-from jcpb_yolo.inference.sources import sources_of
+from jcpb_yolo.predict.outputs import open_outputs
+from jcpb_yolo.predict.prediction import Prediction
 from jcpb_yolo.settings import PredictSettings, resolve
+from jcpb_yolo.sources.finding import sources_of
 from tests.helpers import BrightBoxFinder, random_boxes
 
 NAME = "</script><img src=x onerror=alert(1)>"
@@ -32,7 +32,7 @@ def test_fifty_thousand_boxes_in_chromium():
     network.names = names
     with ExitStack() as stack:
         (viewer,) = open_outputs(["save_html"], Path(), resolve(PredictSettings, {}, {"gsd": 0.5}), network, stack)
-        viewer.write(Prediction(source, None, ArrayScene(pixels, Scaling()), found, names, {}))
+        viewer.write(Prediction(source, None, ArrayScene(pixels, PixelMapping()), found, names, {}))
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)

@@ -8,11 +8,11 @@ import rasterio
 
 from jcpb_yolo import InputError
 from jcpb_yolo.cli import main
+from jcpb_yolo.commands.convert import convert
+from jcpb_yolo.commands.scoring import score_predictions
+from jcpb_yolo.commands.split import split
 from jcpb_yolo.data.synthetic import generate_scene
 from jcpb_yolo.labels.dataset import load_dataset
-from jcpb_yolo.tools.convert import convert
-from jcpb_yolo.tools.scoring import score_predictions
-from jcpb_yolo.tools.split import split
 from tests.helpers import CASES, corners_of, painted, put, run_finder, snapshot
 
 BOXES = [[x, y, 70, 24, x + y] for x in range(60, 700, 97) for y in range(60, 400, 97)]

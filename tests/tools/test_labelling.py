@@ -8,15 +8,15 @@ import pytest
 
 from jcpb_yolo import YOLO
 from jcpb_yolo.cli import main
+from jcpb_yolo.commands.label import label
+from jcpb_yolo.commands.picking import pick
 from jcpb_yolo.detections import Detections
 from jcpb_yolo.errors import InputError, SourcesFailed
 from jcpb_yolo.evaluation.audit import find_suspects
 from jcpb_yolo.geometry import rotated_iou
-from jcpb_yolo.inference.picking import pick
 from jcpb_yolo.labels.annotations import Sample
 from jcpb_yolo.labels.dataset import load_dataset
 from jcpb_yolo.labels.handover import TOOLS, Proposal
-from jcpb_yolo.tools.label import label
 from tests.helpers import corners_of, put, put_video, random_boxes, read_image, sample_of, snapshot
 from tests.inference.test_survey import put_raster, read_csv
 

@@ -2,8 +2,8 @@ import cv2
 import numpy as np
 import pytest
 
+from jcpb_yolo.commands.convert import convert
 from jcpb_yolo.errors import InputError
-from jcpb_yolo.tools.convert import convert
 
 
 @pytest.mark.parametrize("data", ["ships", "ships/data.yaml", "yamls/ships.yaml"])

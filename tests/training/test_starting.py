@@ -5,9 +5,8 @@ import pytest
 import torch
 import yaml
 
-from jcpb_yolo import YOLO
+from jcpb_yolo import YOLO, checkpoint
 from jcpb_yolo.cli import main
-from jcpb_yolo.engine import checkpoint
 from jcpb_yolo.settings import TrainSettings, resolve
 from jcpb_yolo.training.recipe import with_recipe
 from tests.helpers import QUICK, TINY_MODEL, put

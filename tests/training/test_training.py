@@ -7,9 +7,9 @@ import torch
 import yaml
 
 from jcpb_yolo import YOLO, InputError
+from jcpb_yolo.checkpoint import load_checkpoint
 from jcpb_yolo.config import InputProfile
 from jcpb_yolo.data.augment import Augmentation, TrainingViews
-from jcpb_yolo.engine.checkpoint import load_checkpoint
 from jcpb_yolo.labels.dataset import load_dataset
 from jcpb_yolo.training.loader import TrainingLoader
 from tests.helpers import CASES, QUICK, painted, put, snapshot

@@ -1,0 +1,1 @@
+"""From scenes to detections: batching views, selecting boxes and joining seams."""

@@ -1,0 +1,94 @@
+"""A scene on its way through the detector."""
+
+import logging
+from collections import OrderedDict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from tqdm import tqdm
+
+from jcpb_yolo.detections import Detections
+from jcpb_yolo.errors import InputError
+from jcpb_yolo.imagery.scenes import Scene
+from jcpb_yolo.imagery.tiling import Bounds
+from jcpb_yolo.imagery.video import Frame
+from jcpb_yolo.runtime import LOGGER
+from jcpb_yolo.zoom.rule import Zoom
+from jcpb_yolo.zoom.series import Series
+from jcpb_yolo.zoom.views import View
+
+STAGES = ("read", "preprocess", "inference", "postprocess")
+_VIEWS_WORTH_A_BAR = 16
+_MOST_REMEMBERED_VIEWS = 4096
+
+
+@dataclass
+class Outcome:
+    """Of one view, once it has run."""
+
+    found: Detections = field(default_factory=Detections.empty)  # in scene pixels
+    limits: set[str] = field(default_factory=set)  # those that it reached, by their keys
+    failure: InputError | None = None
+
+
+class SharedWork:
+    """What jobs on parts of the same scenes need to do only once."""
+
+    def __init__(self) -> None:
+        self.scales: dict[Scene, Zoom] = {}
+        self._outcomes: OrderedDict[tuple[Scene, View], Outcome] = OrderedDict()
+
+    def earlier(self, scene: Scene, view: View, outcome: Outcome) -> Outcome:
+        """The outcome that a job before has for this view, or else `outcome`, which later jobs then get."""
+        if len(self._outcomes) > _MOST_REMEMBERED_VIEWS:
+            self._outcomes.popitem(last=False)
+        return self._outcomes.setdefault((scene, view), outcome)
+
+
+class Share(NamedTuple):
+    """The part of a scene that a job answers for."""
+
+    bounds: Bounds
+    work: SharedWork
+    wanted: Scene  # the scene with only the ground that is of interest
+
+    def near(self, parts: list[Detections]) -> list[Detections]:
+        """Without the boxes that lie too far off to be joined with one of its own, or to suppress it."""
+        every = Detections.concatenate(parts)
+        reach = np.zeros(every.classes.max(initial=0) + 1)
+        np.maximum.at(reach, every.classes, 2 * every.boxes[:, 2])
+        start, stop = np.reshape(self.bounds, (2, 2))
+        gaps = (np.maximum(start - part.boxes[:, :2], part.boxes[:, :2] - stop).max(1) for part in parts)
+        return [part[gap < reach[part.classes]] for part, gap in zip(parts, gaps, strict=True)]
+
+
+@dataclass
+class SceneRequest:
+    scene: Scene
+    name: str
+    index: int = 0  # of its source or sample
+    frame: Frame | None = None
+    shard: int = 0  # jobs of different shards never share a batch
+    series: Series | None = None
+    share: Share | None = None
+    scale: Zoom | None = None
+    passes: list[list[View]] = field(default_factory=list)
+    outcomes: list[Outcome] = field(default_factory=list)  # per view
+    limits: set[str] = field(default_factory=set)
+    failure: InputError | None = None
+    progress: tqdm | None = None
+    detections: Detections = field(default_factory=Detections.empty)
+    speed: dict[str, float] = field(default_factory=lambda: dict.fromkeys(STAGES, 0))
+
+    @property
+    def view_count(self) -> int:
+        return sum(map(len, self.passes))
+
+    def advance(self) -> None:
+        """Count a finished view on a progress bar, if the scene is large enough to want one."""
+        if self.progress is None and self.view_count >= _VIEWS_WORTH_A_BAR and LOGGER.isEnabledFor(logging.INFO):
+            self.progress = tqdm(desc=Path(self.name).name, total=self.view_count, unit="tile", mininterval=0.5)
+        if self.progress is not None:
+            self.progress.update()

@@ -1,5 +1,0 @@
-"""The places that know Ultralytics' classes: its checkpoints, keys, results and metrics."""
-
-from jcpb_yolo.engine import isolation
-
-isolation.install()

@@ -1,0 +1,1 @@
+"""A run over many sources: its folder, its outputs and resuming it."""

@@ -1,0 +1,92 @@
+"""Drawn images and videos, and crops."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from jcpb_yolo.detections import Detections
+from jcpb_yolo.files import safe_name
+from jcpb_yolo.imagery.drawing import colour, draw_arrows, draw_boxes, upright_crop, usual_width
+from jcpb_yolo.imagery.pictures import write_image
+from jcpb_yolo.imagery.scenes import Scene
+from jcpb_yolo.imagery.video import video_file
+from jcpb_yolo.predict.outputs.base import Output
+from jcpb_yolo.predict.prediction import Prediction
+from jcpb_yolo.settings import SourceSettings
+from jcpb_yolo.sources.finding import Source
+
+
+class Style(NamedTuple):
+    show_boxes: bool
+    show_labels: bool
+    show_conf: bool
+    line_width: int | None
+
+
+def drawn(prediction: Prediction, settings: SourceSettings) -> np.ndarray:
+    style = Style(settings.show_boxes, settings.show_labels, settings.show_conf, settings.line_width)
+    gain = prediction.image.shape[1] / prediction.scene.size[0]
+    image = draw_detections(prediction.image, prediction.detections.scaled(gain), prediction.names, style)
+    if prediction.study:
+        from jcpb_yolo.tracking.overlay import draw_study
+
+        draw_study(image, prediction.study)
+    return image
+
+
+def draw_detections(image: np.ndarray, found: Detections, names: dict[int, str], style: Style) -> np.ndarray:
+    if not style.show_boxes:
+        return image.copy()
+    classes, ids, labels = found.classes.tolist(), found.ids, []
+    for i, (category, score) in enumerate(zip(classes, found.scores.tolist(), strict=True)):
+        name = names[category] if ids is None else f"#{ids[i]} {names[category]}"
+        labels.append(" ".join([name] * style.show_labels + [f"{score:.2f}"] * style.show_conf))
+    colours = [colour(index) for index in (classes if ids is None else ids.tolist())]
+    image = draw_boxes(image, found.corners, colours, labels, style.line_width)
+    draw_headings(image, found, colours, style.line_width)
+    return image
+
+
+def draw_headings(image: np.ndarray, found: Detections, colours: list[tuple[int, int, int]], width: int | None) -> None:
+    if found.headings is not None:
+        known = np.flatnonzero(found.headings.any(1))
+        draw_arrows(image, found.corners[known], [colours[i] for i in known], width or usual_width(image, len(found)))
+
+
+def write_crops(folder: Path, stem: str, scene: Scene, found: Detections, names: dict[int, str]) -> None:
+    objects = zip(found.boxes, found.classes.tolist(), found.heading_angles, strict=True)
+    for number, (box, category, heading) in enumerate(objects, 1):
+        write_image(folder / safe_name(names[category]) / f"{stem}_{number}.jpg", upright_crop(scene, box, heading))
+
+
+class Crops(Output[SourceSettings]):
+    def write(self, prediction: Prediction) -> None:
+        write_crops(self.folder / "crops", str(prediction.output), prediction.scene, prediction.detections, self.names)
+
+
+class Pictures(Output[SourceSettings]):
+    def start(self) -> None:
+        self._source: Source | None = None
+        self._last_number = 0
+
+    def write(self, prediction: Prediction) -> None:
+        image, frame, source = drawn(prediction, self.options), prediction.frame, prediction.source
+        if frame is None:
+            write_image(self.folder / f"{source.output}.jpg", image, is_drawn=True)
+            return
+        if self.options.save_frames:
+            write_image(self.folder / f"{source.output}_frames" / f"{prediction.output.name}.jpg", image, is_drawn=True)
+        stride = self.options.vid_stride
+        if source is not self._source:
+            video = video_file(
+                self.folder / f"{source.output}.mp4", frame.fps / stride, (image.shape[1], image.shape[0])
+            )
+            self._add_frame = self._open.enter_context(video)
+            self._source, self._last_number = source, frame.number - stride
+        for _ in range((frame.number - self._last_number) // stride):  # frames dropped from a camera keep their time
+            self._add_frame(image)
+        self._last_number = frame.number
+
+    def end_source(self) -> None:
+        self.close()

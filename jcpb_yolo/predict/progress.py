@@ -1,0 +1,141 @@
+"""What a folder job has finished, so that it can be resumed, or shared between processes."""
+
+import json
+import os
+import re
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jcpb_yolo import processes
+from jcpb_yolo.detections import Detections
+from jcpb_yolo.files import read_text, stamp, write_file
+from jcpb_yolo.predict.prediction import Prediction
+from jcpb_yolo.settings import SourceSettings
+from jcpb_yolo.sources.finding import Source
+
+FOLDER = ".progress"
+_TABLES = """
+    PRAGMA locking_mode = EXCLUSIVE;  -- so the log needs no shared memory, which network drives lack
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = NORMAL;
+    CREATE TABLE IF NOT EXISTS ended (source TEXT PRIMARY KEY, failed INTEGER);
+    CREATE TABLE IF NOT EXISTS found (source TEXT, frame INTEGER, rows BLOB, ids BLOB, PRIMARY KEY (source, frame));
+    CREATE TABLE IF NOT EXISTS outlines (source TEXT PRIMARY KEY, corners BLOB);
+    CREATE TABLE IF NOT EXISTS headings (source TEXT, frame INTEGER, vectors BLOB, PRIMARY KEY (source, frame));
+"""
+# These don't change what a job writes.
+_IRRELEVANT = {"resume", "source", "model", "device", "batch", "verbose", "show", "plugins", "workers", "cfg"}
+_IRRELEVANT |= {"project", "name", "exist_ok", "save_dir"}
+
+
+def describe_job(settings: SourceSettings, source: Any) -> dict[str, Any]:
+    """What must be the same for one run to go on with another's work."""
+    items = source if isinstance(source, list | tuple) else [source]
+    job = {key: value for key, value in settings.as_dict().items() if key not in _IRRELEVANT}
+    job["source"] = [os.path.abspath(Path(item).expanduser()) for item in items]
+    job |= {
+        key: f"{job[key]} {stamp(Path(job[key]))}"
+        for key in ("aoi", "lines", "zones", "control_points")
+        if job.get(key)
+    }
+    return job | {"model": stamp(Path(settings.model or "."))}
+
+
+def find_folder(planned: Path, job: dict[str, Any]) -> tuple[Path | None, str]:
+    """The latest of `planned` and its numbered siblings that holds this job; if none does, the reason."""
+    pattern, reason = re.compile(re.escape(planned.name) + r"(-\d+)?"), "no earlier run has these sources"
+    files = [file for file in planned.parent.glob(f"*/{FOLDER}/job.json") if pattern.fullmatch(file.parts[-3])]
+    for file in sorted(files, key=lambda file: file.stat().st_mtime_ns, reverse=True):
+        stored = json.loads(read_text(file))
+        different = [key for key in job if stored.get(key) != job[key]]
+        if not different:
+            return file.parents[1], ""
+        if "source" not in different:
+            reason = f"{file.parents[1]} was made with another {different[0]}="
+    return None, reason
+
+
+def start_job(folder: Path, job: dict[str, Any]) -> None:
+    for file in (folder / FOLDER).glob("*.sqlite*"):
+        file.unlink()
+    write_file(folder / FOLDER / "job.json", json.dumps(job))
+
+
+def _key(source: Source) -> str:
+    return json.dumps([source.name, str(source.output), stamp(source.location), *filter(None, [source.context])])
+
+
+class Progress:
+    """One SQLite file a process and attempt. Only the first process reads them, and none while it is written."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._held_in = folder / FOLDER, dict[str, Path]()
+
+    def survey(self, sources: list[Source], with_failed: bool = False) -> list[bool]:
+        """Which of `sources` are on record."""
+        for file in sorted(self._folder.glob("*.sqlite")):
+            with _named(file), closing(_connect(file)) as database:
+                keys = database.execute("SELECT source FROM ended WHERE failed <= ?", [with_failed])
+                self._held_in |= {key: file for (key,) in keys}
+        return [bool(self._held_in) and _key(source) in self._held_in for source in sources]
+
+    def replay(self, source: Source, names: dict[int, str]) -> Iterator[Prediction]:
+        """A surveyed source's predictions, without their pixels."""
+        if not self._held_in or not (file := self._held_in.get(key := _key(source))):
+            return
+        with _named(file), closing(_connect(file)) as database:
+            placed = database.execute("SELECT corners FROM outlines WHERE source = ?", [key]).fetchone()
+            outlines = np.frombuffer(placed[0]).reshape(-1, 4, 2) if placed else None
+            query = (
+                "SELECT frame, rows, ids, vectors FROM found NATURAL LEFT JOIN headings WHERE source = ? ORDER BY frame"
+            )
+            for number, rows, ids, vectors in database.execute(query, [key]):
+                found = Detections.from_table(np.frombuffer(rows).reshape(-1, 7))
+                found = replace(found, ids=None if ids is None else np.frombuffer(ids, np.int64))
+                found = replace(found, headings=None if vectors is None else np.frombuffer(vectors).reshape(-1, 2))
+                yield replace(Prediction.without_pixels(source, found, names, number), outlines=outlines)
+
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        self._file = self._folder / f"{time.time_ns()}-{processes.RANK}.sqlite"
+        with _named(self._file):
+            self._database = _connect(self._file)
+        with closing(self._database):
+            yield
+
+    def add(self, prediction: Prediction) -> None:
+        number = prediction.frame.number if prediction.frame else 0
+        found = prediction.detections
+        ids = None if found.ids is None else found.ids.astype(np.int64).tobytes()
+        values = _key(prediction.source), number, replace(found, ids=None).table().astype(np.float64).tobytes(), ids
+        with _named(self._file):
+            self._database.execute("INSERT INTO found VALUES (?, ?, ?, ?)", values)
+            if found.headings is not None:
+                self._database.execute("INSERT INTO headings VALUES (?, ?, ?)", [*values[:2], found.headings.tobytes()])
+            if prediction.outlines is not None:
+                self._database.execute("INSERT INTO outlines VALUES (?, ?)", [values[0], prediction.outlines.tobytes()])
+
+    def end(self, source: Source, failed: bool) -> None:
+        with _named(self._file), self._database:
+            self._database.execute("INSERT INTO ended VALUES (?, ?)", [_key(source), failed])
+
+
+def _connect(file: Path) -> sqlite3.Connection:
+    database = sqlite3.connect(file, check_same_thread=False)
+    database.executescript(_TABLES)
+    return database
+
+
+@contextmanager
+def _named(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise OSError(f"could not write {file}: {error}; is the disk full?") from error

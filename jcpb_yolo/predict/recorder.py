@@ -1,0 +1,98 @@
+"""Writing a run's outputs in source order, whichever process or earlier attempt made each prediction."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from jcpb_yolo import processes
+from jcpb_yolo.files import locked, remove_leftovers
+from jcpb_yolo.predict.outputs import RUN_WIDE_OUTPUTS, Described, open_outputs
+from jcpb_yolo.predict.prediction import Prediction
+from jcpb_yolo.predict.progress import FOLDER, Progress, start_job
+from jcpb_yolo.runtime import LOGGER
+from jcpb_yolo.settings import SourceSettings
+from jcpb_yolo.sources.finding import Source
+
+
+class Recorder:
+    """The outputs `keys` in `folder`. Leaving `stack` finishes their files."""
+
+    def __init__(
+        self, keys: list[str], folder: Path, options: SourceSettings, network: Described, stack: ExitStack
+    ) -> None:
+        self.outputs = open_outputs(keys, folder, options, network, stack)
+
+    def write(self, prediction: Prediction, index: int) -> None:
+        for output in self.outputs:
+            output.write(prediction)
+
+    def end_source(self, index: int, failed: bool) -> None:
+        for output in self.outputs:
+            output.end_source()
+
+    def finish(self) -> None:
+        """After the last source."""
+
+
+class ResumableRecorder(Recorder):
+    """Also keeps a record of progress. Files that span the run are rebuilt from it, in order."""
+
+    def __init__(
+        self,
+        keys: list[str],
+        folder: Path,
+        options: SourceSettings,
+        network: Described,
+        stack: ExitStack,
+        sources: list[Source],
+        new_job: dict[str, Any] | None,
+    ) -> None:
+        """`new_job` describes a job that starts; None goes on with the one in `folder`."""
+        self.sources, self.names, self.progress, self.replayed = sources, network.names, Progress(folder), 0
+
+        def prepare() -> list[bool]:
+            stack.enter_context(locked(folder / FOLDER))
+            if new_job is None:
+                remove_leftovers(folder)
+            else:
+                start_job(folder, new_job)
+            return self.progress.survey(sources)
+
+        self.is_finished = processes.from_first(prepare)
+        if new_job is None:
+            LOGGER.info(f"Resuming in {folder}: {sum(self.is_finished)} of {len(sources)} sources are finished.")
+        self.recording = stack.enter_context(ExitStack())
+        self.recording.enter_context(self.progress.recording())
+        self.keeps_boxes = bool(run_wide := [key for key in keys if key in RUN_WIDE_OUTPUTS])
+        self.open_run_wide = lambda: open_outputs(run_wide, folder, options, network, stack)
+        self.run_wide = self.open_run_wide() if processes.COUNT == 1 else []
+        super().__init__([key for key in keys if key not in run_wide], folder, options, network, stack)
+        if processes.COUNT == 1:  # also after Ctrl-C, or the files would lose what earlier attempts found
+            stack.callback(self._replay_until, len(sources))
+
+    def write(self, prediction: Prediction, index: int) -> None:
+        self._replay_until(index)
+        if self.keeps_boxes:
+            self.progress.add(prediction)
+        for output in self.run_wide:
+            output.write(prediction)
+        super().write(prediction, index)
+
+    def end_source(self, index: int, failed: bool) -> None:
+        super().end_source(index, failed)
+        self.progress.end(self.sources[index], failed)
+
+    def finish(self) -> None:
+        self.recording.close()
+        processes.gathered(None)
+        if processes.COUNT > 1 and processes.RANK == 0:
+            self.progress.survey(self.sources, with_failed=True)
+            self.run_wide = self.open_run_wide()
+            self._replay_until(len(self.sources))
+
+    def _replay_until(self, index: int) -> None:
+        while self.run_wide and self.replayed < index:
+            self.replayed += 1
+            for prediction in self.progress.replay(self.sources[self.replayed - 1], self.names):
+                for output in self.run_wide:
+                    output.write(prediction)

@@ -1,0 +1,262 @@
+"""A predict or track run: sources in, predictions out, files written on the way."""
+
+import os
+import sys
+import threading
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import cv2
+
+from jcpb_yolo import processes
+from jcpb_yolo.backends.base import Network
+from jcpb_yolo.detect.detector import Detector
+from jcpb_yolo.detect.limits import warn_of_limits
+from jcpb_yolo.detect.request import SceneRequest
+from jcpb_yolo.errors import InputError, SourcesFailed
+from jcpb_yolo.predict.filters import of_wanted_size
+from jcpb_yolo.predict.outputs import RUN_WIDE_OUTPUTS, wanted_outputs
+from jcpb_yolo.predict.outputs.pictures import drawn
+from jcpb_yolo.predict.prediction import Prediction, count_classes
+from jcpb_yolo.predict.progress import describe_job, find_folder
+from jcpb_yolo.predict.recorder import Recorder, ResumableRecorder
+from jcpb_yolo.runtime import LOGGER
+from jcpb_yolo.settings import PredictSettings, SourceSettings, TrackSettings
+from jcpb_yolo.sources.finding import find_sources
+from jcpb_yolo.sources.reading import SourceReader
+from jcpb_yolo.survey.layer import check_layer
+from jcpb_yolo.tracking.tracker import Tracker
+from jcpb_yolo.zoom.series import Arrays
+
+if TYPE_CHECKING:
+    from jcpb_yolo.survey.run import Survey
+    from jcpb_yolo.tracking.run import Flight
+
+T = TypeVar("T")
+
+_NO_WINDOW = "show=True needs a screen and the opencv-python build with windows; use save=True"
+
+
+@dataclass
+class RunMemory:
+    """What one model's calls share: the tracker for `persist`, and the output folder until a name repeats."""
+
+    tracker: Tracker | None = None
+    arrays: Arrays = field(default_factory=Arrays)
+    planned_dir: Path | None = None
+    save_dir: Path | None = None
+    outputs: set[str] = field(default_factory=set)
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+class PredictRun:
+    """Creating one finds the sources and claims the folder, so what is wrong with either is refused at once."""
+
+    def __init__(
+        self, settings: SourceSettings, network: Network, source: Any, memory: RunMemory, persist: bool
+    ) -> None:
+        self.options = options = settings
+        if options.show and sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
+            raise InputError(_NO_WINDOW)  # OpenCV would abort the process
+        self.detector, self.names = Detector.for_run(network, settings), network.names
+        self.scaling = settings.scaling(network.profile.scaling)
+        self.memory, self.failures = memory, dict[int, str]()
+        source = options.source if source is None else source
+        self.sources = find_sources(source, settings.planned_save_dir())
+        self.output_keys = wanted_outputs(options)
+        self.survey, self.flight = self._survey(), self._flight(persist)
+        self.sources = self.survey.sources if self.survey else self.sources
+        # Tracked still images are one clip, so they can't be taken apart.
+        are_files = all(isinstance(s.location, Path) and not (self.flight and s.kind == "image") for s in self.sources)
+        if options.resume and not (are_files and self.output_keys):
+            raise InputError("resume needs results that are saved, and files as sources: when tracking, videos")
+        is_job = are_files and (len(self.sources) > 1 or options.resume)
+        self.is_shared = is_job and processes.COUNT > 1
+        self.job = describe_job(options, source) if is_job and self.output_keys else None
+        choose = partial(self._choose_folder, settings)
+        self.save_dir, self.is_resumed = processes.from_first(choose) if self.is_shared else choose()
+
+    def _survey(self) -> "Survey | None":
+        if not (isinstance(self.options, PredictSettings) and (self.options.layer or self.options.aoi)):
+            return None
+        from jcpb_yolo.survey.run import Survey
+
+        return Survey(self.sources, self.scaling, self.options)
+
+    def _flight(self, persist: bool) -> "Flight | None":
+        if not isinstance(self.options, TrackSettings):
+            return None
+        from jcpb_yolo.tracking.run import Flight
+
+        return Flight(
+            self.options, self.sources, self.memory.tracker if persist else None, "tracks" in self.output_keys
+        )
+
+    def _choose_folder(self, settings: SourceSettings) -> tuple[Path | None, bool]:
+        """Where outputs go, and whether an earlier attempt's are there."""
+        if self.job and self.options.resume:
+            folder, reason = find_folder(settings.planned_save_dir().resolve(), self.job)
+            if folder:
+                return folder, True
+            LOGGER.warning(f"Starting from the first source: {reason}.")
+            self.memory.planned_dir = None
+        if isinstance(self.options, PredictSettings) and self.options.layer:
+            check_layer(self.options, self.options.exist_ok)
+        with self.memory.lock:
+            return self._save_dir(settings) if self.output_keys else None, False
+
+    def _save_dir(self, settings: SourceSettings) -> Path:
+        memory, planned = self.memory, settings.planned_save_dir().resolve()
+        files = [source.location for source in self.sources if isinstance(source.location, Path)]
+        places = {folder.resolve() for folder in {file.parent for file in files}}
+        places |= {file.resolve().parent for file in files if file.is_symlink()}
+        if (self.options.exist_ok or self.options.save_dir) and any(p.is_relative_to(planned) for p in places):
+            raise InputError(f"results would go into {planned}, which holds the sources; set another project= or name=")
+        outputs = {str(source.output).casefold() for source in self.sources}
+        outputs |= {*RUN_WIDE_OUTPUTS, "tracks"}.intersection(self.output_keys)
+        folder = memory.save_dir if memory.planned_dir == planned and memory.outputs.isdisjoint(outputs) else None
+        if folder is None or any(place.is_relative_to(folder) for place in places):
+            memory.planned_dir, memory.outputs, folder = planned, set(), settings.claim_save_dir()
+        memory.save_dir = folder
+        memory.outputs |= outputs
+        return folder
+
+    def predictions(self) -> Generator[Prediction, None, None]:
+        """Predictions in source order. Sources that fail are passed over, then raised together at the end."""
+        options, kinds = self.options, [source.kind for source in self.sources]
+        limits: set[tuple[str, str]] = set()
+        overlap = "live" not in kinds and kinds != ["array"]  # there, threads and batches would only add delay
+        if "live" in kinds:
+            self.detector.batch = self.detector.batch or 1
+        with ExitStack() as stack:
+            recorder, waiting = self._recorder(stack)
+            requests = stack.enter_context(closing(self._requests(waiting)))
+            unended: list[int] = []  # the video in progress
+
+            def end_source() -> None:
+                for index in unended:
+                    recorder.end_source(index, index in self.failures)
+                unended.clear()
+
+            for request in stack.enter_context(closing(self.detector.run(requests, overlap))):
+                index, frame = request.index, request.frame
+                if unended != [index]:
+                    end_source()
+                    unended.append(index)
+                with request.scene:
+                    prediction = self._prediction(request)
+                    if self.flight and not request.failure:
+                        self.flight.start_source(prediction)
+                    try:
+                        prediction = self._refined(prediction, request)
+                        recorder.write(prediction, index)
+                    except InputError as error:
+                        self._fail(index, error)
+                        continue
+                    if frame is None:
+                        end_source()
+                    new_limits = {(key, request.name) for key in request.limits} - limits
+                    if self.sources[index].kind == "live":  # it may never end
+                        warn_of_limits(new_limits, options.max_det)
+                    limits |= new_limits
+                    if options.verbose:
+                        LOGGER.info(_log_line(prediction))
+                    yield prediction
+                    if options.show and not _show(prediction, options):
+                        break
+            else:
+                end_source()
+            recorder.finish()
+        self._report(sorted(limits))
+
+    def _recorder(self, stack: ExitStack) -> tuple[Recorder, list[int]]:
+        """And the sources that are still to do."""
+        common = self.output_keys, self.save_dir or Path(), self.options, self.detector.network, stack
+        if self.job is None:
+            return Recorder(*common), list(range(len(self.sources)))
+        recorder = ResumableRecorder(*common, self.sources, None if self.is_resumed else self.job)
+        return recorder, [index for index, is_finished in enumerate(recorder.is_finished) if not is_finished]
+
+    def _report(self, limits: list[tuple[str, str]]) -> None:
+        parts = processes.gathered((limits, self.failures)) if self.is_shared else [(limits, self.failures)]
+        if self.is_shared and processes.RANK:
+            return  # torchrun would end the first process before it has listed the failures
+        warn_of_limits((item for own, _ in parts for item in own), self.options.max_det)
+        if self.save_dir:
+            LOGGER.info(f"Results saved to {self.save_dir}")
+        if failures := sorted(item for _, own in parts for item in own.items()):
+            raise SourcesFailed([message for _, message in failures], len(self.sources))
+
+    def _requests(self, indices: list[int]) -> Generator[SceneRequest, None, None]:
+        options = self.options
+        reader = SourceReader(
+            self.sources,
+            self.scaling,
+            self._fail,
+            min(self.detector.network.readers, options.workers),
+            self.memory.arrays,
+            options.vid_stride,
+            options.stream_buffer,
+        )
+        shards = reader.shards(self.detector.network.largest_batch)
+        return (self.survey or reader).requests(
+            {i: shards[i] for i in indices if not self.is_shared or processes.is_own(shards[i])}
+        )
+
+    def _prediction(self, request: SceneRequest) -> Prediction:
+        source = self.sources[request.index]
+        return Prediction(
+            source, request.frame, request.scene, request.detections, self.names, request.speed, request.scale
+        )
+
+    def _refined(self, prediction: Prediction, request: SceneRequest) -> Prediction:
+        if request.failure:
+            raise request.failure
+        prediction = of_wanted_size(self.survey.place(prediction) if self.survey else prediction, self.options)
+        if self.flight:
+            prediction = self.flight.follow(prediction)
+            self.memory.tracker = self.flight.tracker
+        return prediction
+
+    def _fail(self, index: int, error: InputError) -> None:
+        is_new = index not in self.failures
+        self.failures.setdefault(index, str(error))
+        if is_new and len(self.sources) > 1:
+            LOGGER.warning(error)
+
+
+def collected(results: Iterator[T]) -> list[T]:
+    """All `results`. If some sources failed, the error carries the results of the others."""
+    done: list[T] = []
+    try:
+        done.extend(results)
+    except SourcesFailed as error:
+        error.results = done
+        raise
+    return done
+
+
+def _log_line(prediction: Prediction) -> str:
+    frame = prediction.frame
+    position = f" frame {frame.number}" + (f"/{frame.total}" if frame.total else "") if frame else ""
+    found, (width, height) = (
+        count_classes(prediction.detections.classes.tolist(), prediction.names),
+        prediction.scene.size,
+    )
+    scale = prediction.scale
+    is_plain = not scale or (scale.is_whole and scale.reason != "probe")
+    line = f"{prediction.source.name}{position}: {width}x{height} {found}, {prediction.speed['inference']:.1f}ms"
+    return line if is_plain else f"{line} ({scale})"
+
+
+def _show(prediction: Prediction, options: SourceSettings) -> bool:
+    """Show the prediction in a window; false once the user presses q."""
+    try:
+        cv2.imshow("jcpb", drawn(prediction, options))
+    except cv2.error as error:
+        raise InputError(_NO_WINDOW) from error
+    return cv2.waitKey(1 if prediction.frame else 300) & 0xFF != ord("q")

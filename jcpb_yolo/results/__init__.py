@@ -1,0 +1,1 @@
+"""What predict and track return in Python."""

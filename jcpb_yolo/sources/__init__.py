@@ -1,0 +1,1 @@
+"""Finding what `source=` names, and opening it."""

@@ -1,0 +1,1 @@
+"""Many rasters as one map layer."""

@@ -1,1 +1,0 @@
-"""From tracks to counts and speeds over the ground."""

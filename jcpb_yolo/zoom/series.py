@@ -1,0 +1,121 @@
+"""Scenes that share their probing: the frames of a clip, and like files of a folder."""
+
+import math
+import threading
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Protocol
+
+import cv2
+import numpy as np
+
+from jcpb_yolo.config import PixelMapping
+from jcpb_yolo.errors import InputError
+from jcpb_yolo.imagery.opening import image_size, open_scene
+from jcpb_yolo.imagery.scenes import Scene
+from jcpb_yolo.imagery.windows import Size
+from jcpb_yolo.zoom.probe import Evidence, Prober
+from jcpb_yolo.zoom.rule import ZoomRule
+
+_BLOCK = 256  # files; a survey's height may change along the way
+_FEWEST_SAMPLED, _MOST_SAMPLED = 3, 8
+_SHARE_OF_TIME = 0.03  # that a clip spends on probing again
+_REMEMBERED_PROBES = 3
+_THUMBNAIL = 16  # px
+_LEAST_LIKENESS = 0.9  # the correlation of two frames' thumbnails
+
+
+class Series(Protocol):
+    def evidence(self, scene: Scene, prober: Prober) -> Evidence: ...
+
+
+class Clip:
+    """Frames in a row. They are probed again now and then, since a drone climbs and sinks."""
+
+    def __init__(self) -> None:
+        self._probes: deque[Evidence] = deque(maxlen=_REMEMBERED_PROBES)
+        self._probed_as: tuple[Size, ZoomRule] | None = None
+        self._evidence: Evidence | None = None
+        self._frames_left = 0
+
+    def evidence(self, scene: Scene, prober: Prober) -> Evidence:
+        self._frames_left -= 1
+        if self._evidence and self._frames_left > 0 and self._probed_as == (scene.size, prober.rule):
+            return self._evidence
+        if self._probed_as != (scene.size, prober.rule):
+            self._probes.clear()
+        self._probes.append(prober.measure(scene))
+        self._evidence = evidence = Evidence.pooled(self._probes) if len(self._probes) > 1 else self._probes[0]
+        self._probed_as = scene.size, prober.rule
+        frame_pixels = math.prod(scene.size) * evidence.choose(prober.rule.ladder(scene.size)).zoom ** 2
+        self._frames_left = math.ceil(evidence.pixels / frame_pixels / _SHARE_OF_TIME)
+        return evidence
+
+
+class Arrays:
+    """Arrays in a row, which may be a video's frames or unrelated pictures. Those that look alike are one clip."""
+
+    def __init__(self) -> None:
+        self._clip, self._thumbnail, self._lock = Clip(), np.zeros(_THUMBNAIL**2), threading.Lock()
+
+    def evidence(self, scene: Scene, prober: Prober) -> Evidence:
+        step = max(min(scene.size) // (4 * _THUMBNAIL), 1)
+        small = cv2.resize(scene.read()[::step, ::step, :3], (_THUMBNAIL, _THUMBNAIL), interpolation=cv2.INTER_AREA)
+        grey = small.mean(-1).ravel()
+        thumbnail = (grey - grey.mean()) / (grey.std() + 1e-6)
+        with self._lock:
+            if (thumbnail * self._thumbnail).mean() < _LEAST_LIKENESS:
+                self._clip = Clip()
+            self._thumbnail = thumbnail
+            return self._clip.evidence(scene, prober)
+
+
+class FileBlock:
+    """Neighbouring files. Those of one folder and about one size get one zoom, if a sample of them agrees on it.
+
+    The sample depends on the files alone, so a resumed or shared job chooses as an unbroken one does.
+    """
+
+    def __init__(self, files: Sequence[Path], scaling: PixelMapping) -> None:
+        self._files, self._scaling = files, scaling
+        self._sizes: dict[Path, Size] = {}
+        self._verdicts: dict[int, Evidence | None] = {}  # by the ladder's length; None if each file needs its own
+
+    @classmethod
+    def for_each(cls, files: Sequence[Path], scaling: PixelMapping) -> dict[Path, "FileBlock"]:
+        by_folder: dict[Path, list[Path]] = {}
+        for file in files:
+            by_folder.setdefault(file.parent, []).append(file)
+        parts = (own[start : start + _BLOCK] for own in by_folder.values() for start in range(0, len(own), _BLOCK))
+        return {file: block for part in parts for block in [cls(part, scaling)] for file in part}
+
+    def evidence(self, scene: Scene, prober: Prober) -> Evidence:
+        kind = _kind(scene.size, prober.rule)
+        if kind not in self._verdicts:
+            self._verdicts[kind] = self._verdict(kind, prober) if kind else None
+        return self._verdicts[kind] or prober.measure(scene)
+
+    def _verdict(self, kind: int, prober: Prober) -> Evidence | None:
+        for file in self._files if not self._sizes else ():
+            with suppress(InputError):  # it is reported in its turn
+                self._sizes[file] = image_size(file)
+        alike = [file for file, size in self._sizes.items() if _kind(size, prober.rule) == kind]
+        if len(alike) < _FEWEST_SAMPLED:
+            return None
+        count = min(_FEWEST_SAMPLED + len(alike) // _MOST_SAMPLED, _MOST_SAMPLED)
+        parts = []
+        for index in np.linspace(0, len(alike) - 1, count).round().astype(int):
+            with suppress(InputError), open_scene(alike[index], self._scaling) as scene:
+                parts.append(prober.measure(scene))
+        if not parts:
+            return None
+        pooled = Evidence.pooled(parts)
+        return pooled if 4 * sum(part.objects_to(pooled.best_step) for part in parts) <= len(parts) else None
+
+
+def _kind(size: Size, rule: ZoomRule) -> int:
+    """The ladder's length; 0 for a scene so large that a probe of its own costs little."""
+    ladder = rule.ladder(size)
+    return len(ladder) if ladder[0].is_whole and rule.settled(size, None) is None else 0
