@@ -1,25 +1,28 @@
 """Oriented-box YOLO with the JCPB angle method and exact rotated geometry."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from jcpb_yolo import runtime
 from jcpb_yolo.errors import InputError
 
 if TYPE_CHECKING:
-    from jcpb_yolo.api import YOLO
+    from jcpb_yolo.model import YOLO
     from jcpb_yolo.nn.registry import register
+    from jcpb_yolo.results.interface import Result
 
 __version__ = "0.1.0"
-__all__ = ["YOLO", "InputError", "__version__", "register"]
+__all__ = ["YOLO", "InputError", "Result", "__version__", "register"]
 
 runtime.keep_dependencies_offline()
 
-# These need torch, which takes seconds to import.
-_LAZY_NAMES = {"YOLO": "jcpb_yolo.api", "register": "jcpb_yolo.nn.registry"}
+# So that the command starts at once, and imports only what its mode needs.
+_LAZY_NAMES = {"YOLO": "jcpb_yolo.model", "Result": "jcpb_yolo.results.interface", "register": "jcpb_yolo.nn.registry"}
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _LAZY_NAMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_LAZY_NAMES[name]), name)
+if not TYPE_CHECKING:  # or a misspelt import would pass
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY_NAMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_LAZY_NAMES[name]), name)

@@ -164,8 +164,8 @@ def _val(values: dict[str, Any]) -> None:
 
 def _predict(values: dict[str, Any], mode: str = "predict") -> None:
     name = _model_name(values)
-    from jcpb_yolo.api.converted_model import open_for_predicting
     from jcpb_yolo.settings import PredictSettings, TrackSettings
+    from jcpb_yolo.short_way import open_for_predicting
 
     given = {key: value for key, value in values.items() if key not in {"stream", "persist"}}
     model = open_for_predicting(name, TrackSettings if mode == "track" else PredictSettings, given)

@@ -29,7 +29,7 @@ from jcpb_yolo.evaluation.report import write_report
 from jcpb_yolo.evaluation.scorecard import HEADER, Scorecard
 from jcpb_yolo.labels.annotations import Sample
 from jcpb_yolo.labels.subsets import scored_samples
-from jcpb_yolo.predict.outputs import open_outputs
+from jcpb_yolo.predict.outputs import open_outputs, wanted_outputs
 from jcpb_yolo.predict.prediction import Prediction
 from jcpb_yolo.predict.predictor import Callbacks
 from jcpb_yolo.runtime import LOGGER
@@ -39,7 +39,6 @@ from jcpb_yolo.sources.reading import SourceReader
 from jcpb_yolo.zoom.rule import Zoom
 
 _PLOTTED_BATCHES = 3
-_SAVED_BY_VAL = ("save_txt", "save_json", "save_csv", "save_dota")
 
 
 class Validator:
@@ -166,9 +165,8 @@ class Validator:
             )
 
     def _write_outputs(self, found: list[Detections]) -> None:
-        keys = [key for key in _SAVED_BY_VAL if getattr(self.args, key)]
         with ExitStack() as stack:
-            for output in open_outputs(keys, self.save_dir, self.args, self.network, stack):
+            for output in open_outputs(wanted_outputs(self.args), self.save_dir, self.args, self.network, stack):
                 for source, sample, own in zip(self.sources, self.samples, found, strict=True):
                     output.write(Prediction.without_pixels(source, own, self.names, size=sample.size))
 

@@ -136,11 +136,12 @@ def run_finder(*args, **given):
 
 def stream_finder(source, mode="predict", network=None, **given):
     """Predictions from the stand-in network, through the same path as a real model's."""
-    from jcpb_yolo.predict.run import PredictRun, RunMemory
+    from jcpb_yolo.model import start_run
+    from jcpb_yolo.predict.run import RunMemory
     from jcpb_yolo.settings import PredictSettings, TrackSettings, resolve
 
     arguments = resolve(TrackSettings if mode == "track" else PredictSettings, {"imgsz": 256, "verbose": False}, given)
-    return PredictRun(arguments, network or BrightBoxFinder(), source, RunMemory(), False).predictions()
+    return start_run(arguments, network or BrightBoxFinder(), source, RunMemory(), False).predictions()
 
 
 def read_image(path):

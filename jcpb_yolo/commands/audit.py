@@ -7,7 +7,6 @@ from typing import Any
 
 from tqdm import tqdm
 
-from jcpb_yolo.api import YOLO
 from jcpb_yolo.detections import Detections
 from jcpb_yolo.evaluation.audit import LEAST_SCORE, Suspect, find_suspects
 from jcpb_yolo.evaluation.report import thumbnail, write_page
@@ -15,6 +14,7 @@ from jcpb_yolo.files import csv_rows, write_file
 from jcpb_yolo.imagery.opening import open_scene
 from jcpb_yolo.labels.annotations import Sample
 from jcpb_yolo.labels.classes import renumber_classes
+from jcpb_yolo.model import YOLO
 from jcpb_yolo.runtime import LOGGER
 from jcpb_yolo.settings.resolving import checked
 
@@ -25,9 +25,10 @@ _HEADER = ["suspicion", "kind", "image", "object", "label", "predicted", "score"
 
 def audit(model: str, samples: list[Sample], names: list[str], folder: Path, keys: dict[str, Any]) -> None:
     """`keys` are predict's, and val's `class_map`."""
+    detector = YOLO(model, plugins=keys.get("plugins"))
     keys = {"conf": LEAST_SCORE, "scales": _SCALES, "verbose": False} | keys
     class_map = checked("class_map", keys.pop("class_map", None))
-    run = YOLO(model, plugins=keys.get("plugins")).predict_run([sample.image for sample in samples], **keys)
+    run = detector.predict_run([sample.image for sample in samples], **keys)
     run.detector.selection = replace(run.detector.selection, every_class=True)
     samples = renumber_classes(samples, names, list(run.names.values()), class_map)
     found = [own.detections for own in tqdm(run.predictions(), "Predicting", len(samples), leave=False, disable=None)]

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from jcpb_yolo.api import YOLO
 from jcpb_yolo.errors import InputError, did_you_mean
 from jcpb_yolo.files import claim_folder, csv_rows, write_file
 from jcpb_yolo.labels.subsets import scored_samples
+from jcpb_yolo.model import YOLO
 from jcpb_yolo.runtime import LOGGER
 from jcpb_yolo.settings import ValSettings, resolve
 

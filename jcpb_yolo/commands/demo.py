@@ -21,8 +21,17 @@ def demo(epochs: int = 24, images: int = 320, project: str = "runs/obb", name: s
     write_image(folder / "scene.png", generate_scene(5 * _SIDE, np.random.default_rng(1), tries=120)[0])
 
     model = YOLO("jcpb-n.yaml")
-    schedule = {"epochs": epochs, "warmup_epochs": 2, "close_mosaic": epochs // 4, "scale": 0.25, "val": False}
-    metrics = model.train(data=data, imgsz=_SIDE, project=folder, name="train", **schedule)
+    metrics = model.train(
+        data=data,
+        imgsz=_SIDE,
+        epochs=epochs,
+        warmup_epochs=2,
+        close_mosaic=epochs // 4,
+        scale=0.25,
+        val=False,
+        project=folder,
+        name="train",
+    )
     exported = model.export(format="onnx")
     YOLO(exported).predict(folder / "scene.png", overlap=0.5, save=True, project=folder, name="predict")
     LOGGER.info(

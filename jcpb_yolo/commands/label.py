@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from jcpb_yolo.api import YOLO
 from jcpb_yolo.commands import picking
 from jcpb_yolo.config import choose
 from jcpb_yolo.data.augment import LEAST_VISIBLE
+from jcpb_yolo.detect.thresholds import class_thresholds
 from jcpb_yolo.detections import Detections
 from jcpb_yolo.errors import InputError, SourcesFailed
 from jcpb_yolo.files import write_file
@@ -25,10 +25,11 @@ from jcpb_yolo.labels.annotations import Report, Sample
 from jcpb_yolo.labels.dataset import Dataset
 from jcpb_yolo.labels.handover import TOOLS, Proposal
 from jcpb_yolo.labels.writing import DatasetWriter, require_empty
-from jcpb_yolo.predict.filters import class_thresholds
+from jcpb_yolo.model import YOLO
 from jcpb_yolo.predict.prediction import Prediction
 from jcpb_yolo.predict.run import PredictRun
 from jcpb_yolo.runtime import LOGGER
+from jcpb_yolo.settings import SourceSettings
 from jcpb_yolo.sources.finding import Source
 from jcpb_yolo.sources.reading import SourceReader
 
@@ -60,8 +61,9 @@ def label(model: str, source: Any, to: str, out: str | None = None, top: int | N
         raise InputError(f"top={top} is not valid; expected a whole number from 1")
     if out:
         require_empty(out)
+    detector = YOLO(model, plugins=keys.get("plugins"))
     keys = {"name": "label", "verbose": False} | keys | {"exist_ok": False, "save_dir": out}
-    run = YOLO(model, plugins=keys.get("plugins")).predict_run(source, **keys)
+    run = detector.predict_run(source, **keys)
     if live := [own.name for own in run.sources if own.kind == "live"]:
         raise InputError(f"{live[0]} never ends; record it, and label the file")
     thresholds, pieces, failure = class_thresholds(run.detector.network, run.options), list[Piece](), None
@@ -98,7 +100,7 @@ def _pieces(prediction: Prediction, tile: int | None, with_looks: bool) -> Itera
         yield piece
 
 
-def _write(run: PredictRun, pieces: list[Piece], to: str) -> Path:
+def _write(run: PredictRun[SourceSettings], pieces: list[Piece], to: str) -> Path:
     folder, names = run.options.claim_save_dir(), list(run.names.values())
     if to in TOOLS:
         proposals = list(_proposals(run, pieces, folder / "images", is_for_tool=True))
@@ -113,7 +115,9 @@ def _write(run: PredictRun, pieces: list[Piece], to: str) -> Path:
     return folder
 
 
-def _proposals(run: PredictRun, pieces: list[Piece], folder: Path, is_for_tool: bool) -> Iterator[Proposal]:
+def _proposals(
+    run: PredictRun[SourceSettings], pieces: list[Piece], folder: Path, is_for_tool: bool
+) -> Iterator[Proposal]:
     """Read the sources once more, and write the pieces' images."""
     wanted = defaultdict(list)
     for piece in pieces:

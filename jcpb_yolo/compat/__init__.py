@@ -1,5 +1,6 @@
-"""The places that know Ultralytics' classes: its checkpoints, keys, results and metrics."""
+"""The places that know Ultralytics' classes: its keys and metrics, and our patches to it."""
 
-from jcpb_yolo.compat import isolation
+from jcpb_yolo.compat import isolation, solutions
 
 isolation.install()
+solutions.install()

@@ -18,8 +18,8 @@ from jcpb_yolo.imagery.tiling import tile_windows
 from jcpb_yolo.imagery.windows import Size, Window, clipped_window, scaled_size
 from jcpb_yolo.labels.annotations import SLIVER, Sample
 from jcpb_yolo.zoom.training import span_of
+from jcpb_yolo.zoom.views import PADDING
 
-PADDING = 114  # the engine's grey
 LEAST_VISIBLE = 0.3  # a smaller part of an object is a sliver
 _THINNEST = 1.0  # px
 _AS_IS_ZOOM = 0.4  # the share of `scale` that a view shown as it is still gets

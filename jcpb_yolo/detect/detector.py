@@ -14,11 +14,11 @@ from jcpb_yolo.detect.limits import limits_reached
 from jcpb_yolo.detect.request import Outcome, SceneRequest
 from jcpb_yolo.detect.seams import join_tiles
 from jcpb_yolo.detect.selection import Selection
+from jcpb_yolo.detect.thresholds import class_thresholds
 from jcpb_yolo.detections import Detections
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.imagery.fill import lies_on_fill
 from jcpb_yolo.imagery.scenes import Scene
-from jcpb_yolo.predict.filters import class_thresholds
 from jcpb_yolo.runtime import LOGGER
 from jcpb_yolo.settings import DetectorSettings, ValSettings
 from jcpb_yolo.threads import ordered_map, prefetched

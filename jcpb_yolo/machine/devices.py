@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.optim.swa_utils import update_bn
+from typing_extensions import Unpack
 from ultralytics.utils.torch_utils import get_cpu_info
 
-from jcpb_yolo.api import YOLO
 from jcpb_yolo.backends.base import to_float_input
 from jcpb_yolo.backends.loading import load_network, load_on_torch
 from jcpb_yolo.data.batches import to_device
@@ -21,12 +21,14 @@ from jcpb_yolo.errors import InputError
 from jcpb_yolo.geometry import rotated_iou
 from jcpb_yolo.geometry.triton_check import uses_triton
 from jcpb_yolo.machine.finding import Finding
+from jcpb_yolo.model import YOLO
 from jcpb_yolo.nn.devices import choose_device, choose_layout
 from jcpb_yolo.settings import PredictSettings, TrainSettings, resolve
+from jcpb_yolo.settings.keywords import TrainKeys
 from jcpb_yolo.training.loop import Trainer
 
 _SIDE = 96
-_RUN = {"imgsz": _SIDE, "epochs": 2, "batch": 4, "nbs": 4, "workers": 1, "pretrained": False, "plots": False}
+_RUN = TrainKeys(imgsz=_SIDE, epochs=2, batch=4, nbs=4, workers=1, pretrained=False, plots=False)
 _LOSS_TOLERANCE = 0.2  # each device draws its own random numbers
 _GRADIENT_TOLERANCE = 0.05
 _OUTPUT_TOLERANCE = 0.1  # of the usual difference between two images' outputs; cuDNN computes float32 as TF32
@@ -46,11 +48,11 @@ class Reference:
         update_bn([torch.from_numpy(to_float_input(self.images))], self.model)  # or the images would barely count
         self.output = np.stack(load_on_torch(self.model, _settings("cpu", channels_last=False))(self.images))
 
-    def train(self, **keys: object) -> Trainer:
+    def train(self, **keys: Unpack[TrainKeys]) -> Trainer:
         trainers: list[Trainer] = []
         model = YOLO("jcpb-n.yaml")
         model.callbacks["on_train_end"].append(trainers.append)
-        model.train(data=self._data, project=self._folder, **_RUN, **keys)
+        model.train(**_RUN | TrainKeys(data=self._data, project=self._folder) | keys)
         return trainers[0]
 
     def gradient_on(self, settings: PredictSettings) -> Tensor:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePath
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import numpy as np
 
@@ -15,9 +15,6 @@ from jcpb_yolo.imagery.video import Frame
 from jcpb_yolo.imagery.windows import Size, scaled_size
 from jcpb_yolo.sources.finding import Source
 from jcpb_yolo.zoom.rule import Zoom
-
-if TYPE_CHECKING:
-    from jcpb_yolo.tracking.counting import TrafficCounter
 
 _MOST_SHOWN_PIXELS = 1 << 26
 _PREVIEW_SIDE, _LONGEST_JPEG = 4096, 65_500
@@ -37,8 +34,10 @@ class Prediction:
     names: dict[int, str]
     speed: dict[str, float]
     scale: Zoom | None = None
-    outlines: np.ndarray | None = None  # in a survey, the corners' longitude and latitude
-    study: "TrafficCounter | None" = None  # of a tracked video, up to this frame
+    outlines: np.ndarray | None = None  # if the run has placed them, the corners' longitude and latitude
+
+    def draw_over(self, picture: np.ndarray) -> None:
+        """Add what a kind of run shows besides boxes."""
 
     @classmethod
     def without_pixels(

@@ -4,16 +4,23 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
 
 from jcpb_yolo.backends.base import Network
 from jcpb_yolo.predict.prediction import Prediction
 from jcpb_yolo.predict.run import PredictRun, RunMemory
-from jcpb_yolo.results.base import ResultWriters
 from jcpb_yolo.settings import SourceSettings
 
-Result = TypeVar("Result", bound=ResultWriters)
-Callbacks = dict[str, list[Callable[[Any], None]]]
+
+class Pictured(Protocol):
+    path: str
+    orig_img: np.ndarray
+
+
+Result = TypeVar("Result", bound=Pictured)
+Callbacks = dict[str, list[Callable[[Any], object]]]
 _SETUP_KEYS = ("device", "nms", "compile", "channels_last", "quantize", "max_det", "agnostic_nms", "cuda_graph")
 _GPU_SETUP_KEYS = (*_SETUP_KEYS, "fixed_batch")
 
@@ -29,7 +36,7 @@ class Predictor(Generic[Result]):
         wrap: Callable[[Prediction, Path | None], Result],
     ) -> None:
         self.model, self.args, self.callbacks, self._wrap = model, settings, callbacks, wrap
-        self._memory = RunMemory()
+        self.memory = RunMemory()
         self._callback_lock = threading.RLock()  # threads share this object
 
     def suits(self, settings: SourceSettings) -> bool:
@@ -37,16 +44,16 @@ class Predictor(Generic[Result]):
         keys = _GPU_SETUP_KEYS if self.model.is_on_gpu else _SETUP_KEYS
         return all(getattr(self.args, key) == getattr(settings, key) for key in keys)
 
-    def __call__(self, settings: SourceSettings, source: object, persist: bool) -> Iterator[Result]:
-        run = PredictRun(settings, self.model, source, self._memory, persist)
-        self.args, self.save_dir = settings, run.save_dir or settings.planned_save_dir()
+    def __call__(self, run: PredictRun[Any]) -> Iterator[Result]:
+        self.args = run.options
+        self.save_dir = run.save_dir or run.options.planned_save_dir()
         return self._results(run)
 
     def run_callbacks(self, event: str) -> None:
         for callback in self.callbacks.get(event, ()):
             callback(self)
 
-    def _results(self, run: PredictRun) -> Iterator[Result]:
+    def _results(self, run: PredictRun[Any]) -> Iterator[Result]:
         self.run_callbacks("on_predict_start")
         with closing(run.predictions()) as predictions:
             for prediction in predictions:

@@ -78,7 +78,7 @@ class Progress:
     def __init__(self, folder: Path) -> None:
         self._folder, self._held_in = folder / FOLDER, dict[str, Path]()
 
-    def survey(self, sources: list[Source], with_failed: bool = False) -> list[bool]:
+    def take_stock(self, sources: list[Source], with_failed: bool = False) -> list[bool]:
         """Which of `sources` are on record."""
         for file in sorted(self._folder.glob("*.sqlite")):
             with _named(file), closing(_connect(file)) as database:

@@ -6,7 +6,7 @@ from typing import Any
 
 from jcpb_yolo import processes
 from jcpb_yolo.files import locked, remove_leftovers
-from jcpb_yolo.predict.outputs import RUN_WIDE_OUTPUTS, Described, open_outputs
+from jcpb_yolo.predict.outputs import Described, OutputKind, open_outputs
 from jcpb_yolo.predict.prediction import Prediction
 from jcpb_yolo.predict.progress import FOLDER, Progress, start_job
 from jcpb_yolo.runtime import LOGGER
@@ -15,12 +15,12 @@ from jcpb_yolo.sources.finding import Source
 
 
 class Recorder:
-    """The outputs `keys` in `folder`. Leaving `stack` finishes their files."""
+    """The outputs in `folder`. Leaving `stack` finishes their files."""
 
     def __init__(
-        self, keys: list[str], folder: Path, options: SourceSettings, network: Described, stack: ExitStack
+        self, kinds: list[OutputKind], folder: Path, options: SourceSettings, network: Described, stack: ExitStack
     ) -> None:
-        self.outputs = open_outputs(keys, folder, options, network, stack)
+        self.outputs = open_outputs(kinds, folder, options, network, stack)
 
     def write(self, prediction: Prediction, index: int) -> None:
         for output in self.outputs:
@@ -39,7 +39,7 @@ class ResumableRecorder(Recorder):
 
     def __init__(
         self,
-        keys: list[str],
+        kinds: list[OutputKind],
         folder: Path,
         options: SourceSettings,
         network: Described,
@@ -56,17 +56,17 @@ class ResumableRecorder(Recorder):
                 remove_leftovers(folder)
             else:
                 start_job(folder, new_job)
-            return self.progress.survey(sources)
+            return self.progress.take_stock(sources)
 
         self.is_finished = processes.from_first(prepare)
         if new_job is None:
             LOGGER.info(f"Resuming in {folder}: {sum(self.is_finished)} of {len(sources)} sources are finished.")
         self.recording = stack.enter_context(ExitStack())
         self.recording.enter_context(self.progress.recording())
-        self.keeps_boxes = bool(run_wide := [key for key in keys if key in RUN_WIDE_OUTPUTS])
+        self.keeps_boxes = bool(run_wide := [kind for kind in kinds if kind.spans_the_run])
         self.open_run_wide = lambda: open_outputs(run_wide, folder, options, network, stack)
         self.run_wide = self.open_run_wide() if processes.COUNT == 1 else []
-        super().__init__([key for key in keys if key not in run_wide], folder, options, network, stack)
+        super().__init__([kind for kind in kinds if not kind.spans_the_run], folder, options, network, stack)
         if processes.COUNT == 1:  # also after Ctrl-C, or the files would lose what earlier attempts found
             stack.callback(self._replay_until, len(sources))
 
@@ -86,7 +86,7 @@ class ResumableRecorder(Recorder):
         self.recording.close()
         processes.gathered(None)
         if processes.COUNT > 1 and processes.RANK == 0:
-            self.progress.survey(self.sources, with_failed=True)
+            self.progress.take_stock(self.sources, with_failed=True)
             self.run_wide = self.open_run_wide()
             self._replay_until(len(self.sources))
 

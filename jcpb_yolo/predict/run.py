@@ -1,4 +1,4 @@
-"""A predict or track run: sources in, predictions out, files written on the way."""
+"""A run over sources: sources in, predictions out, files written on the way."""
 
 import os
 import sys
@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Generic, TypeVar
 
 import cv2
 
@@ -19,33 +19,28 @@ from jcpb_yolo.detect.limits import warn_of_limits
 from jcpb_yolo.detect.request import SceneRequest
 from jcpb_yolo.errors import InputError, SourcesFailed
 from jcpb_yolo.predict.filters import of_wanted_size
-from jcpb_yolo.predict.outputs import RUN_WIDE_OUTPUTS, wanted_outputs
+from jcpb_yolo.predict.outputs import OutputKind, wanted_outputs
 from jcpb_yolo.predict.outputs.pictures import drawn
 from jcpb_yolo.predict.prediction import Prediction, count_classes
 from jcpb_yolo.predict.progress import describe_job, find_folder
 from jcpb_yolo.predict.recorder import Recorder, ResumableRecorder
 from jcpb_yolo.runtime import LOGGER
-from jcpb_yolo.settings import PredictSettings, SourceSettings, TrackSettings
-from jcpb_yolo.sources.finding import find_sources
+from jcpb_yolo.settings import SourceSettings
+from jcpb_yolo.sources.finding import Source, find_sources
 from jcpb_yolo.sources.reading import SourceReader
-from jcpb_yolo.survey.layer import check_layer
-from jcpb_yolo.tracking.tracker import Tracker
 from jcpb_yolo.zoom.series import Arrays
 
-if TYPE_CHECKING:
-    from jcpb_yolo.survey.run import Survey
-    from jcpb_yolo.tracking.run import Flight
-
 T = TypeVar("T")
+S = TypeVar("S", bound=SourceSettings)
 
 _NO_WINDOW = "show=True needs a screen and the opencv-python build with windows; use save=True"
 
 
 @dataclass
 class RunMemory:
-    """What one model's calls share: the tracker for `persist`, and the output folder until a name repeats."""
+    """What one model's calls share: the output folder until a name repeats, and what `persist` goes on with."""
 
-    tracker: Tracker | None = None
+    persisted: object = None
     arrays: Arrays = field(default_factory=Arrays)
     planned_dir: Path | None = None
     save_dir: Path | None = None
@@ -53,48 +48,56 @@ class RunMemory:
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
-class PredictRun:
-    """Creating one finds the sources and claims the folder, so what is wrong with either is refused at once."""
+class PredictRun(Generic[S]):
+    """Creating one finds the sources and claims the folder, so what is wrong with either is refused at once.
 
-    def __init__(
-        self, settings: SourceSettings, network: Network, source: Any, memory: RunMemory, persist: bool
-    ) -> None:
-        self.options = options = settings
-        if options.show and sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
+    Other kinds of run replace the methods from `_prepared` to `_refined`.
+    """
+
+    def __init__(self, settings: S, network: Network, source: object, memory: RunMemory, persist: bool) -> None:
+        if settings.show and sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
             raise InputError(_NO_WINDOW)  # OpenCV would abort the process
-        self.detector, self.names = Detector.for_run(network, settings), network.names
+        self.options = settings
+        self.detector = Detector.for_run(network, settings)
+        self.names = network.names
         self.scaling = settings.scaling(network.profile.scaling)
-        self.memory, self.failures = memory, dict[int, str]()
-        source = options.source if source is None else source
-        self.sources = find_sources(source, settings.planned_save_dir())
-        self.output_keys = wanted_outputs(options)
-        self.survey, self.flight = self._survey(), self._flight(persist)
-        self.sources = self.survey.sources if self.survey else self.sources
-        # Tracked still images are one clip, so they can't be taken apart.
-        are_files = all(isinstance(s.location, Path) and not (self.flight and s.kind == "image") for s in self.sources)
-        if options.resume and not (are_files and self.output_keys):
+        self.memory = memory
+        self.persist = persist
+        self.failures: dict[int, str] = {}
+        source = settings.source if source is None else source
+        self.output_kinds = self._wanted_outputs()
+        self.sources = self._prepared(find_sources(source, settings.planned_save_dir()))
+        are_separate = all(map(self._stands_alone, self.sources))
+        if settings.resume and not (are_separate and self.output_kinds):
             raise InputError("resume needs results that are saved, and files as sources: when tracking, videos")
-        is_job = are_files and (len(self.sources) > 1 or options.resume)
+        is_job = are_separate and (len(self.sources) > 1 or settings.resume)
         self.is_shared = is_job and processes.COUNT > 1
-        self.job = describe_job(options, source) if is_job and self.output_keys else None
+        self.job = describe_job(settings, source) if is_job and self.output_kinds else None
         choose = partial(self._choose_folder, settings)
         self.save_dir, self.is_resumed = processes.from_first(choose) if self.is_shared else choose()
 
-    def _survey(self) -> "Survey | None":
-        if not (isinstance(self.options, PredictSettings) and (self.options.layer or self.options.aoi)):
-            return None
-        from jcpb_yolo.survey.run import Survey
+    def _prepared(self, sources: list[Source]) -> list[Source]:
+        """Those that will be looked at."""
+        return sources
 
-        return Survey(self.sources, self.scaling, self.options)
+    def _wanted_outputs(self) -> list[OutputKind]:
+        return wanted_outputs(self.options)
 
-    def _flight(self, persist: bool) -> "Flight | None":
-        if not isinstance(self.options, TrackSettings):
-            return None
-        from jcpb_yolo.tracking.run import Flight
+    def _stands_alone(self, source: Source) -> bool:
+        """Whether it can be done by another process, or in a later attempt."""
+        return isinstance(source.location, Path)
 
-        return Flight(
-            self.options, self.sources, self.memory.tracker if persist else None, "tracks" in self.output_keys
-        )
+    def _check_new_run(self) -> None:
+        """Refuse what only a resumed run may do."""
+
+    def _read(self, reader: SourceReader, shards: dict[int, int]) -> Generator[SceneRequest, None, None]:
+        return reader.requests(shards)
+
+    def _before_refining(self, prediction: Prediction) -> None:
+        """An error here ends the run; one in `_refined` fails only its source."""
+
+    def _refined(self, prediction: Prediction) -> Prediction:
+        return of_wanted_size(prediction, self.options)
 
     def _choose_folder(self, settings: SourceSettings) -> tuple[Path | None, bool]:
         """Where outputs go, and whether an earlier attempt's are there."""
@@ -104,10 +107,9 @@ class PredictRun:
                 return folder, True
             LOGGER.warning(f"Starting from the first source: {reason}.")
             self.memory.planned_dir = None
-        if isinstance(self.options, PredictSettings) and self.options.layer:
-            check_layer(self.options, self.options.exist_ok)
+        self._check_new_run()
         with self.memory.lock:
-            return self._save_dir(settings) if self.output_keys else None, False
+            return self._save_dir(settings) if self.output_kinds else None, False
 
     def _save_dir(self, settings: SourceSettings) -> Path:
         memory, planned = self.memory, settings.planned_save_dir().resolve()
@@ -117,7 +119,7 @@ class PredictRun:
         if (self.options.exist_ok or self.options.save_dir) and any(p.is_relative_to(planned) for p in places):
             raise InputError(f"results would go into {planned}, which holds the sources; set another project= or name=")
         outputs = {str(source.output).casefold() for source in self.sources}
-        outputs |= {*RUN_WIDE_OUTPUTS, "tracks"}.intersection(self.output_keys)
+        outputs |= {kind.__name__ for kind in self.output_kinds if kind.has_fixed_names}
         folder = memory.save_dir if memory.planned_dir == planned and memory.outputs.isdisjoint(outputs) else None
         if folder is None or any(place.is_relative_to(folder) for place in places):
             memory.planned_dir, memory.outputs, folder = planned, set(), settings.claim_save_dir()
@@ -149,10 +151,12 @@ class PredictRun:
                     unended.append(index)
                 with request.scene:
                     prediction = self._prediction(request)
-                    if self.flight and not request.failure:
-                        self.flight.start_source(prediction)
+                    if not request.failure:
+                        self._before_refining(prediction)
                     try:
-                        prediction = self._refined(prediction, request)
+                        if request.failure:
+                            raise request.failure
+                        prediction = self._refined(prediction)
                         recorder.write(prediction, index)
                     except InputError as error:
                         self._fail(index, error)
@@ -175,7 +179,7 @@ class PredictRun:
 
     def _recorder(self, stack: ExitStack) -> tuple[Recorder, list[int]]:
         """And the sources that are still to do."""
-        common = self.output_keys, self.save_dir or Path(), self.options, self.detector.network, stack
+        common = self.output_kinds, self.save_dir or Path(), self.options, self.detector.network, stack
         if self.job is None:
             return Recorder(*common), list(range(len(self.sources)))
         recorder = ResumableRecorder(*common, self.sources, None if self.is_resumed else self.job)
@@ -203,24 +207,14 @@ class PredictRun:
             options.stream_buffer,
         )
         shards = reader.shards(self.detector.network.largest_batch)
-        return (self.survey or reader).requests(
-            {i: shards[i] for i in indices if not self.is_shared or processes.is_own(shards[i])}
-        )
+        own = {index: shards[index] for index in indices if not self.is_shared or processes.is_own(shards[index])}
+        return self._read(reader, own)
 
     def _prediction(self, request: SceneRequest) -> Prediction:
         source = self.sources[request.index]
         return Prediction(
             source, request.frame, request.scene, request.detections, self.names, request.speed, request.scale
         )
-
-    def _refined(self, prediction: Prediction, request: SceneRequest) -> Prediction:
-        if request.failure:
-            raise request.failure
-        prediction = of_wanted_size(self.survey.place(prediction) if self.survey else prediction, self.options)
-        if self.flight:
-            prediction = self.flight.follow(prediction)
-            self.memory.tracker = self.flight.tracker
-        return prediction
 
     def _fail(self, index: int, error: InputError) -> None:
         is_new = index not in self.failures

@@ -3,7 +3,7 @@
 import json
 from copy import copy
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from PIL import Image
@@ -14,6 +14,7 @@ from jcpb_yolo.geometry.arrays import as_float64
 from jcpb_yolo.predict.outputs.pictures import Style, draw_detections
 from jcpb_yolo.predict.prediction import Prediction, count_classes
 from jcpb_yolo.results.base import Headings, ResultWriters
+from jcpb_yolo.results.interface import Result
 
 _IDLE_STYLE = {"font_size", "font", "kpt_radius", "kpt_line", "masks", "probs", "color_mode", "txt_color"}
 
@@ -169,3 +170,7 @@ class ArrayResults(ResultWriters):
 
     def to_json(self, normalize: bool = False, decimals: int = 5) -> str:
         return json.dumps(self.summary(normalize, decimals), ensure_ascii=False)
+
+
+def array_result(prediction: Prediction, save_dir: Path | None) -> Result:
+    return cast(Result, ArrayResults(prediction, save_dir))

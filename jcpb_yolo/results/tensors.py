@@ -1,8 +1,8 @@
-"""The engine's results object, with our writers."""
+"""Ultralytics' results object, with our writers."""
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from ultralytics.utils.plotting import colors
 from jcpb_yolo.predict.outputs.pictures import draw_headings
 from jcpb_yolo.predict.prediction import Prediction
 from jcpb_yolo.results.base import Headings, ResultWriters
+from jcpb_yolo.results.interface import Result
 
 
 class OBB(Headings, results.OBB):
@@ -41,17 +42,6 @@ class OBB(Headings, results.OBB):
 
 
 class Results(ResultWriters, results.Results):
-    @classmethod
-    def of(cls, prediction: Prediction, save_dir: Path | None) -> "Results":
-        result = cls(prediction.image, prediction.source.name, prediction.names, speed=prediction.speed)
-        result.orig_shape, result.save_dir = prediction.scene.size[::-1], save_dir and str(save_dir)
-        result.frame = prediction.frame.number if prediction.frame else None
-        result.scale = prediction.scale
-        found = prediction.detections
-        headings = None if found.headings is None else torch.from_numpy(found.headings).float()
-        result.obb = OBB(torch.from_numpy(found.float32_table()), result.orig_shape, headings)
-        return result
-
     def new(self) -> "Results":
         result = Results(self.orig_img, self.path, self.names, speed=self.speed)
         result.orig_shape, result.save_dir, result.frame = self.orig_shape, self.save_dir, self.frame
@@ -69,3 +59,14 @@ class Results(ResultWriters, results.Results):
             shades = [colors(category, bgr=True) for category in found.classes]
             draw_headings(kwargs["img"], found, shades, kwargs.get("line_width"))
         return results.Results.plot(shown, *args, **kwargs)
+
+
+def tensor_result(prediction: Prediction, save_dir: Path | None) -> Result:
+    result = Results(prediction.image, prediction.source.name, prediction.names, speed=prediction.speed)
+    result.orig_shape, result.save_dir = prediction.scene.size[::-1], save_dir and str(save_dir)
+    result.frame = prediction.frame.number if prediction.frame else None
+    result.scale = prediction.scale
+    found = prediction.detections
+    headings = None if found.headings is None else torch.from_numpy(found.headings).float()
+    result.obb = OBB(torch.from_numpy(found.float32_table()), result.orig_shape, headings)
+    return cast(Result, result)

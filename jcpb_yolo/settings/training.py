@@ -1,6 +1,6 @@
 """The keys of train and val."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from jcpb_yolo.settings.common import DatasetSettings, DetectorSettings, Settings
@@ -126,6 +126,11 @@ class TrainSettings(AugmentationSettings, OptimiserSettings, ValSettings):
     save: bool = key(True, "write checkpoints after each epoch, and not only at the end")
     save_period: int = key(-1, "also keep a checkpoint every so many epochs")
     resume: bool | PathText = key(False, "go on with an unfinished run, from its last.pt")
+
+    def for_validation(self) -> ValSettings:
+        scoring = ValSettings.like(self)
+        given = {key: value for key, value in scoring.given.items() if key != "imgsz"}  # it overrides no scale
+        return replace(scoring, compile=False, given=given | {"batch": self.batch})
 
     @property
     def fixed_batch(self) -> int | None:

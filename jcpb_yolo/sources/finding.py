@@ -4,9 +4,10 @@ import glob
 import os
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, Protocol
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -28,6 +29,16 @@ _COMPANIONS = {".txt", ".xml", ".json", ".geojson", ".yaml", ".yml", ".csv", ".m
 _COMPANIONS |= {".wld", ".tfw", ".pgw", ".jgw", ".j2w", ".hdr", ".msk", ".aux", ".db", ".ini", ""}
 _EXPECTED_SUFFIXES = _MEDIA_SUFFIXES | _COMPANIONS
 _URL_SCHEMES = {"http", "https", "rtsp", "rtmp", "tcp", "udp"}
+
+
+class ArrayLike(Protocol):
+    """An array or a tensor."""
+
+    def __array__(self) -> np.ndarray: ...
+
+
+OneSource = str | os.PathLike[str] | int | bytes | ArrayLike | Image.Image
+SourceLike = OneSource | Sequence[OneSource]
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,8 @@ def check_layer(settings: PredictSettings, may_replace: bool) -> None:
 class Layer(Output[PredictSettings]):
     """Rows go to a GeoParquet file as they come. GDAL streams the other formats from that."""
 
+    spans_the_run = has_fixed_names = True
+
     def start(self) -> None:
         import pyarrow as pa
         from pyarrow.parquet import ParquetWriter
@@ -112,6 +114,8 @@ class Layer(Output[PredictSettings]):
 
 class Counts(Output[PredictSettings]):
     """An object counts in every area that holds its centre."""
+
+    spans_the_run = has_fixed_names = True
 
     def start(self) -> None:
         from jcpb_yolo.survey.areas import read_areas

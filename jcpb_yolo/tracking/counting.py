@@ -1,4 +1,4 @@
-"""A video's traffic, as it goes by. Marks and journeys lie in the pixels of the frame that was drawn on."""
+"""A video's traffic, as it goes by. Marks and trajectories lie in the pixels of the frame that was drawn on."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -21,7 +21,7 @@ class TrafficCounter:
         """`from_first` (3, 3) leads from the video's first frame to the one that was drawn on."""
         self.marks, self.ground, self._from_first = marks, ground, from_first
         self.pose = from_first  # from the latest frame
-        self.journeys: dict[int, Trajectory] = {}  # those under way, by id
+        self.trajectories: dict[int, Trajectory] = {}  # those under way, by id
         self.tally = Counter[tuple[Mark, str]]()  # events so far, by their action
         self._ended: list[tuple[int, Trajectory]] = []
         self._borders = np.array([m.shape.boundary if m.kind == "zone" else m.shape for m in marks], object)
@@ -43,24 +43,24 @@ class TrafficCounter:
         distances = shapely.distance(shapely.points(points)[:, None], self._borders)
         are_clear = (distances > np.minimum(margins[:, None], self._most_margins)).tolist()
         for index, track in enumerate(found.ids.tolist()):
-            journey = self.journeys.setdefault(track, Trajectory())
-            journey.category, journey.margin = int(found.classes[index]), margins[index]
-            journey.times.append(time)
-            journey.points.append(points[index].copy())
-            journey.on_ground.append(on_ground[index].copy())
-            if len(journey.times) == 1:
-                journey.start(self.marks)
+            trajectory = self.trajectories.setdefault(track, Trajectory())
+            trajectory.category, trajectory.margin = int(found.classes[index]), margins[index]
+            trajectory.times.append(time)
+            trajectory.points.append(points[index].copy())
+            trajectory.on_ground.append(on_ground[index].copy())
+            if len(trajectory.times) == 1:
+                trajectory.start(self.marks)
             else:
-                self.tally.update((event.mark, event.action) for event in journey.advance(are_clear[index]))
-        self.end([track for track in self.journeys if not is_alive(track)])
+                self.tally.update((event.mark, event.action) for event in trajectory.advance(are_clear[index]))
+        self.end([track for track in self.trajectories if not is_alive(track)])
 
     def end(self, tracks: list[int]) -> None:
         for track in tracks:
-            journey = self.journeys.pop(track)
-            self.tally.subtract((event.mark, event.action) for event in journey.events if event.action != "appear")
-            journey.end()
-            self.tally.update((event.mark, event.action) for event in journey.events)
-            self._ended.append((track, journey))
+            trajectory = self.trajectories.pop(track)
+            self.tally.subtract((event.mark, event.action) for event in trajectory.events if event.action != "appear")
+            trajectory.end()
+            self.tally.update((event.mark, event.action) for event in trajectory.events)
+            self._ended.append((track, trajectory))
 
     def take_ended(self) -> list[tuple[int, Trajectory]]:
         ended, self._ended = self._ended, []

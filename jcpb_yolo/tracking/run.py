@@ -1,4 +1,4 @@
-"""A track run's state from frame to frame: each clip's tracker, and each video's study."""
+"""`track`: each clip gets a tracker, and each video a counter."""
 
 from contextlib import closing
 from dataclasses import replace
@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.predict.outputs import OutputKind
 from jcpb_yolo.predict.prediction import Prediction
+from jcpb_yolo.predict.run import PredictRun
 from jcpb_yolo.runtime import LOGGER
 from jcpb_yolo.settings import TrackSettings
 from jcpb_yolo.sources.finding import Source
@@ -16,18 +18,28 @@ from jcpb_yolo.tracking.camera import Camera
 from jcpb_yolo.tracking.counting import TrafficCounter
 from jcpb_yolo.tracking.ground import Ground
 from jcpb_yolo.tracking.marks import read_drawing
+from jcpb_yolo.tracking.output import Traffic
+from jcpb_yolo.tracking.prediction import CountedPrediction
 from jcpb_yolo.tracking.tracker import Tracker, TrackerSettings
 
 
-class Flight:
-    def __init__(
-        self, settings: TrackSettings, sources: list[Source], earlier: Tracker | None, is_studied: bool
-    ) -> None:
-        """The first clip goes on with the `earlier` tracker, if there is one."""
-        self._settings, self._is_studied = settings, is_studied
+class TrackingRun(PredictRun[TrackSettings]):
+    def _wanted_outputs(self) -> list[OutputKind]:
+        settings, usual = self.options, super()._wanted_outputs()
+        wants_tracks = settings.save or settings.save_csv or settings.lines or settings.zones or settings.control_points
+        return [Traffic, *usual] if wants_tracks else usual
+
+    def _stands_alone(self, source: Source) -> bool:
+        """Still images in a row are one clip."""
+        return source.kind != "image" and super()._stands_alone(source)
+
+    def _prepared(self, sources: list[Source]) -> list[Source]:
+        settings, earlier = self.options, self.memory.persisted
         self._tracking = TrackerSettings.named(settings.tracker)
-        self.tracker, self._clip, self._has_warned = earlier, "", False
-        self._study: TrafficCounter | None = None
+        self.tracker = earlier if self.persist and isinstance(earlier, Tracker) else None
+        self._clip = ""
+        self._has_warned = False
+        self._counter: TrafficCounter | None = None
         files = {"line": settings.lines, "zone": settings.zones}
         self._drawings = [read_drawing(Path(file), kind) for kind, file in files.items() if file]
         points = settings.control_points
@@ -37,37 +49,40 @@ class Flight:
                 raise InputError(f"lines=, zones= and control_points= need a video, and {source.name} is a still image")
             if source.kind == "live" and settings.drawn_on > 1:
                 raise InputError(f"drawn_on= needs a file; {source.name} is live, so its first frame counts")
+        return sources
 
-    def start_source(self, prediction: Prediction) -> None:
-        """Before `follow`. What goes wrong here is wrong with the run, not with one frame."""
+    def _before_refining(self, prediction: Prediction) -> None:
         source = prediction.source
         clip = source.name if prediction.frame else "images"  # still images in a row count as one clip
         if clip == self._clip:
             return
         if self._clip or not self.tracker:
             self.tracker = Tracker(self._tracking)
-        self._clip, self._study, self._has_warned = clip, None, False
-        if prediction.frame and self._is_studied:
+        self._clip, self._counter, self._has_warned = clip, None, False
+        if prediction.frame and Traffic in self.output_kinds:
             marks = [mark for drawing in self._drawings for mark in drawing.on_frame(prediction.scene.size)]
-            self._study = TrafficCounter(marks, self._ground, self._to_drawn_frame(source))
+            self._counter = TrafficCounter(marks, self._ground, self._to_drawn_frame(source))
             self.tracker.camera = self.tracker.camera or Camera()
 
-    def follow(self, prediction: Prediction) -> Prediction:
-        tracker, study, frame = self.tracker, self._study, prediction.frame
+    def _refined(self, prediction: Prediction) -> Prediction:
+        prediction = super()._refined(prediction)
+        self.memory.persisted = self.tracker
+        tracker, counter, frame = self.tracker, self._counter, prediction.frame
         assert tracker
         found = tracker.update(prediction.detections, prediction.image)
-        if study and frame and tracker.camera:
-            study.update(found, frame.time, tracker.camera.pose, prediction.scene.size, tracker.ids().__contains__)
+        if counter and frame and tracker.camera:
+            counter.update(found, frame.time, tracker.camera.pose, prediction.scene.size, tracker.ids().__contains__)
             if tracker.camera.is_lost and not self._has_warned:
                 self._has_warned = True
                 LOGGER.warning(
                     f"{self._clip}, frame {frame.number}: the ground can't be followed, so the camera counts as still."
                 )
-        return replace(prediction, detections=found, study=study)
+        prediction = replace(prediction, detections=found)
+        return CountedPrediction.of(prediction, counter) if counter else prediction
 
     def _to_drawn_frame(self, source: Source) -> np.ndarray:
         """From the first frame's pixels."""
-        camera, wanted, number = Camera(), self._settings.drawn_on, 0
+        camera, wanted, number = Camera(), self.options.drawn_on, 0
         if wanted == 1:
             return camera.pose
         with closing(read_frames(source, 1, True)) as frames:

@@ -1,4 +1,4 @@
-"""A study's tables."""
+"""A counter's tables."""
 
 from collections import Counter, defaultdict
 
@@ -16,19 +16,19 @@ def track_header(is_metric: bool) -> Row:
     return ["id", "class", "first_s", "last_s", f"path_{unit}", speed, "direction_deg", *sizes]
 
 
-def track_row(track: int, name: str, journey: Trajectory, is_metric: bool) -> Row:
-    path, speed, direction, length, width = journey.measures()
+def track_row(track: int, name: str, trajectory: Trajectory, is_metric: bool) -> Row:
+    path, speed, direction, length, width = trajectory.measures()
     values = [path, speed and speed * (_KMH if is_metric else 1), direction, length, width]
-    times = [round(journey.times[0], 3), round(journey.times[-1], 3)]
+    times = [round(trajectory.times[0], 3), round(trajectory.times[-1], 3)]
     return [track, name, *times, *(None if value is None else round(float(value), 2) for value in values)]
 
 
-def event_rows(track: int, name: str, journey: Trajectory) -> list[Row]:
-    return [[track, name, round(time, 3), mark.kind, mark.name, action] for time, mark, action in journey.events]
+def event_rows(track: int, name: str, trajectory: Trajectory) -> list[Row]:
+    return [[track, name, round(time, 3), mark.kind, mark.name, action] for time, mark, action in trajectory.events]
 
 
 class Totals:
-    """Over the journeys that have ended."""
+    """Over the trajectories that have ended."""
 
     def __init__(self, marks: list[Mark]) -> None:
         self._marks, self._classes = marks, set[str]()
@@ -36,18 +36,18 @@ class Totals:
         self._dwells: dict[tuple[Mark, str], list[float]] = defaultdict(list)  # for each object
         self._routes = Counter[tuple[str, str, str, str]]()
 
-    def add(self, name: str, journey: Trajectory) -> None:
+    def add(self, name: str, trajectory: Trajectory) -> None:
         self._classes.add(name)
-        self._events.update((mark, action, name) for _, mark, action in journey.events)
+        self._events.update((mark, action, name) for _, mark, action in trajectory.events)
         dwells: dict[Mark, float] = defaultdict(float)
-        for time, mark, action in journey.events:
+        for time, mark, action in trajectory.events:
             if mark.kind == "zone":
                 dwells[mark] += time if action in {"exit", "vanish"} else -time
         for mark, seconds in dwells.items():
             self._dwells[mark, name].append(seconds)
         for kind in ("line", "zone"):
             passed = [
-                mark.name for _, mark, act in journey.events if mark.kind == kind and act not in {"exit", "vanish"}
+                mark.name for _, mark, act in trajectory.events if mark.kind == kind and act not in {"exit", "vanish"}
             ]
             if len(passed) > 1:
                 self._routes[kind, passed[0], passed[-1], name] += 1

@@ -27,7 +27,7 @@ from jcpb_yolo.nn.heads.jcpb import JCPB
 from jcpb_yolo.nn.model import OrientedModel
 from jcpb_yolo.predict.predictor import Callbacks
 from jcpb_yolo.runtime import HOST_CORES, LOGGER
-from jcpb_yolo.settings import TrainSettings, ValSettings
+from jcpb_yolo.settings import TrainSettings
 from jcpb_yolo.training.amp import choose_precision
 from jcpb_yolo.training.average import RunningAverage
 from jcpb_yolo.training.folder import RunFolder
@@ -241,10 +241,7 @@ class Trainer:
         full_batches = self._replays_gradients or bool(settings.compile)
         self.train_loader = TrainingLoader(self._views, own_batch, self.workers, is_cuda, full_batches)
         self._schedule = Schedule(settings, len(self.train_loader), settings.epochs)
-        scoring = ValSettings.like(settings)
-        given = {key: value for key, value in scoring.given.items() if key != "imgsz"}  # it overrides no scale
-        scoring = replace(scoring, compile=False, given=given | {"batch": settings.batch})
-        self.validator = Validator(scoring, self.dataset.val, self.save_dir, self.callbacks)
+        self.validator = Validator(settings.for_validation(), self.dataset.val, self.save_dir, self.callbacks)
 
     def _set_up_step(self) -> None:
         settings, model = self.args, self.model

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from jcpb_yolo.data.augment import PADDING
 from jcpb_yolo.imagery.scenes import Scene
 from jcpb_yolo.imagery.tiling import Bounds, tile_windows
 from jcpb_yolo.imagery.turns import Turn
 from jcpb_yolo.imagery.windows import Size, Window, scaled_size, window_size
 from jcpb_yolo.zoom.rule import Zoom
 
+PADDING = 114  # Ultralytics' grey
 _LARGEST_UNCUT = 2  # inputs along a side; one such view is less work than the nine tiles that would cover it
 _STRIP = 0.6  # of an input's width: the height that a 16:9 frame needs
 _TEST_TIME_TURNS = (Turn(), Turn(True, False, False), Turn(False, True, True), Turn(True, True, True))

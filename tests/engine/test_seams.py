@@ -17,8 +17,7 @@ from tests.helpers import QUICK, python
         (exporter.Exporter, "callbacks.add_integration_callbacks(self)"),
         (exporter.Exporter, 'self.run_callbacks("on_export_start")'),
         (plotting.Annotator, "= check_font("),
-        (model.Model, "self._new(model"),
-        (model.Model, "self._load(model"),
+        (model.Model, "def __init__("),
         (results.Results, "r = self.new()"),
     ],
 )

@@ -9,7 +9,7 @@ import pytest
 from jcpb_yolo.config import PixelMapping
 from jcpb_yolo.detections import Detections
 from jcpb_yolo.imagery.scenes import ArrayScene
-from jcpb_yolo.predict.outputs import open_outputs
+from jcpb_yolo.predict.outputs import OUTPUTS, open_outputs
 from jcpb_yolo.predict.prediction import Prediction
 from jcpb_yolo.settings import PredictSettings, resolve
 from jcpb_yolo.sources.finding import sources_of
@@ -31,7 +31,9 @@ def test_fifty_thousand_boxes_in_chromium():
     network = BrightBoxFinder()
     network.names = names
     with ExitStack() as stack:
-        (viewer,) = open_outputs(["save_html"], Path(), resolve(PredictSettings, {}, {"gsd": 0.5}), network, stack)
+        (viewer,) = open_outputs(
+            [OUTPUTS["save_html"]], Path(), resolve(PredictSettings, {}, {"gsd": 0.5}), network, stack
+        )
         viewer.write(Prediction(source, None, ArrayScene(pixels, PixelMapping()), found, names, {}))
 
     with sync_playwright() as playwright:

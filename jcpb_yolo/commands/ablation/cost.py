@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from jcpb_yolo.api import YOLO
 from jcpb_yolo.commands.ablation.runs import Run
 from jcpb_yolo.labels.subsets import scored_samples
+from jcpb_yolo.model import YOLO
 from jcpb_yolo.settings import PredictSettings, ValSettings, resolve
 
 _TIMED_IMAGES, _WARM_UP = 60, 3

@@ -8,11 +8,11 @@ from typing import Any
 
 import yaml
 
-from jcpb_yolo.api import YOLO
 from jcpb_yolo.checkpoint import load_checkpoint
 from jcpb_yolo.commands.ablation.recipe import Variant
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import read_text, safe_name, write_file
+from jcpb_yolo.model import YOLO
 from jcpb_yolo.training.resuming import SPEED_KEYS
 
 

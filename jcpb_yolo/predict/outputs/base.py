@@ -15,6 +15,9 @@ _NOT_UTF8 = "backslashreplace"  # for file names in another encoding; in JSON th
 
 
 class Output(ABC, Generic[S]):
+    spans_the_run = False  # its files cover all sources, so a resumed run writes them anew
+    has_fixed_names = False  # whatever the sources are called
+
     def __init__(self, folder: Path, options: S, names: dict[int, str], has_headings: bool) -> None:
         self.folder, self.options, self.names, self.has_headings = folder, options, names, has_headings
         self._open = ExitStack()

@@ -28,10 +28,7 @@ def drawn(prediction: Prediction, settings: SourceSettings) -> np.ndarray:
     style = Style(settings.show_boxes, settings.show_labels, settings.show_conf, settings.line_width)
     gain = prediction.image.shape[1] / prediction.scene.size[0]
     image = draw_detections(prediction.image, prediction.detections.scaled(gain), prediction.names, style)
-    if prediction.study:
-        from jcpb_yolo.tracking.overlay import draw_study
-
-        draw_study(image, prediction.study)
+    prediction.draw_over(image)
     return image
 
 

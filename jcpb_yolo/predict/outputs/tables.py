@@ -47,6 +47,8 @@ class YoloText(Output[DetectorSettings]):
 
 
 class Csv(Output[DetectorSettings]):
+    spans_the_run = has_fixed_names = True
+
     def start(self) -> None:
         header = CSV_HEADER + ",id" * (self.options.mode == "track") + ",heading_deg,heading_conf" * self.has_headings
         self._file = self.growing_file("predictions.csv", header + "\r\n")
@@ -65,6 +67,8 @@ class Csv(Output[DetectorSettings]):
 
 class Json(Output[DetectorSettings]):
     """A list of detections, with the keys of Ultralytics' predictions.json and a few more."""
+
+    spans_the_run = has_fixed_names = True
 
     def start(self) -> None:
         self._file, self._separator = self.growing_file("predictions.json", "[", "\n]\n"), "\n"
@@ -90,6 +94,8 @@ class Json(Output[DetectorSettings]):
 
 class DotaTasks(Output[DetectorSettings]):
     """One file per class: Task1 with corners, Task2 with upright boxes."""
+
+    spans_the_run = has_fixed_names = True
 
     def start(self) -> None:
         self._files = {

@@ -6,22 +6,30 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from jcpb_yolo.api import YOLO
-from jcpb_yolo.api.exported_model import ExportedModel
 from jcpb_yolo.backends.converted import ConvertedNetwork, Entry, suits_onnxruntime
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.model import YOLO
 from jcpb_yolo.predict.predictor import Predictor
-from jcpb_yolo.results.arrays import ArrayResults
+from jcpb_yolo.results.arrays import array_result
+from jcpb_yolo.results.interface import Result
 from jcpb_yolo.settings import SourceSettings, plain, resolve
 
 _DRIVERS = ("nvcuda.dll", "amdhip64.dll") if sys.platform == "win32" else ("libcuda.so.1",)
 
 
-class ConvertedModel(ExportedModel):
-    converted: ConvertedNetwork
+class _AlreadyConverted(YOLO):
+    """It never opens the checkpoint."""
 
-    def _new_predictor(self, settings: SourceSettings) -> Predictor[ArrayResults]:
-        return Predictor(self.converted, settings, self.callbacks, ArrayResults)
+    def __init__(self, name: str, content: bytes, description: dict[str, Any]) -> None:
+        super().__init__(name)
+        self._converted = ConvertedNetwork(content, description)
+        self.overrides.update(description["overrides"], model=name)
+
+    def _open_weights(self, plugins: object) -> None:
+        return None
+
+    def _new_predictor(self, settings: SourceSettings) -> Predictor[Result]:
+        return Predictor(self._converted, settings, self.callbacks, array_result)
 
 
 def open_for_predicting(name: str, kind: type[SourceSettings], given: dict[str, Any]) -> YOLO:
@@ -32,10 +40,7 @@ def open_for_predicting(name: str, kind: type[SourceSettings], given: dict[str, 
     content = file.read_bytes()
     entry = Entry(content)
     if kept := entry.read():
-        short = ConvertedModel(name)
-        short.converted = ConvertedNetwork(*kept)
-        short.overrides = kept[1]["overrides"] | {"model": name}
-        return short
+        return _AlreadyConverted(name, *kept)
     model = YOLO(name)
     network = model.network(kind, **given)
     if isinstance(network, ConvertedNetwork) and file.read_bytes() == content:  # training may have replaced it
