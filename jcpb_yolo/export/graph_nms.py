@@ -221,7 +221,8 @@ class _FinalBoxes(nn.Module):
     def _padded(self, rows: Tensor, is_cut: Tensor, is_inexact: Tensor) -> Tensor:
         """To `max_det` rows. If the last is padding, its first two columns tell of the limits that were hit."""
         spare = torch.zeros_like(rows[:, :1])
-        rows = torch.cat([rows, spare.expand(-1, self.settings.max_det - int(rows.shape[1]), -1)], 1)
+        if missing := self.settings.max_det - int(rows.shape[1]):  # onnxruntime misjudges the shape of an empty part
+            rows = torch.cat([rows, spare.expand(-1, missing, -1)], 1)
         notice = torch.cat([torch.stack([is_cut.float(), is_inexact.float()], -1)[:, None], spare[..., 2:]], -1)
         return torch.cat([rows[:, :-1], torch.where(rows[:, -1:, 4:5] > 0, rows[:, -1:], notice)], 1)
 

@@ -87,11 +87,17 @@ def test_an_empty_scene(nms):
 
 
 def test_past_the_candidate_limit_the_weakest_go_and_the_last_row_says_so():
-    boxes, scores = [[50 * i, 0, 20, 10, 0] for i in range(400)], np.linspace(0.3, 0.99, 400)
-    for candidates, count in ((20, 20), (1024, 256)):  # in the second case, the contenders are too many
-        (rows,) = nms_session(candidates=candidates, max_det=500)(raw(boxes, scores))
+    boxes, scores = [[50 * i, 0, 20, 10, 0] for i in range(600)], np.linspace(0.3, 0.99, 600)
+    for candidates, count in ((20, 20), (1024, 512)):  # in the second case, the contenders are too many
+        (rows,) = nms_session(candidates=candidates, max_det=700)(raw(boxes, scores))
         assert rows[: count + 1, 4] == pytest.approx([*scores[::-1][:count], 0])
         assert limits_reached(rows, count) == {"nms_candidates"}
+
+
+def test_a_max_det_that_leaves_no_padding_gives_the_best_boxes():
+    boxes, scores = [[50 * i, 0, 20, 10, 0] for i in range(400)], np.linspace(0.3, 0.99, 400)
+    (rows,) = nms_session(max_det=300)(raw(boxes, scores))
+    assert rows[:, 4] == pytest.approx(scores[::-1][:300])
 
 
 @pytest.mark.parametrize("iou", [0.05, 0.3, 0.5, 0.8])

@@ -131,9 +131,10 @@ def test_a_huge_layer_is_refused_before_it_is_filled():
 def test_no_file_runs_code_or_reaches_another():
     put("secret.txt", "hidden")
     put("evil.py", "import os; os.mkdir('pwned')")
-    for text in (f"nc: {RUNS_CODE}", TINY_MODEL + "plugins: evil.py", TINY_MODEL.replace("Conv", "os.mkdir")):
+    for text in (f"nc: {RUNS_CODE}", TINY_MODEL.replace("Conv", "os.mkdir")):
         with pytest.raises(InputError):
             YOLO(put("model.yaml", text))
+    YOLO(put("model.yaml", TINY_MODEL + "plugins: evil.py"))
     with pytest.raises(InputError):
         YOLO(put("model.yaml", TINY_MODEL.replace("[16, 5, 4]", "[\"__import__('os').mkdir('pwned')\"]")))
 

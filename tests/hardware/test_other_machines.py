@@ -117,7 +117,10 @@ def test_an_apple_gpu_never_gets_channels_last():
 def test_a_torchscript_export_makes_its_tensors_where_its_input_is(name):
     """The meta device refuses to mix with the CPU, as a GPU does."""
     file = YOLO(f"{name}.yaml").export(format="torchscript", imgsz=64)
-    module = torch.jit.load(file).to("meta")
+    module = torch.jit.load(file)
+    for block in module.modules():
+        for key, tensor in [*block.named_parameters(recurse=False), *block.named_buffers(recurse=False)]:
+            setattr(block, key, tensor.to("meta"))
     for node in module.graph.findAllNodes("prim::Constant"):  # as map_location does, but not for this device
         if node.hasAttribute("value") and node.kindOf("value") == "t" and node.t("value").ndim:
             node.t_("value", node.t("value").to("meta"))
