@@ -61,7 +61,7 @@ class OpenVinoNetwork(ExportedNetwork):
 
 
 def _device_name(device: Device, available: list[str]) -> str:
-    name = str("cpu" if device is None else device).upper().removeprefix("INTEL:")
+    name = str("cpu" if device in (None, "") else device).upper().removeprefix("INTEL:")
     if not any(name in {own, own.partition(".")[0]} for own in available):
         choices = ", ".join(f"intel:{own.lower()}" for own in available)
         raise InputError(f"device={device}: OpenVINO runs here on {choices}")

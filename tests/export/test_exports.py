@@ -104,6 +104,7 @@ def test_splitting_convolutions_changes_no_output(exported):
 def test_openvino_runs_without_torch_at_any_size(model, images):
     folder = model.export(format="openvino", dynamic=True)
     assert_same_boxes(model(images, imgsz=160), YOLO(folder)(images, imgsz=160))
+    assert YOLO(folder).network(device="").runtime.endswith("CPU")
     script = (
         f"import sys; sys.modules['torch'] = None; from jcpb_yolo import YOLO; YOLO({folder!r})({str(put('a.png'))!r})"
     )
