@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from copy import deepcopy
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 
@@ -14,7 +14,7 @@ from jcpb_yolo.nn.builder import feature_maps
 from jcpb_yolo.nn.devices import choose_device
 from jcpb_yolo.settings import PredictSettings
 from jcpb_yolo.sources.finding import SourceLike, find_sources
-from jcpb_yolo.sources.reading import SourceReader
+from jcpb_yolo.sources.reading import SourceReader, stop_at_failure
 from jcpb_yolo.zoom.views import ViewPlanner
 
 _KEYS = {"imgsz", "device", "rect", "bands", "stretch", "vid_stride", "workers", "verbose"}
@@ -31,7 +31,9 @@ def embeddings(
     if not 0 <= rows[0] <= rows[-1] < head:
         raise InputError(f"embed={rows}: expected rows from 0 to {head - 1}")
     sources = find_sources(source)
-    reader = SourceReader(sources, settings.scaling(model.profile.scaling), _fail, 0, frame_stride=settings.vid_stride)
+    reader = SourceReader(
+        sources, settings.scaling(model.profile.scaling), stop_at_failure, 0, frame_stride=settings.vid_stride
+    )
     return _vectors(deepcopy(model).to(choose_device(settings)).eval(), reader, rows, settings)
 
 
@@ -51,7 +53,3 @@ def _vectors(model: Any, reader: SourceReader, rows: list[int], settings: Predic
             means.clear()
             model(torch.from_numpy(to_float_input(image[None])).to(device))
             yield torch.cat(means, 1)[0].cpu()
-
-
-def _fail(index: int, error: InputError) -> NoReturn:
-    raise error

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import torch
@@ -35,7 +35,7 @@ from jcpb_yolo.predict.predictor import Callbacks
 from jcpb_yolo.runtime import LOGGER
 from jcpb_yolo.settings import ValSettings
 from jcpb_yolo.sources.finding import sources_of
-from jcpb_yolo.sources.reading import SourceReader
+from jcpb_yolo.sources.reading import SourceReader, stop_at_failure
 from jcpb_yolo.zoom.rule import Zoom
 
 _PLOTTED_BATCHES = 3
@@ -82,7 +82,7 @@ class Validator:
         detector.after_batch = self._after_batch
         detector.forward = self._forward_with_losses if self.training else None
         own = self._own_shards(detector)
-        reader = SourceReader(self.sources, self.scaling, _fail, min(self.network.readers, self.args.workers))
+        reader = SourceReader(self.sources, self.scaling, stop_at_failure, min(self.network.readers, self.args.workers))
         found, limits, speed, scales = {}, [], Counter[str](), []
         with closing(detector.run(reader.requests(own))) as requests:
             for request in TQDM(requests, desc=HEADER, total=len(own)):
@@ -191,10 +191,6 @@ def validate(
     validator = (kind or Validator)(settings, samples, processes.from_first(settings.claim_save_dir), callbacks)
     validator(network)
     return validator.metrics
-
-
-def _fail(index: int, error: InputError) -> NoReturn:
-    raise error
 
 
 def _log_scales(scales: list[Zoom]) -> None:

@@ -49,11 +49,10 @@ class Reference:
         self.output = np.stack(load_on_torch(self.model, _settings("cpu", channels_last=False))(self.images))
 
     def train(self, **keys: Unpack[TrainKeys]) -> Trainer:
-        trainers: list[Trainer] = []
         model = YOLO("jcpb-n.yaml")
-        model.callbacks["on_train_end"].append(trainers.append)
         model.train(**_RUN | TrainKeys(data=self._data, project=self._folder) | keys)
-        return trainers[0]
+        assert model.trainer
+        return model.trainer
 
     def gradient_on(self, settings: PredictSettings) -> Tensor:
         device = choose_device(settings)

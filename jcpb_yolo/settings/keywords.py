@@ -25,6 +25,47 @@ class _SharedKeys(TypedDict, total=False):
     merge: bool
 
 
+class _SourceKeys(_SharedKeys, total=False):
+    quantize: int | str | None
+    classes: int | Sequence[int] | None
+    single_cls: bool
+    project: Path | None
+    name: Path | int | None
+    save_dir: Path | None
+    compile: bool | str
+    channels_last: bool | None
+    cuda_graph: bool
+    workers: int
+    tile: int | None
+    gsd: float | None
+    overlap: float
+    bands: int | Sequence[int] | str | None
+    stretch: Sequence[float] | str | None
+    rect: bool
+    augment: bool
+    scales: Sequence[float]
+    save_txt: bool
+    save_conf: bool
+    save_json: bool
+    save_csv: bool
+    save_dota: bool
+    vid_stride: int
+    stream_buffer: bool
+    resume: bool | Path
+    save: bool
+    show: bool
+    show_boxes: bool
+    show_labels: bool
+    show_conf: bool
+    line_width: int | None
+    save_frames: bool
+    save_crop: bool
+    save_geojson: bool
+    save_html: bool
+    length: Sequence[float] | None
+    width: Sequence[float] | None
+
+
 class TrainKeys(_SharedKeys, total=False):
     classes: int | Sequence[int] | None
     single_cls: bool
@@ -145,45 +186,7 @@ class ValKeys(_SharedKeys, total=False):
     int8: bool
 
 
-class PredictKeys(_SharedKeys, total=False):
-    quantize: int | str | None
-    classes: int | Sequence[int] | None
-    single_cls: bool
-    project: Path | None
-    name: Path | int | None
-    save_dir: Path | None
-    compile: bool | str
-    channels_last: bool | None
-    cuda_graph: bool
-    workers: int
-    tile: int | None
-    gsd: float | None
-    overlap: float
-    bands: int | Sequence[int] | str | None
-    stretch: Sequence[float] | str | None
-    rect: bool
-    augment: bool
-    scales: Sequence[float]
-    save_txt: bool
-    save_conf: bool
-    save_json: bool
-    save_csv: bool
-    save_dota: bool
-    vid_stride: int
-    stream_buffer: bool
-    resume: bool | Path
-    save: bool
-    show: bool
-    show_boxes: bool
-    show_labels: bool
-    show_conf: bool
-    line_width: int | None
-    save_frames: bool
-    save_crop: bool
-    save_geojson: bool
-    save_html: bool
-    length: Sequence[float] | None
-    width: Sequence[float] | None
+class PredictKeys(_SourceKeys, total=False):
     layer: Path | None
     aoi: Path | None
     fuse: bool | None
@@ -191,45 +194,7 @@ class PredictKeys(_SharedKeys, total=False):
     int8: bool
 
 
-class TrackKeys(_SharedKeys, total=False):
-    quantize: int | str | None
-    classes: int | Sequence[int] | None
-    single_cls: bool
-    project: Path | None
-    name: Path | int | None
-    save_dir: Path | None
-    compile: bool | str
-    channels_last: bool | None
-    cuda_graph: bool
-    workers: int
-    tile: int | None
-    gsd: float | None
-    overlap: float
-    bands: int | Sequence[int] | str | None
-    stretch: Sequence[float] | str | None
-    rect: bool
-    augment: bool
-    scales: Sequence[float]
-    save_txt: bool
-    save_conf: bool
-    save_json: bool
-    save_csv: bool
-    save_dota: bool
-    vid_stride: int
-    stream_buffer: bool
-    resume: bool | Path
-    save: bool
-    show: bool
-    show_boxes: bool
-    show_labels: bool
-    show_conf: bool
-    line_width: int | None
-    save_frames: bool
-    save_crop: bool
-    save_geojson: bool
-    save_html: bool
-    length: Sequence[float] | None
-    width: Sequence[float] | None
+class TrackKeys(_SourceKeys, total=False):
     tracker: Path
     lines: Path | None
     zones: Path | None

@@ -17,6 +17,7 @@ from typing import TypedDict
 
 Path = str | os.PathLike[str]
 '''
+_SOURCE_MODES = {"predict", "track"}
 # Where a user may write more than the settings then hold.
 _WIDER = {
     "augmentations": "Sequence[object]",
@@ -35,11 +36,14 @@ _WIDER = {
 def source() -> str:
     names = {kind.mode: [key for key in kind.key_names() if key not in {"source", "model"}] for kind in MODES}
     shared = [key for key in names["train"] if all(key in own for own in names.values())]
+    for_sources = [key for key in names["predict"] if key in names["track"] and key not in shared]
     parts = [_HEADER, _class_text("_SharedKeys(TypedDict, total=False)", shared)]
+    parts.append(_class_text("_SourceKeys(_SharedKeys, total=False)", for_sources))
     for mode, own in names.items():
+        base, inherited = ("_SourceKeys", shared + for_sources) if mode in _SOURCE_MODES else ("_SharedKeys", shared)
         shorthands = ["half", "int8"] if "quantize" in own else []
-        keys = [key for key in own if key not in shared] + shorthands
-        parts.append(_class_text(f"{mode.title()}Keys(_SharedKeys, total=False)", keys))
+        keys = [key for key in own if key not in inherited] + shorthands
+        parts.append(_class_text(f"{mode.title()}Keys({base}, total=False)", keys))
     return "\n\n".join(parts)
 
 

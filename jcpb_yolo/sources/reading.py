@@ -97,3 +97,8 @@ class SourceReader:
 
 def _size(source: Source) -> int:
     return source.location.stat().st_size if source.kind == "image" and source.location.is_file() else 0
+
+
+def stop_at_failure(index: int, error: InputError) -> None:
+    """For a reader whose caller can't do without any source."""
+    raise error
