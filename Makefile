@@ -4,7 +4,7 @@ SHARED ?= ../shared
 BIN := $(VENV)/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test test-faults test-tensorrt test-edge test-gpu lint install
+.PHONY: demo test test-faults test-tensorrt test-edge test-fiftyone test-gpu lint install
 
 demo: install
 	$(BIN)/jcpb demo
@@ -21,6 +21,13 @@ test-tensorrt: install
 # EDGE_PYTHON names a Python 3.10, if python3.10 is not on the PATH.
 test-edge: install
 	$(PYTEST) -m edge
+
+# FiftyOne pins its own versions of our packages, so it gets an environment on top of ours.
+test-fiftyone: install
+	$(BIN)/python -m venv --without-pip $(VENV)/fiftyone
+	$(BIN)/python -c 'import site; print(site.getsitepackages()[0])' > $$(echo $(VENV)/fiftyone/lib/*/site-packages)/ours.pth
+	$(VENV)/fiftyone/bin/python -m pip install --quiet fiftyone
+	PYTHONPATH=. $(VENV)/fiftyone/bin/python -m pytest -m fiftyone
 
 test-gpu: install
 	$(BIN)/python -c 'import torch; assert torch.cuda.is_available(), "there is no GPU"'

@@ -1,9 +1,6 @@
-"""What `jcpb label top=` gains over a random pick, and how many spoiled labels `jcpb check model=` finds.
+"""How many spoiled labels `jcpb check model=` finds, when 5% of the val labels are spoiled.
 
-python benchmarks/labelling.py pick WEIGHTS DATASET IMGSZ SEED [SEED ...]
-python benchmarks/labelling.py audit MODEL DATASET
-
-`pick` trains on 40 random images, adds 40 by each way, and trains again. `audit` spoils 5% of the val labels.
+python benchmarks/labelling.py MODEL DATASET
 """
 
 import os
@@ -11,21 +8,20 @@ import os
 os.environ["YOLO_VERBOSE"] = "false"
 
 import csv
+import sys
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from jobs import run_named
 
-from jcpb_yolo import YOLO
 from jcpb_yolo.commands.check import check
-from jcpb_yolo.commands.label import label
 from jcpb_yolo.geometry import box_corners
 from jcpb_yolo.labels.dataset import load_dataset
 from jcpb_yolo.labels.writing import DatasetWriter
 
-BATCH, SPOILED, DRAWS = 40, 0.05, 3
+SPOILED = 0.05
+DRAWS = 3
 
 
 def written(dataset, folder, **splits):
@@ -37,29 +33,6 @@ def written(dataset, folder, **splits):
             path.symlink_to(sample.image)
         writer.write_labels(split, [replace(s, image=path) for s, path in zip(samples, paths, strict=True)])
     return writer.write_description()
-
-
-def pick(weights, data, imgsz, *seeds):
-    dataset = load_dataset(data)
-    for seed in map(int, seeds):
-        pool = [
-            dataset.splits["train"][i] for i in np.random.default_rng(seed).permutation(len(dataset.splits["train"]))
-        ]
-        first, pool = pool[:BATCH], pool[BATCH:]
-
-        def train(name, samples, seed=seed):
-            data = written(dataset, f"{name}{seed}", train=samples, val=dataset.splits["val"])
-            keys = {"imgsz": int(imgsz), "epochs": 15, "batch": 8, "val": False, "plots": False, "seed": seed}
-            metrics = YOLO().train(data=data, pretrained=weights, name=f"{name}{seed}", **keys)
-            return f"{name} {100 * metrics.box.map:.1f} ({sum(len(sample.classes) for sample in samples)} boxes)"
-
-        start = train("first", first)
-        folder = label(f"runs/obb/first{seed}/weights/last.pt", [sample.image for sample in pool], "yolo", top=BATCH)
-        chosen = {file.name for file in (folder / "images").rglob("*")}
-        picked = [sample for sample in pool if sample.image.name in chosen]
-        print(
-            f"seed {seed}:", start, train("random", first + pool[:BATCH]), train("picked", first + picked), flush=True
-        )
 
 
 def spoiled(sample, kinds, classes, rng):
@@ -97,4 +70,4 @@ def audit(model, data):
 
 
 if __name__ == "__main__":
-    run_named(pick, audit)
+    audit(*sys.argv[1:])

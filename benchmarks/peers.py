@@ -68,8 +68,8 @@ def crowd(objects=None):
         return
     import torch
 
-    from jcpb_yolo.data.augment import Example, Objects
     from jcpb_yolo.data.batches import collate
+    from jcpb_yolo.data.objects import Example, Objects
     from jcpb_yolo.settings import TrainSettings, resolve
 
     torch.set_num_threads(CPU_THREADS)

@@ -9,7 +9,7 @@ from jcpb_yolo.errors import InputError
 if TYPE_CHECKING:
     from jcpb_yolo.model import YOLO
     from jcpb_yolo.nn.registry import register
-    from jcpb_yolo.results.interface import Result
+    from jcpb_yolo.results.result import Result
 
 __version__ = "0.1.0"
 __all__ = ["YOLO", "InputError", "Result", "__version__", "register"]
@@ -17,7 +17,7 @@ __all__ = ["YOLO", "InputError", "Result", "__version__", "register"]
 runtime.keep_dependencies_offline()
 
 # So that the command starts at once, and imports only what its mode needs.
-_LAZY_NAMES = {"YOLO": "jcpb_yolo.model", "Result": "jcpb_yolo.results.interface", "register": "jcpb_yolo.nn.registry"}
+_LAZY_NAMES = {"YOLO": "jcpb_yolo.model", "Result": "jcpb_yolo.results.result", "register": "jcpb_yolo.nn.registry"}
 
 
 if not TYPE_CHECKING:  # or a misspelt import would pass

@@ -16,6 +16,7 @@ USAGE = """\
 usage: jcpb MODE key=value ...
 
   jcpb train   data=my_dataset epochs=100 imgsz=640
+  jcpb tune    data=my_dataset epochs=20 iterations=30
   jcpb val     model=best.pt data=my_dataset
   jcpb val     predictions=Task1 data=my_dataset
   jcpb predict model=best.pt source=rasters layer=ships.gpkg aoi=harbour.geojson
@@ -35,7 +36,7 @@ jcpb help KEY explains a key, and jcpb help keys lists them all. Results go to r
 
 # Taken as typed, so that name=010 or source=1e3 stays what it is.
 _TEXT_KEYS = {"model", "data", "name", "project", "out", "to", "cfg", "predictions", "save_dir", "split", "tracker"}
-_TEXT_KEYS |= {"recipe", "layer", "aoi", "lines", "zones", "control_points"}
+_TEXT_KEYS |= {"recipe", "layer", "aoi", "lines", "zones", "control_points", "distill_model"}
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
@@ -206,6 +207,7 @@ def _tool(name: str, package: str = "commands") -> Callable[[dict[str, Any]], No
 
 MODES: dict[str, Callable[[dict[str, Any]], None]] = {
     "train": _train,
+    "tune": lambda values: _model(values, "").tune(**values),
     "val": _val,
     "predict": _predict,
     "track": lambda values: _predict(values, "track"),

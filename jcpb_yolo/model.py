@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
@@ -13,8 +14,8 @@ from jcpb_yolo.backends.base import Network
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.predict.predictor import Callbacks, Predictor
 from jcpb_yolo.predict.run import PredictRun, RunMemory, collected
-from jcpb_yolo.results.arrays import array_result
-from jcpb_yolo.results.interface import Result
+from jcpb_yolo.results.arrays import as_tensor, as_values
+from jcpb_yolo.results.result import Result
 from jcpb_yolo.settings import (
     ExportSettings,
     PredictSettings,
@@ -150,6 +151,24 @@ class YOLO:
         finally:
             self.trainer = weights.trainer
         return self.metrics
+
+    def tune(
+        self,
+        use_ray: Literal[False] = False,
+        iterations: int = 10,
+        space: Mapping[str, Sequence[float]] | None = None,
+        **keys: Unpack[TrainKeys],
+    ) -> dict[str, float]:
+        """Search training keys in `iterations` runs, scored on a fifth of the train images. Returns the best values.
+
+        `space` has each key's least and most. This model stays as it is.
+        """
+        if use_ray:
+            raise InputError("use_ray=True is not supported; tune searches with Optuna")
+        weights = self._weights_for("tune")
+        from jcpb_yolo.tuning import tune
+
+        return tune(weights, iterations, space, with_current_names(keys), self.callbacks)
 
     def export(self, **keys: Unpack[ExportKeys]) -> str:
         """Write the model in another format, beside its own file. Returns the path.
@@ -304,11 +323,13 @@ class YOLO:
 
     def _new_predictor(self, settings: SourceSettings) -> Predictor[Result]:
         if runs_without_torch(self.model):
-            return Predictor(open_export(self._file, settings.device), settings, self.callbacks, array_result)
+            network = open_export(self._file, settings.device)
+            return Predictor(network, settings, self.callbacks, partial(Result, held_as=as_values))
         from jcpb_yolo.backends.loading import load_network
-        from jcpb_yolo.results.tensors import tensor_result
 
-        return Predictor(load_network(self.model, settings), settings, self.callbacks, tensor_result)
+        return Predictor(
+            load_network(self.model, settings), settings, self.callbacks, partial(Result, held_as=as_tensor)
+        )
 
     def _results(
         self, kind: type[SourceSettings], source: SourceLike | None, persist: bool, given: Mapping[str, object]

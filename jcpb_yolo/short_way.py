@@ -3,16 +3,17 @@
 import ctypes
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from jcpb_yolo.backends.converted import ConvertedNetwork, Entry, suits_onnxruntime
-from jcpb_yolo.errors import InputError
 from jcpb_yolo.model import YOLO
 from jcpb_yolo.predict.predictor import Predictor
-from jcpb_yolo.results.arrays import array_result
-from jcpb_yolo.results.interface import Result
+from jcpb_yolo.results.arrays import as_values
+from jcpb_yolo.results.result import Result
 from jcpb_yolo.settings import SourceSettings, plain, resolve
+from jcpb_yolo.settings.renamed import with_current_names
 
 _DRIVERS = ("nvcuda.dll", "amdhip64.dll") if sys.platform == "win32" else ("libcuda.so.1",)
 
@@ -29,7 +30,7 @@ class _AlreadyConverted(YOLO):
         return None
 
     def _new_predictor(self, settings: SourceSettings) -> Predictor[Result]:
-        return Predictor(self._converted, settings, self.callbacks, array_result)
+        return Predictor(self._converted, settings, self.callbacks, partial(Result, held_as=as_values))
 
 
 def open_for_predicting(name: str, kind: type[SourceSettings], given: dict[str, Any]) -> YOLO:
@@ -49,10 +50,7 @@ def open_for_predicting(name: str, kind: type[SourceSettings], given: dict[str, 
 
 
 def _runs_converted(kind: type[SourceSettings], given: dict[str, Any]) -> bool:
-    try:
-        settings = resolve(kind, {}, given)
-    except InputError:  # perhaps a key that Ultralytics has renamed; the usual way will tell
-        return False
+    settings = resolve(kind, {}, with_current_names(given))
     is_on_cpu = str(settings.device).lower() == "cpu" if settings.device is not None else not _may_have_gpu()
     return is_on_cpu and suits_onnxruntime(settings) and not settings.plugins
 

@@ -17,8 +17,8 @@ from jcpb_yolo.backends.base import Network
 from jcpb_yolo.backends.loading import load_network
 from jcpb_yolo.backends.torch import TorchNetwork
 from jcpb_yolo.compat.metrics import Metrics
-from jcpb_yolo.data.augment import Example, objects_in
 from jcpb_yolo.data.batches import collate, collate_labels, to_device
+from jcpb_yolo.data.objects import Example, objects_in
 from jcpb_yolo.detect.detector import Detector, Input
 from jcpb_yolo.detect.limits import warn_of_limits
 from jcpb_yolo.detections import Detections

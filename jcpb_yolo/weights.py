@@ -45,7 +45,7 @@ class Weights:
         self.trainer: Trainer | None = None
         self._has_learned = False
         self._open(name or DEFAULT_MODEL)
-        self._is_unnamed = not name
+        self.is_unnamed = not name
 
     def train(self, trainer: type[Trainer] | None, given: dict[str, Any], callbacks: Callbacks) -> Metrics:
         """Afterwards this holds the best weights."""
@@ -69,7 +69,7 @@ class Weights:
 
     def carry_over(self, file: Path) -> None:
         source = load_checkpoint(file).model
-        own = OrientedModel(definition_for(source)) if self._is_unnamed else self.module
+        own = OrientedModel(definition_for(source)) if self.is_unnamed else self.module
         definition = shaped_for(source, own)
         if not self._has_learned:  # a fresh model takes the source's classes, so that training can carry their rows on
             self.module = OrientedModel(definition, dict(source.names))
@@ -83,7 +83,7 @@ class Weights:
             transfer_weights(own, self.module)
         LOGGER.info(transfer_weights(source, self.module))
         self._has_learned = True
-        self._is_unnamed = False
+        self.is_unnamed = False
 
     def reset(self) -> None:
         self.module = OrientedModel(self.module.yaml, self.module.names)
@@ -99,7 +99,7 @@ class Weights:
         return self.module.info(detailed=detailed, verbose=verbose, imgsz=imgsz)
 
     def _open(self, name: str) -> None:
-        self._is_unnamed = False
+        self.is_unnamed = False
         if Path(name).suffix.lower() == ".pt":
             self._adopt(load_checkpoint(name))
         else:
@@ -111,7 +111,7 @@ class Weights:
         self.module = checkpoint.model
         self.checkpoint_path = str(checkpoint.path)
         self._has_learned = True
-        self._is_unnamed = False
+        self.is_unnamed = False
         inherited = {key: checkpoint.arguments[key] for key in _INHERITED_KEYS if key in checkpoint.arguments}
         device = {"device": self.overrides["device"]} if "device" in self.overrides else {}
         self.overrides = inherited | device | {"model": self.checkpoint_path}
@@ -122,18 +122,18 @@ class Weights:
 
     def _new_run(self, given: dict[str, Any]) -> tuple[TrainSettings, OrientedModel | None]:
         """Its settings, and the model whose weights it starts from, if any."""
-        if self._is_unnamed and (named := model_in_cfg(given)):
+        if self.is_unnamed and (named := model_in_cfg(given)):
             self._open(named)
         pretrained = resolve(TrainSettings, {}, given).pretrained
         start = self.module if self._has_learned and pretrained else None
         if isinstance(pretrained, str):
             start = load_checkpoint(pretrained).model
-        elif self._is_unnamed and pretrained:
+        elif self.is_unnamed and pretrained:
             published = published_weights()
             start = published.model
             given = given | {"pretrained": str(published.path)}
         inherited = {key: self.overrides[key] for key in _PASSED_TO_TRAINING if key in self.overrides}
-        if self._is_unnamed and start is not None:
+        if self.is_unnamed and start is not None:
             self.module = OrientedModel(definition_for(start))
             inherited["model"] = ""
         elif start is not None and start is self.module and isinstance(start.model[-1], OBB):

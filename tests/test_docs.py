@@ -25,7 +25,12 @@ COMMANDS += ["commands.ablation.ablate", "commands.benchmark", "machine.checks"]
 RECORDS = {"accuracy.md", "measurements.md"}  # their commands are the long runs behind the figures
 # Added to a page's commands, so that they finish in seconds and fetch nothing.
 SHORT_RUN = ["epochs=1", "imgsz=64", "batch=4", "plots=False"]
-SHORTENED = {"train": SHORT_RUN, "ablate": [*SHORT_RUN, "seeds=0", "variants=yolo-plain"], "benchmark": ["format=onnx"]}
+SHORTENED = {
+    "train": SHORT_RUN,
+    "tune": [*SHORT_RUN, "iterations=2"],
+    "ablate": [*SHORT_RUN, "seeds=0", "variants=yolo-plain"],
+    "benchmark": ["format=onnx"],
+}
 
 
 def blocks(language, pages=PAGES):
@@ -70,14 +75,14 @@ def test_commands_run_in_the_order_of_their_page(page, readers_files, stock_weig
             stopped_after_one_epoch(few_scenes)
             assert main(words[1:]) == 0, words
         else:
-            offline = ["pretrained=False"] * (mode == "train" and "pretrained" not in values)
+            offline = ["pretrained=False"] * (mode in {"train", "tune"} and "pretrained" not in values)
             assert main([*words[1:], *SHORTENED.get(mode, []), *offline]) == 0, words
 
 
 def test_every_command_uses_real_modes_and_keys():
     ours = [words[words.index("jcpb_yolo") + 1 if words[0] == "torchrun" else 1 :] for words in commands()]
     keys = {key for words in ours for key in parse(words)[1]}
-    assert keys - KNOWN_KEYS == {"to", "out", "recipe", "seeds", "variants", "top"}
+    assert keys - KNOWN_KEYS == {"to", "out", "recipe", "seeds", "variants", "top", "iterations"}
 
 
 def test_the_reference_of_keys_is_whole_and_current(capsys):

@@ -3,12 +3,14 @@
 import os
 import re
 
+import numpy as np
 import pytest
 import torch
 import ultralytics
 
 from jcpb_yolo import YOLO, InputError
-from jcpb_yolo.results.interface import Array, Boxes, Result
+from jcpb_yolo.results.arrays import Array
+from jcpb_yolo.results.result import Result
 from jcpb_yolo.settings.keywords_source import source
 from tests.helpers import ROOT, put, python, read_image
 from tests.test_docs import blocks
@@ -55,13 +57,21 @@ def test_mypy_accepts_the_manual_and_catches_each_mistake():
 
 
 @pytest.mark.parametrize("kind", ["trained", "exported"])
-def test_every_backends_result_has_all_that_the_interface_promises(kind, scenes, request):
+def test_every_backend_gives_the_one_result_class(kind, scenes, request):
     (result,) = YOLO(request.getfixturevalue(kind))(scenes.parent / "images/val/0000.jpg")
-    for interface, value in ((Result, result), (Boxes, result.obb), (Array, result.obb.conf)):
-        methods = {name for name, own in vars(interface).items() if callable(own) or isinstance(own, property)}
-        promised = {*interface.__annotations__, *methods} - {"__iter__"}
-        assert [name for name in promised if not hasattr(value, name)] == []
-        assert len(list(value)) == len(result) > 0
+    assert type(result) is Result
+    promised = {name for name, own in vars(Array).items() if callable(own) or isinstance(own, property)}
+    assert [name for name in promised if not hasattr(result.obb.conf, name)] == []
+    assert len(list(result)) == len(list(result.obb)) == len(result) > 1
+    stock = result.to_ultralytics()
+    for name in ("xywhr", "xyxyxyxy", "xyxyxyxyn", "xyxy", "conf", "cls"):
+        assert np.allclose(getattr(result.obb, name), getattr(stock.obb, name), atol=1e-4)
+        assert type(getattr(result.obb, name)) is type(result.obb.data)
+        assert type(getattr(result.numpy().obb, name)) is np.ndarray
+    assert result.numpy().to(device="cpu", dtype=torch.float64).obb.xyxy.dtype == torch.float64
+    assert np.array_equal(result.plot(txt_color=(1, 2, 3), font_size=9), stock.plot(txt_color=(1, 2, 3), font_size=9))
+    result.update(obb=result.obb.data[:1])
+    assert (len(result), len(result.new())) == (1, 0)
 
 
 @pytest.mark.parametrize("kind", ["trained", "exported"])

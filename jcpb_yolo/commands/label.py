@@ -8,10 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from jcpb_yolo.commands import picking
 from jcpb_yolo.config import choose
-from jcpb_yolo.data.augment import LEAST_VISIBLE
-from jcpb_yolo.detect.thresholds import class_thresholds
+from jcpb_yolo.data.objects import LEAST_VISIBLE
 from jcpb_yolo.detections import Detections
 from jcpb_yolo.errors import InputError, SourcesFailed
 from jcpb_yolo.files import write_file
@@ -48,11 +46,10 @@ class Piece:
     name: str
     window: Window
     found: Detections  # in its own pixels
-    look: np.ndarray | None = None
 
 
 def label(model: str, source: Any, to: str, out: str | None = None, top: int | None = None, **keys: Any) -> Path:
-    """Write the images of `source`, or the `top` ones, with the model's boxes into a new folder, and return that.
+    """Write the images of `source`, or `top` of them at even steps, with the model's boxes. Returns the new folder.
 
     `keys` are predict's.
     """
@@ -66,38 +63,31 @@ def label(model: str, source: Any, to: str, out: str | None = None, top: int | N
     run = detector.predict_run(source, **keys)
     if live := [own.name for own in run.sources if own.kind == "live"]:
         raise InputError(f"{live[0]} never ends; record it, and label the file")
-    thresholds, pieces, failure = class_thresholds(run.detector.network, run.options), list[Piece](), None
-    if top:
-        least = min(picking.LEAST_SCORE, thresholds.min())
-        run.detector.selection = replace(run.detector.selection, conf=least, class_conf=None)
+    pieces: list[Piece] = []
+    failure = None
     try:
         for prediction in run.predictions():
-            pieces += _pieces(prediction, run.options.tile, bool(top))
+            pieces += _pieces(prediction, run.options.tile)
     except SourcesFailed as error:
         failure = error
-    if top and pieces:
-        doubts = np.array([picking.doubt_of(piece.found) for piece in pieces])
-        pieces = [pieces[i] for i in sorted(picking.pick(doubts, np.array([piece.look for piece in pieces]), top))]
-    for piece in pieces:
-        piece.found = piece.found[piece.found.scores > thresholds[piece.found.classes]]
+    if top and top < len(pieces):
+        middles = (np.arange(top) + 0.5) * len(pieces) / top
+        pieces = [pieces[int(middle)] for middle in middles]
     folder = _write(run, pieces, to) if pieces else Path()
     if failure:
         raise failure
     return folder
 
 
-def _pieces(prediction: Prediction, tile: int | None, with_looks: bool) -> Iterator[Piece]:
+def _pieces(prediction: Prediction, tile: int | None) -> Iterator[Piece]:
     scene, found, name = prediction.scene, prediction.detections, str(prediction.output)
     side = tile or (STANDARD_TILE if max(scene.size) > _LARGEST_WHOLE and tile is None else max(scene.size))
     for window in (windows := tile_windows(scene.size, side, 0)):
         boxes, visible = crop_boxes(found.boxes, window)
         own = replace(found, boxes=boxes - (*window[:2], 0, 0, 0))[visible >= LEAST_VISIBLE]
         own_name = tile_name(name, side, window) if len(windows) > 1 else name
-        piece = Piece(prediction.source, prediction.frame.number if prediction.frame else 0, own_name, window, own)
-        if with_looks:
-            thumbnail = scene.picture(window, (picking.THUMBNAIL, picking.THUMBNAIL))
-            piece.look = picking.look_of(thumbnail, own, len(prediction.names))
-        yield piece
+        frame = prediction.frame.number if prediction.frame else 0
+        yield Piece(prediction.source, frame, own_name, window, own)
 
 
 def _write(run: PredictRun[SourceSettings], pieces: list[Piece], to: str) -> Path:

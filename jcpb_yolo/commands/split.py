@@ -6,7 +6,7 @@ import numpy as np
 from tqdm import tqdm
 
 from jcpb_yolo.config import PixelMapping
-from jcpb_yolo.data.augment import LEAST_VISIBLE
+from jcpb_yolo.data.objects import LEAST_VISIBLE
 from jcpb_yolo.geometry import box_corners, crop_boxes
 from jcpb_yolo.geometry.headings import front_first
 from jcpb_yolo.imagery.opening import decode_image, image_bands, may_be_mapped

@@ -1,27 +1,27 @@
 """Training views: mosaic, rotation, flips and scale, in one warp from each source image."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
 from jcpb_yolo.config import InputProfile
 from jcpb_yolo.data.cache import ImageCache
+from jcpb_yolo.data.objects import Example, Objects, joined, objects_in
+from jcpb_yolo.data.pasting import mirrored, paste
 from jcpb_yolo.data.photometric import build_transforms, jitter_colour
-from jcpb_yolo.geometry import box_corners, crop_boxes, fit_boxes, transform_boxes
-from jcpb_yolo.geometry.headings import transform_headings
+from jcpb_yolo.geometry import transform_boxes
 from jcpb_yolo.imagery.channels import colour_of
 from jcpb_yolo.imagery.opening import is_raster, open_scene
 from jcpb_yolo.imagery.tiling import tile_windows
 from jcpb_yolo.imagery.windows import Size, Window, clipped_window, scaled_size
-from jcpb_yolo.labels.annotations import SLIVER, Sample
+from jcpb_yolo.labels.annotations import Sample
+from jcpb_yolo.settings.values import Transforms
 from jcpb_yolo.zoom.training import span_of
 from jcpb_yolo.zoom.views import PADDING
 
-LEAST_VISIBLE = 0.3  # a smaller part of an object is a sliver
-_THINNEST = 1.0  # px
 _AS_IS_ZOOM = 0.4  # the share of `scale` that a view shown as it is still gets
 _MOST_CACHED_PIXELS = 1 << 26  # a larger scene is read a window at a time
 
@@ -32,23 +32,25 @@ class Augmentation:
 
     degrees: float = 0.0
     translate: float = 0.0
-    scale: Any = 0.0  # ± gain, or (least, most)
+    scale: float | Sequence[float] = 0.0  # ± gain, or (least, most)
     shear: float = 0.0
     fliplr: float = 0.0
     flipud: float = 0.0
     mosaic: float = 0.0
     mixup: float = 0.0
+    copy_paste: float = 0.0
+    copy_paste_mode: str = "flip"
     hsv_h: float = 0.0
     hsv_s: float = 0.0
     hsv_v: float = 0.0
     bgr: float = 0.0
-    augmentations: list[Any] = field(default_factory=list)
+    augmentations: Transforms = field(default_factory=list)
     upright: float = 0.0
     as_is: float = 0.0
 
     @property
     def zooms(self) -> tuple[float, float]:
-        least, most = self.scale if isinstance(self.scale, list | tuple) else (1 - self.scale, 1 + self.scale)
+        least, most = self.scale if isinstance(self.scale, Sequence) else (1 - self.scale, 1 + self.scale)
         return least, most
 
     def for_view(self, has_mosaic_ended: bool, rng: np.random.Generator) -> "Augmentation":
@@ -62,36 +64,6 @@ class Augmentation:
 
 
 ViewKey = tuple[int, int, bool]  # epoch, index, and whether it may be a mosaic or a mix
-
-
-class Objects(NamedTuple):
-    boxes: np.ndarray  # (N, 5)
-    classes: np.ndarray  # (N,)
-    ignored: np.ndarray  # (M, 5) slivers: neither target nor background
-    headings: np.ndarray | None = None  # (N, 2), if the model learns them
-
-
-class Example(NamedTuple):
-    image: np.ndarray  # (H, W, channels)
-    objects: Objects
-    name: str
-
-
-def objects_in(
-    sample: Sample, matrix: np.ndarray, window: tuple[float, float, float, float], has_front: tuple[bool, ...] = ()
-) -> Objects:
-    """The sample's objects after `matrix`, cut to `window`. A cut box keeps its angle."""
-    linear = matrix[:2, :2]
-    if abs(linear[:, 0] @ linear[:, 1]) < 1e-3 * (linear**2).sum():
-        boxes = transform_boxes(sample.boxes, matrix)
-    else:  # sheared
-        boxes = fit_boxes(box_corners(sample.boxes) @ linear.T + matrix[:2, 2])
-    boxes, visible = crop_boxes(boxes, window)
-    is_target = (visible >= LEAST_VISIBLE) & (boxes[:, 3] >= _THINNEST) & (sample.difficult != SLIVER)
-    classes, headings = sample.classes[is_target], None
-    if has_front:
-        headings = transform_headings(sample.fronts[is_target], matrix) * np.take(has_front, classes)[:, None]
-    return Objects(boxes[is_target], classes, boxes[~is_target & (visible > 0)], headings)
 
 
 class TrainingViews:
@@ -133,13 +105,19 @@ class TrainingViews:
         settings, rng = self.settings, np.random.default_rng([self.seed, epoch, index])
         pose = settings.for_view(not may_mix, rng)
         image, objects = self._compose(index, may_mix and rng.random() < settings.mosaic, pose, rng)
+        if may_mix and settings.copy_paste:
+            donor = mirrored(image, objects) if settings.copy_paste_mode == "flip" else self._any_view(pose, rng)
+            objects = paste(image, objects, *donor, settings.copy_paste, rng)
         if may_mix and rng.random() < settings.mixup:
-            other, more = self._compose(int(rng.integers(len(self))), rng.random() < settings.mosaic, pose, rng)
+            other, more = self._any_view(pose, rng)
             share = rng.beta(32, 32)
-            image, objects = cv2.addWeighted(image, share, other, 1 - share, 0), _joined([objects, more])
+            image, objects = cv2.addWeighted(image, share, other, 1 - share, 0), joined([objects, more])
         colour = self._recoloured(colour_of(image), rng)
         image = np.dstack([colour, image[..., 3:]]) if self.profile.scaling.is_multiband else colour
         return Example(image, objects, str(self.samples[self._spots[index][0]].image))
+
+    def _any_view(self, pose: Augmentation, rng: np.random.Generator) -> tuple[np.ndarray, Objects]:
+        return self._compose(int(rng.integers(len(self))), rng.random() < self.settings.mosaic, pose, rng)
 
     def _recoloured(self, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         settings = self.settings
@@ -165,7 +143,7 @@ class TrainingViews:
         if len(own) < 4:
             partners = [self._spots[i] for i in rng.integers(len(self), size=3)]
         spots = [spot, *partners]
-        return canvas, _joined(
+        return canvas, joined(
             [self._paint(canvas, cells[c], *spots[i], pose, rng) for i, c in enumerate(rng.permutation(4))]
         )
 
@@ -238,9 +216,3 @@ class TrainingViews:
         sample = self.samples[index]
         is_large_raster = max(sample.size) > 4 * self._spans[index] and is_raster(sample.image)
         return is_large_raster or math.prod(self._kept_size(index)) > _MOST_CACHED_PIXELS
-
-
-def _joined(parts: list[Objects]) -> Objects:
-    boxes, classes, ignored, headings = zip(*parts, strict=True)
-    headings = None if headings[0] is None else np.concatenate(headings)
-    return Objects(np.concatenate(boxes), np.concatenate(classes), np.concatenate(ignored), headings)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from jcpb_yolo.data.augment import Example, Objects
+from jcpb_yolo.data.objects import Example, Objects
 from jcpb_yolo.imagery.channels import swap_red_and_blue
 
 Batch = dict[str, Any]  # Ultralytics' layout: tensors, and the images' names

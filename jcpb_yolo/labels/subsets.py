@@ -9,17 +9,26 @@ from jcpb_yolo.labels.annotations import Sample
 from jcpb_yolo.labels.classes import renumber_classes
 from jcpb_yolo.labels.dataset import Dataset, load_dataset
 from jcpb_yolo.labels.description import SPLITS
-from jcpb_yolo.labels.splits import held_out_before
+from jcpb_yolo.labels.splits import held_out_before, hold_out
 from jcpb_yolo.runtime import LOGGER
 from jcpb_yolo.settings import DatasetSettings, ValSettings
+
+HELD_OUT = "held-out"  # as a split: part of train, on which to choose settings without a look at val
 
 
 def dataset_of(settings: DatasetSettings) -> Dataset:
     if settings.data is None:
         raise InputError(f"{settings.mode} needs data=: one dataset folder or YAML")
-    if settings.split not in SPLITS:
-        raise InputError(f"split={settings.split}: expected {', '.join(SPLITS)}")
+    if settings.split not in {*SPLITS, HELD_OUT}:
+        raise InputError(f"split={settings.split}: expected {', '.join(SPLITS)} or {HELD_OUT}")
     return load_dataset(settings.data)
+
+
+def for_choosing(train: list[Sample]) -> tuple[list[Sample], list[Sample]]:
+    """What is left to train on, and the split `HELD_OUT`. It is the same whatever a run's seed."""
+    if len(train) < 2:
+        raise InputError(f"split={HELD_OUT} needs at least two train images")
+    return hold_out(train, seed=0)
 
 
 def bands_to_learn(settings: ValSettings, dataset: Dataset) -> tuple[int, ...] | None:
@@ -45,7 +54,10 @@ def scored_samples(
     A dataset without splits is scored whole, unless the model was trained on it: then only the part held out.
     """
     dataset, split, profile = dataset_of(settings), settings.split, profile or InputProfile()
-    if split != "val" or "val" in dataset.splits:
+    if split == HELD_OUT:
+        train, _ = dataset.train_and_val(profile.seed, dataset.held_out_by(profile))
+        _, samples = for_choosing(train)
+    elif split != "val" or "val" in dataset.splits:
         samples = dataset.split(split)
     elif dataset.has("test") and "train" not in dataset.splits:
         samples = dataset.split("test")

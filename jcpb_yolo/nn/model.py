@@ -62,19 +62,19 @@ class OrientedModel(OBBModel):
             preds = tree_map_only(Tensor, Tensor.float, preds)
             return super().loss(batch | {"bboxes": _stock_angles(batch["bboxes"])}, preds)
         gains = Gains(self.args.box, self.args.cls, self.args.angle, self.class_weights)
-        terms = head.losses(preds if self.training else preds[1], _targets(batch), gains)
+        terms = head.losses(preds if self.training else preds[1], targets_of(batch), gains)
         return torch.stack(list(terms.values())) * len(images), {name: term.detach() for name, term in terms.items()}
 
     def count_cells(self, batch: dict[str, Any]) -> tuple[int, int]:
         """The `room` that a batch needs: how many cells lie around its objects, and around its ignored boxes."""
-        targets, (height, width) = _targets(batch), batch["img"].shape[2:]
+        targets, (height, width) = targets_of(batch), batch["img"].shape[2:]
         levels = [
             Level(int(height // stride), int(width // stride), stride) for stride in self.model[-1].stride.tolist()
         ]
         return count_cells(widened(targets.boxes, levels), levels), count_cells(targets.ignored_boxes, levels)
 
 
-def _targets(batch: dict[str, Any]) -> Targets:
+def targets_of(batch: dict[str, Any]) -> Targets:
     height, width = batch["img"].shape[2:]
 
     def in_pixels(boxes: Tensor) -> Tensor:

@@ -99,7 +99,7 @@ class DatasetSettings(ClassSettings):
     """The dataset"""
 
     data: PathText | None = key(None, "a dataset's folder or YAML")
-    split: str = key("val", "the one that is scored")
+    split: str = key("val", "the one that is scored; held-out is a fifth of train, which is then not trained on")
     fraction: Fraction = key(1.0, "of the train images, or their number")
 
 

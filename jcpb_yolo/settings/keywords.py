@@ -113,6 +113,8 @@ class TrainKeys(_SharedKeys, total=False):
     cls_pw: float
     angle: float
     dfl: float
+    distill_model: Path | None
+    dis: float
     degrees: float
     flipud: float
     fliplr: float
@@ -125,6 +127,8 @@ class TrainKeys(_SharedKeys, total=False):
     mosaic: float
     close_mosaic: int
     mixup: float
+    copy_paste: float
+    copy_paste_mode: str
     hsv_h: float
     hsv_s: float
     hsv_v: float
@@ -149,6 +153,9 @@ class TrainKeys(_SharedKeys, total=False):
     save: bool
     save_period: int
     resume: bool | Path
+    tensorboard: bool
+    mlflow: bool
+    wandb: bool
 
 
 class ValKeys(_SharedKeys, total=False):

@@ -13,12 +13,8 @@ KEYS = {item.name: item.type for kind in MODES for item in fields(kind) if item.
 # Ultralytics' keys that do nothing here, with its defaults. Those values are accepted, so that its files are.
 STOCK_ONLY: dict[str, object] = {
     "auto_augment": "randaugment",
-    "copy_paste": 0.0,
-    "copy_paste_mode": "flip",
     "cutmix": 0.0,
     "dgrad": 0.5,
-    "dis": 6.0,
-    "distill_model": None,
     "dlam": 1.0,
     "dlog": 1.0,
     "dnn": False,

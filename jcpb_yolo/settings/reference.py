@@ -23,7 +23,16 @@ _OTHERS = "The other commands"
 _COMMAND_KEYS = [
     Entry("to", _OTHERS, "dota in split", "a format", "convert, split, label", "yolo, dota or coco; see the command"),
     Entry("out", _OTHERS, "unset", "a path", "convert, split, label", "a new folder for the results"),
-    Entry("top", _OTHERS, "unset", "a whole number from 1", "label", "keep only so many images, frames or tiles"),
+    Entry(
+        "top",
+        _OTHERS,
+        "unset",
+        "a whole number from 1",
+        "label",
+        "so many images, frames or tiles, evenly spread",
+    ),
+    Entry("iterations", _OTHERS, "10", "a whole number from 1", "tune", "trials, of which the first is the recipe"),
+    Entry("space", _OTHERS, "unset", "{key: [least, most]}", "tune", "what is searched; tune also takes train's keys"),
     Entry("recipe", _OTHERS, "unset", "a name or a path", "ablate", "the variants to train, and how"),
     Entry("seeds", _OTHERS, "the recipe's", "whole numbers", "ablate", "each variant is trained once for each"),
     Entry("variants", _OTHERS, "all", "names", "ablate", "train only these"),

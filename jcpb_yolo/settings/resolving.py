@@ -17,7 +17,7 @@ from jcpb_yolo.settings.training import TrainSettings
 S = TypeVar("S", bound=Settings)
 
 _NOT_FROM_CFG = {"mode", "model", "save_dir", "cfg", "resume"}  # so that a run's args.yaml can start another
-_STOCK_TRAINING = ("perspective", "cutmix", "copy_paste", "distill_model", "quantize", "rect")
+_STOCK_TRAINING = ("perspective", "cutmix", "quantize", "rect")
 _LISTS = {"plugins", "augmentations", "lr_steps", "scales", "train_on"}
 _BITS = {"int8": 8, "w8a8": 8, "fp16": 16, "w16a16": 16, "fp32": 32, "w32a32": 32, "8": 8, "16": 16, "32": 32}
 

@@ -12,6 +12,7 @@ from jcpb_yolo.settings.values import (
     Epochs,
     EpochsOrShare,
     OpenShare,
+    PasteMode,
     PathText,
     Positive,
     Precision,
@@ -59,6 +60,8 @@ class AugmentationSettings(Settings):
     mosaic: Share = key(1.0, "the share of views that are made of four images")
     close_mosaic: Whole = key(10, "the last epochs, without mosaic")
     mixup: Share = key(0.0, "the share of views that are blended with another")
+    copy_paste: Share = key(0.0, "the share of objects that are copied, where they would touch no other")
+    copy_paste_mode: PasteMode = key("flip", "they come from the view's mirror image, or with mixup from another view")
     hsv_h: Share = key(0.015, "± hue, as a share of the circle")
     hsv_s: Share = key(0.7, "± saturation")
     hsv_v: Share = key(0.4, "± brightness")
@@ -95,6 +98,8 @@ class OptimiserSettings(Settings):
     cls_pw: Share = key(0.0, "the power of the weights that favour rare classes")
     angle: Amount = key(1.0, "the weight of the angle and heading losses")
     dfl: Amount = key(1.5, "the weight of a stock head's distance loss; the JCPB head has none")
+    distill_model: PathText | None = key(None, "a larger model's .pt, whose features this one learns to match")
+    dis: Amount = key(6.0, "the weight of that loss")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,6 +131,9 @@ class TrainSettings(AugmentationSettings, OptimiserSettings, ValSettings):
     save: bool = key(True, "write checkpoints after each epoch, and not only at the end")
     save_period: int = key(-1, "also keep a checkpoint every so many epochs")
     resume: bool | PathText = key(False, "go on with an unfinished run, from its last.pt")
+    tensorboard: bool = key(False, "also log to TensorBoard, in the run's folder")
+    mlflow: bool = key(False, "also log to MLflow, wherever MLFLOW_TRACKING_URI points")
+    wandb: bool = key(False, "also log to Weights & Biases")
 
     def for_validation(self) -> ValSettings:
         scoring = ValSettings.like(self)

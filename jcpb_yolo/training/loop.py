@@ -30,11 +30,13 @@ from jcpb_yolo.runtime import HOST_CORES, LOGGER
 from jcpb_yolo.settings import TrainSettings
 from jcpb_yolo.training.amp import choose_precision
 from jcpb_yolo.training.average import RunningAverage
+from jcpb_yolo.training.distillation import Teacher
 from jcpb_yolo.training.folder import RunFolder
 from jcpb_yolo.training.gradient_layout import keep_gradients_channels_last
 from jcpb_yolo.training.graphed import GraphedGradients, GraphedUpdate
 from jcpb_yolo.training.guard import LossGuard
 from jcpb_yolo.training.loader import TrainingLoader
+from jcpb_yolo.training.loggers import Loggers
 from jcpb_yolo.training.memory import keeping_freed_memory
 from jcpb_yolo.training.optimizer import build_optimizer
 from jcpb_yolo.training.schedule import Schedule, first_averaged_epoch
@@ -65,6 +67,8 @@ class Trainer:
         first_averaged_epoch(settings.epochs, settings.swa)  # refuses a bad swa= before the folder exists
         self.device = choose_device(settings)
         self.layout = choose_layout(settings, self.device)
+        self._teacher = Teacher.for_run(settings, model, self.device, self.layout)
+        self._loggers = Loggers()
         self.folder = folder = RunFolder(settings, self._stored["results"] if self._stored else "")
         self.save_dir, self.wdir, self.csv, self.plots = folder.path, folder.last.parent, folder.csv, folder.plots
         self.last, self.best = folder.last, folder.best
@@ -96,6 +100,7 @@ class Trainer:
                 self._finish()
             finally:
                 unset_deterministic()
+                self._loggers.abandon()
                 self.run_callbacks("teardown")
 
     def _train_epoch(self) -> None:
@@ -145,12 +150,14 @@ class Trainer:
     def _validate(self) -> None:
         is_last = self.stop or self.epoch + 1 >= self.epochs
         if not (self.args.val or is_last or self.stopper.possible_stop):
-            self.metrics |= {f"val/{name}": self.metrics.get(f"val/{name}", 0.0) for name in self.loss_names}
+            unmeasured = [*self.validator.metrics.keys, *(f"val/{name}" for name in self._val_loss_names)]
+            self.metrics = dict.fromkeys(unmeasured, math.nan)
             return
         average = self.ema.ema.eval()
         processes.copy_from_first(average.buffers())  # each process has its own BatchNorm statistics
         self.metrics = self.validator(self._validated, training=True)
-        self.metrics |= self.label_loss_items({name: self.validator.loss[name] for name in self.loss_names}, "val")
+        losses = {name: self.validator.loss[name] for name in self._val_loss_names}
+        self.metrics |= self.label_loss_items(losses, "val")
         self.fitness = self.metrics.pop("fitness")
         best_conf = tuple(self.validator.best_conf.get(index, 0.0) for index in average.names)
         average.profile = replace(average.profile, best_conf=best_conf)
@@ -170,6 +177,7 @@ class Trainer:
 
     def save_metrics(self, metrics: dict[str, float]) -> None:
         self.folder.add_row(self.epoch, time.time() - self.train_time_start, metrics)
+        self._loggers.log(self.epoch + 1, metrics)
 
     def save_model(self) -> None:
         if self.best_fitness == self.fitness:
@@ -193,6 +201,7 @@ class Trainer:
             if self.args.plots:
                 self.folder.plot_results()
             self.run_callbacks("on_train_end")
+            self._loggers.finish([file, *sorted(self.save_dir.glob("*.png"))])
             save_checkpoint(self.last, self.ema.ema, self._arguments)  # no longer one to resume
         processes.gathered(None)
 
@@ -222,9 +231,10 @@ class Trainer:
         if self._stored:
             restore(self, self._stored)
         self._set_up_step()
-        self.metrics = dict.fromkeys(self.validator.metrics.keys, 0.0)
+        self.metrics = dict.fromkeys(self.validator.metrics.keys, math.nan)
         if not processes.RANK:
             self.folder.start(settings)
+            self._loggers.start(settings, self.start_epoch)
             if settings.plots:
                 self.folder.plot_labels(data.train, data.names)
             if settings.save and not self.last.exists():  # under exist_ok, it may be what this run starts from
@@ -246,7 +256,8 @@ class Trainer:
     def _set_up_step(self) -> None:
         settings, model = self.args, self.model
         network = attempt_compile(model, self.device, mode=settings.compile)
-        self.step = step = Step(model, self.optimizer, self.ema, self._precision, network, settings.max_grad_norm)
+        step = Step(model, self.optimizer, self.ema, self._precision, network, settings.max_grad_norm, self._teacher)
+        self.step = step
         if step.loss_scale and self._stored and self._stored["scaler"]:
             step.loss_scale.load_state_dict(self._stored["scaler"])
         self.accumulate: Callable[[Batch], Tensor] = step.accumulate
@@ -266,7 +277,7 @@ class Trainer:
     @property
     def _replays_gradients(self) -> bool:
         has_fixed_shapes = isinstance(self.model.model[-1], JCPB) and not (self.args.compile or self.args.multi_scale)
-        return self._uses_graphs and has_fixed_shapes
+        return self._uses_graphs and has_fixed_shapes and not self._teacher
 
     def _train_epoch_within_memory(self) -> None:
         for halvings_left in range(_MOST_HALVINGS, -1, -1):
@@ -328,6 +339,10 @@ class Trainer:
     @property
     def loss_names(self) -> tuple[str, ...]:
         return self.step.loss_names
+
+    @property
+    def _val_loss_names(self) -> list[str]:
+        return [name for name in self.loss_names if name != "dis_loss"]
 
     @property
     def tloss(self) -> dict[str, float]:

@@ -7,10 +7,23 @@ from jcpb_yolo.errors import InputError
 from jcpb_yolo.settings import TrainSettings, resolve
 from jcpb_yolo.settings.modes import defaults_of
 from jcpb_yolo.settings.resolving import checked
+from jcpb_yolo.training.loggers import LOGGERS
 
 # These say where and how fast a run goes; the rest decide what it learns.
-SPEED_KEYS = {"device", "workers", "cache", "plots", "save_period", "verbose", "plugins", "cuda_graph"}
-_MAY_CHANGE = SPEED_KEYS | {"data", "batch", "patience", "time", "val", "amp", "model", "project", "name", "exist_ok"}
+SPEED_KEYS = {"device", "workers", "cache", "plots", "save_period", "verbose", "plugins", "cuda_graph", *LOGGERS}
+_MAY_CHANGE = SPEED_KEYS | {
+    "data",
+    "distill_model",
+    "batch",
+    "patience",
+    "time",
+    "val",
+    "amp",
+    "model",
+    "project",
+    "name",
+    "exist_ok",
+}
 
 
 def resumed_settings(checkpoint: Checkpoint, given: dict[str, Any]) -> TrainSettings:

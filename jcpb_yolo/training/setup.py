@@ -20,13 +20,14 @@ from jcpb_yolo.labels.annotations import Sample
 from jcpb_yolo.labels.dataset import Dataset
 from jcpb_yolo.labels.fronts import frontless_classes
 from jcpb_yolo.labels.splits import image_id
-from jcpb_yolo.labels.subsets import bands_to_learn, dataset_of, select
+from jcpb_yolo.labels.subsets import HELD_OUT, bands_to_learn, dataset_of, for_choosing, select
 from jcpb_yolo.nn.backbones import Timm, frozen_parameters
 from jcpb_yolo.nn.heads.jcpb import JCPB
 from jcpb_yolo.nn.model import OrientedModel
 from jcpb_yolo.nn.transfer import shaped_for, transfer_weights
 from jcpb_yolo.runtime import LOGGER
 from jcpb_yolo.settings import TrainSettings
+from jcpb_yolo.training.loggers import require_loggers
 from jcpb_yolo.training.recipe import with_recipe
 from jcpb_yolo.zoom.training import measure_scale
 
@@ -81,6 +82,8 @@ def _splits(
         return list(by_image.values()), dataset.split(settings.split), ()
     train, val = dataset.train_and_val(settings.seed, dataset.held_out_by(earlier))
     held_out = tuple(map(image_id, val)) if dataset.needs_holding_out else ()
+    if settings.split == HELD_OUT:
+        return *for_choosing(train), held_out
     return train, val if settings.split == "val" else dataset.split(settings.split), held_out
 
 
@@ -91,6 +94,7 @@ def prepare(
     if processes.COUNT > 1 and (settings.batch < 1 or settings.batch % processes.COUNT):
         raise InputError(f"batch={settings.batch} is split among {processes.COUNT} processes; give a multiple of that")
     build_transforms(settings.augmentations)
+    require_loggers(settings)
     earlier = getattr(resumed.model if resumed else weights, "profile", InputProfile())
     data = TrainingData.read(settings, earlier)
     if resumed and resumed.model.names != data.names:

@@ -11,6 +11,7 @@ from jcpb_yolo import processes
 from jcpb_yolo.data.batches import Batch, to_device
 from jcpb_yolo.nn.model import OrientedModel
 from jcpb_yolo.training.average import RunningAverage
+from jcpb_yolo.training.distillation import Teacher, head_inputs
 from jcpb_yolo.training.loss_scale import LossScale
 
 
@@ -33,6 +34,7 @@ class Step:
         precision: torch.dtype,
         network: nn.Module,
         most_norm: float = 10.0,
+        teacher: Teacher | None = None,
     ) -> None:
         """`network` is `model`, or its compiled form."""
         self.model = model
@@ -41,6 +43,7 @@ class Step:
         self.precision = precision
         self._network = network
         self._most_norm = most_norm
+        self._teacher = teacher
         self.parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
         self.device = self.parameters[0].device
         self.loss_scale = LossScale(self.device) if precision == torch.float16 else None
@@ -56,11 +59,8 @@ class Step:
     def accumulate(self, batch: Batch) -> Tensor:
         """Add a batch's gradients, if they are finite. Returns its loss terms, and then its `Verdict`."""
         batch = to_device(batch, self.device)
-        with self._autocast():
-            outputs = self._network(batch["img"])
-        losses, terms = self.model.loss(batch, outputs)
+        loss, terms = self._loss(batch)
         self.loss_names = tuple(terms)
-        loss = losses.sum()
         scaled = loss * self.loss_scale.scale if self.loss_scale else loss
         gradients = torch.autograd.grad(scaled, self.parameters, allow_unused=True)
         with torch.no_grad():
@@ -81,6 +81,24 @@ class Step:
         self.optimizer.step()
         self.average.blend(averaged_share)
         self.total.zero_()
+
+    def _loss(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
+        """The sum over the batch's images, and the mean of each term."""
+        images = batch["img"]
+        if not self._teacher:
+            return self._own_loss(batch)
+        with head_inputs(self.model) as features:
+            loss, terms = self._own_loss(batch)
+        with self._autocast():
+            taught = self._teacher.features(images)
+        term = self._teacher.loss(features, taught, batch)
+        return loss + len(images) * term, terms | {"dis_loss": term.detach()}
+
+    def _own_loss(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
+        with self._autocast():
+            outputs = self._network(batch["img"])
+        losses, terms = self.model.loss(batch, outputs)
+        return losses.sum(), terms
 
     def _autocast(self) -> AbstractContextManager[object]:
         if self.precision == torch.float32:

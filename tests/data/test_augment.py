@@ -5,7 +5,8 @@ import pytest
 
 from jcpb_yolo import InputError
 from jcpb_yolo.config import InputProfile
-from jcpb_yolo.data.augment import Augmentation, TrainingViews, objects_in
+from jcpb_yolo.data.augment import Augmentation, TrainingViews
+from jcpb_yolo.data.objects import objects_in
 from jcpb_yolo.data.photometric import build_transforms, jitter_colour
 from jcpb_yolo.settings.resolving import checked
 from tests.helpers import painted, put, sample_of

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import numpy as np
 import torch
 
-from jcpb_yolo.data.augment import Example, Objects
 from jcpb_yolo.data.batches import collate
+from jcpb_yolo.data.objects import Example, Objects
 from jcpb_yolo.settings import TrainSettings, resolve
 from jcpb_yolo.training.average import RunningAverage
 from jcpb_yolo.training.optimizer import build_optimizer

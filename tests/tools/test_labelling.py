@@ -9,7 +9,6 @@ import pytest
 from jcpb_yolo import YOLO
 from jcpb_yolo.cli import main
 from jcpb_yolo.commands.label import label
-from jcpb_yolo.commands.picking import pick
 from jcpb_yolo.detections import Detections
 from jcpb_yolo.errors import InputError, SourcesFailed
 from jcpb_yolo.evaluation.audit import find_suspects
@@ -63,20 +62,16 @@ def test_photos_rasters_and_frames_become_a_dataset(to, exported, few_scenes):
     assert snapshot("new") == before
 
 
-def test_top_picks_tiles_and_a_bad_file_loses_nothing(exported, scenes):
+def test_top_spreads_over_the_tiles_and_a_bad_file_loses_nothing(exported, scenes):
     scene = np.zeros((256, 512, 3), np.uint8)
     scene[128:, 256:384] = read_image(scenes.parent / "images/val/0001.jpg")
     put("new/scene.png", scene), put("new/bad.jpg", "no picture")
     with pytest.raises(SourcesFailed, match=r"bad\.jpg"):
         label(exported, "new", "yolo", "out", top=2, tile=128)
     names = [sample.image.stem for sample in load_dataset("out").splits["train"]]
-    assert len(names) == 2 and "scene__128__256___128" in names
+    assert names == ["scene__128__256___0", "scene__128__256___128"]
     with pytest.raises(InputError, match="out=out exists"):
         label(exported, "new", "yolo", "out")
-
-
-def test_the_pick_passes_over_twins():
-    assert pick(np.array([3, 2.9, 1, 0.5]), np.array([[0, 0], [0, 0.01], [1, 0], [0, 1]]), 3) == [0, 2, 3]
 
 
 def test_each_kind_of_fault_is_named():
