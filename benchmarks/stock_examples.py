@@ -32,7 +32,7 @@ def pytest_collection_modifyitems(items):
 
 def localised(code, side, image):
     if side == "jcpb":
-        code = re.sub(r"from ultralytics import (.*\bYOLO\b.*)\n", r"\g<0>from jcpb_yolo import YOLO\n", code)
+        code = re.sub(r"( *)from ultralytics import .*\bYOLO\b.*\n", r"\g<0>\1from jcpb_yolo import YOLO\n", code)
         code = re.sub(r"run\(f?\"yolo ", lambda call: call[0].replace("yolo ", "jcpb "), code)
     code = re.sub(r"\byolo(v8|11|26)[ns](-obb)?\.pt|path/to/best\.pt", "yolo26n-obb.pt", code)
     code = re.sub(r"\b(coco8|DOTAv1(\.5)?|dota128|path/to/data)\.yaml", "dota8.yaml", code)

@@ -78,7 +78,8 @@ def main(argv: list[str] | None = None) -> int:
 
 def parse(words: list[str]) -> tuple[str, dict[str, Any]]:
     """The mode, and the values by key. A bare key means key=True."""
-    mode, values = None, {}
+    mode = None
+    values = {}
     for word in _rejoined(words):
         key, has_value, text = word.removeprefix("--").partition("=")
         if key == "mode" or (mode is None and not has_value and word != "obb"):
@@ -100,7 +101,7 @@ def _rejoined(words: list[str]) -> list[str]:
         last = joined[-1] if joined else ""
         in_list = "=[" in last and last.count("[") > last.count("]")
         if last and (in_list or word.startswith("=") or previous == "=" or (last.endswith("=") and "=" not in word)):
-            joined[-1] += " " * in_list + word
+            joined[-1] += f" {word}" if in_list else word
         else:
             joined.append(word)
     return joined

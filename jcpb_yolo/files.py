@@ -18,7 +18,9 @@ import yaml
 
 from jcpb_yolo.errors import FolderInUse, InputError
 
-MOST_YAML_MEGABYTES, MOST_YAML_DEPTH, MOST_YAML_VALUES = 1, 32, 100_000
+MOST_YAML_MEGABYTES = 1
+MOST_YAML_DEPTH = 32
+MOST_YAML_VALUES = 100_000
 _PAUSES = (0.01, 0.05, 0.25, 1.0)  # seconds
 
 
@@ -40,7 +42,8 @@ class _Bounded(yaml.composer.Composer):
     depth = 0
 
     def compose_node(self: Any, parent: Any, index: Any) -> Any:
-        mark, self.depth = self.peek_event().start_mark, self.depth + 1
+        mark = self.peek_event().start_mark
+        self.depth = self.depth + 1
         node: Any = super().compose_node(parent, index) if self.depth <= MOST_YAML_DEPTH else None
         self.depth -= 1
         if node is not None and node.end_mark and not hasattr(node, "count"):

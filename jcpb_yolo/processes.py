@@ -71,7 +71,9 @@ def from_first(make: Callable[[], T]) -> T:
 
 def copy_from_first(tensors: Iterable["Tensor"]) -> None:
     """Overwrite each process's `tensors` with the first one's."""
-    for tensor in tensors if COUNT > 1 else ():
+    if COUNT == 1:
+        return
+    for tensor in tensors:
         shared = tensor.contiguous()
         join().broadcast(shared, 0)
         tensor.copy_(shared)
@@ -82,11 +84,14 @@ def shards(weights: Iterable[float]) -> list[int]:
 
     A shard goes to one process whole, and no batch spans two, so rounding doesn't depend on the number of processes.
     """
-    numbers, number, load = [], 0, 0.0
+    numbers = []
+    number = 0
+    load = 0.0
     for weight in weights:
         numbers.append(number)
         if (load := load + weight) > 1 - 1e-9:
-            number, load = number + 1, 0.0
+            number = number + 1
+            load = 0.0
     return numbers
 
 

@@ -21,7 +21,8 @@ def ordered_map(
         return
     items = chain(iter(first), items)
     del first  # or the first two would be held to the end
-    pool, pending = ThreadPoolExecutor(workers, initializer=start_worker), deque[Future[R]]()
+    pool = ThreadPoolExecutor(workers, initializer=start_worker)
+    pending = deque[Future[R]]()
     try:
         for item in items:
             pending.append(pool.submit(function, item))

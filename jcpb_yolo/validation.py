@@ -45,22 +45,31 @@ class Validator:
     """Callbacks get this object, as in Ultralytics."""
 
     def __init__(self, settings: ValSettings, samples: list[Sample], save_dir: Path, callbacks: Callbacks) -> None:
-        self.args, self.samples, self.save_dir, self.callbacks = settings, samples, save_dir, callbacks
-        self.sources, self.metrics = sources_of([sample.image for sample in samples]), Metrics()
+        self.args = settings
+        self.samples = samples
+        self.save_dir = save_dir
+        self.callbacks = callbacks
+        self.sources = sources_of([sample.image for sample in samples])
+        self.metrics = Metrics()
         self.plots: dict[Path, object] = {}
         self.loss: dict[str, float] = {}
         self._batch_losses: dict[int, dict[str, float]] = {}  # by the id of a batch's first input
 
     def __call__(self, network: Network, training: bool = False) -> dict[str, float]:
         """Score `network`. In `training`, also measure its losses, and write nothing."""
-        self.network, self.names, self.training, self.batch_i, self.loss = network, network.names, training, 0, {}
+        self.network = network
+        self.names = network.names
+        self.training = training
+        self.batch_i = 0
+        self.loss = {}
         self.scaling = self.args.scaling(network.profile.scaling)
         self.run_callbacks("on_val_start")
         found = self._detect()
         card = Scorecard(self.samples, list(map(Outlines.of, found)), self.names, self.args.protocol)
         card.headings = heading_figures(card.images, found) if network.profile.has_front else {}
         self.metrics.fill(card, self.args.conf)
-        self.metrics.speed, self.metrics.save_dir = self.speed, self.save_dir
+        self.metrics.speed = self.speed
+        self.metrics.save_dir = self.save_dir
         self.best_conf = {score.index: score.best_conf for score in card.classes}
         card.log(per_class=self.args.verbose and not training)
         if not (training or processes.RANK):
@@ -83,7 +92,10 @@ class Validator:
         detector.forward = self._forward_with_losses if self.training else None
         own = self._own_shards(detector)
         reader = SourceReader(self.sources, self.scaling, stop_at_failure, min(self.network.readers, self.args.workers))
-        found, limits, speed, scales = {}, [], Counter[str](), []
+        found = {}
+        limits = []
+        speed = Counter[str]()
+        scales = []
         with closing(detector.run(reader.requests(own))) as requests:
             for request in TQDM(requests, desc=HEADER, total=len(own)):
                 request.scene.close()
@@ -94,9 +106,12 @@ class Validator:
                 limits += [(key, request.name) for key in request.limits]
                 scales.append(request.scale)
                 speed.update({stage: time / len(own) for stage, time in request.speed.items()})
-        self.speed, losses, batches = dict(speed), Counter[str](), 0
+        self.speed = dict(speed)
+        losses = Counter[str]()
+        batches = 0
         for own_found, own_loss, own_batches in processes.gathered((found, self.loss, self.batch_i)):
-            found, batches = found | own_found, batches + own_batches
+            found = found | own_found
+            batches = batches + own_batches
             losses.update(own_loss)
         self.loss = {name: total / batches for name, total in losses.items()}
         if not self.training:
@@ -106,7 +121,8 @@ class Validator:
 
     def _own_shards(self, detector: Detector) -> dict[int, int]:
         """This process's samples, with their shards. Images of one shape lie side by side, to fill the batches."""
-        rule, plans = detector.rule, []
+        rule = detector.rule
+        plans = []
         for sample in self.samples:
             passes = detector.planner.plan(sample.size, rule.settled(sample.size, None) or rule.ladder(sample.size)[-1])
             plans.append((passes[0][0].canvas, sum(map(len, passes))))

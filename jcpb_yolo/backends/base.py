@@ -88,7 +88,8 @@ class ExportedNetwork(Network):
             raise InputError(f"{path} has damaged metadata: {error!r}") from error
 
     def __call__(self, images: np.ndarray) -> Sequence[np.ndarray]:
-        (fewest, most), outputs = self.batch_range, []
+        (fewest, most) = self.batch_range
+        outputs = []
         for start in range(0, len(images), most):
             batch = images[start : start + most]
             if len(batch) < fewest:

@@ -10,7 +10,10 @@ from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import read_yaml
 from jcpb_yolo.runtime import CPU_THREADS, LOGGER
 
-PARAMETERS, WEIGHTS, DECODER, METADATA = "model.ncnn.param", "model.ncnn.bin", "decoder.onnx", "metadata.yaml"
+PARAMETERS = "model.ncnn.param"
+WEIGHTS = "model.ncnn.bin"
+DECODER = "decoder.onnx"
+METADATA = "metadata.yaml"
 
 
 class NcnnNetwork(ExportedNetwork):
@@ -22,7 +25,9 @@ class NcnnNetwork(ExportedNetwork):
         metadata = read_yaml(folder / METADATA)
         super().__init__(folder, metadata)
         self._net = net = ncnn.Net()
-        net.opt.num_threads, net.opt.use_vulkan_compute, net.opt.use_bf16_storage = CPU_THREADS, False, False
+        net.opt.num_threads = CPU_THREADS
+        net.opt.use_vulkan_compute = False
+        net.opt.use_bf16_storage = False
         has_decoder = bool(metadata.get("decoder"))  # Ultralytics' own exports have none
         is_half = has_decoder and self.export_args.get("quantize") == 16  # coordinates need float32
         net.opt.use_fp16_packed = net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = is_half

@@ -17,7 +17,9 @@ from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import cache_folder
 from jcpb_yolo.runtime import CPU_THREADS, LOGGER
 
-_TENSORRT, _CUDA, _CPU = "TensorrtExecutionProvider", "CUDAExecutionProvider", "CPUExecutionProvider"
+_TENSORRT = "TensorrtExecutionProvider"
+_CUDA = "CUDAExecutionProvider"
+_CPU = "CPUExecutionProvider"
 _INPUT_TYPES = {"tensor(uint8)": np.uint8, "tensor(float16)": np.float16}
 
 Provider = str | tuple[str, dict[str, Any]]
@@ -35,7 +37,8 @@ class OnnxNetwork(ExportedNetwork):
         super().__init__(path, session.get_modelmeta().custom_metadata_map)
         (self._input,) = session.get_inputs()
         self.input_type = np.dtype(_INPUT_TYPES.get(self._input.type, np.float32))
-        batch, self.any_size = self._input.shape[0], not isinstance(self._input.shape[2], int)
+        batch = self._input.shape[0]
+        self.any_size = not isinstance(self._input.shape[2], int)
         self.batch_range = (batch, batch) if isinstance(batch, int) else (1, sys.maxsize)
         provider = session.get_providers()[0]
         self.is_on_gpu = provider != _CPU
@@ -93,7 +96,8 @@ def open_session(
 ) -> onnxruntime.InferenceSession:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = threads, 3
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
     options.add_session_config_entry("session.force_spinning_stop", "1")  # leave idle cores to reading and writing
     try:
         return onnxruntime.InferenceSession(model, options, providers)
@@ -104,7 +108,8 @@ def open_session(
 
 def choose_providers(path: Path, device: Device, available: list[str]) -> list[Provider]:
     """TensorRT, then CUDA, then the CPU. `device` can force the CPU or name a GPU."""
-    index, providers = gpu_index(device), list[Provider]()
+    index = gpu_index(device)
+    providers: list[Provider] = []
     if index is not None and _TENSORRT in available:
         providers.append((_TENSORRT, {"device_id": index} | _engine_cache(path)))
     if index is not None and _CUDA in available:

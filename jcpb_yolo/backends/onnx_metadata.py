@@ -8,7 +8,9 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 from jcpb_yolo.errors import InputError
 
-_METADATA, _KEY, _VALUE = 14, 1, 2  # field numbers in onnx.proto
+_METADATA = 14
+_KEY = 1
+_VALUE = 2  # field numbers in onnx.proto
 
 
 def read_metadata(path: Path) -> dict[str, str]:

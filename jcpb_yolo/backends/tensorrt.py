@@ -56,7 +56,8 @@ class EngineNetwork(ExportedNetwork):
     def __init__(self, path: Path, device: Device = None) -> None:
         metadata, plan = unpack_engine(path)
         super().__init__(path, metadata)
-        trt, self._gpu = import_tensorrt(), gpu_index(device)
+        trt = import_tensorrt()
+        self._gpu = gpu_index(device)
         if self._gpu is None:
             raise InputError(f"device=cpu: {path} runs only on the GPU; use the ONNX file")
         cuda_call("cudaSetDevice", self._gpu)
@@ -91,7 +92,8 @@ class EngineNetwork(ExportedNetwork):
     def run(self, batch: np.ndarray) -> np.ndarray:
         from cuda.bindings.runtime import cudaMemcpyKind
 
-        upload, download = cudaMemcpyKind.cudaMemcpyHostToDevice, cudaMemcpyKind.cudaMemcpyDeviceToHost
+        upload = cudaMemcpyKind.cudaMemcpyHostToDevice
+        download = cudaMemcpyKind.cudaMemcpyDeviceToHost
         context, stream = self._context, self._stream
         with self._lock:
             cuda_call("cudaSetDevice", self._gpu)  # each thread has its own current device

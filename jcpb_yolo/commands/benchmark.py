@@ -61,11 +61,13 @@ def benchmark(
     common = {"imgsz": imgsz or source.overrides.get("imgsz", 640), "device": device}
     samples, _ = scored_samples(resolve(ValSettings, {}, {"data": data}))
     images = [sample.image for sample in samples[:_TIMED_IMAGES]]
-    folder, rows = claim_folder(Path(project, name)), []
+    folder = claim_folder(Path(project, name))
+    rows = []
     for variant in wanted:
         file = Path(shutil.copyfile(source.overrides["model"], claim_folder(folder / variant) / "model.pt"))
         if (options := VARIANTS[variant]) is not None:
-            weights, file = file, Path(YOLO(file).export(data=data, **common | options))
+            weights = file
+            file = Path(YOLO(file).export(data=data, **common | options))
             weights.unlink()
         runner = YOLO(file)
         metrics = runner.val(data=data, rect=False, plots=False, project=file.parent, **common)
@@ -73,7 +75,8 @@ def benchmark(
             images[:1] * _WARM_UP + images, stream=True, rect=False, verbose=False, batch=1, **common
         )
         times = np.median([[result.speed[stage] for stage in _STAGES] for result in results][_WARM_UP:], axis=0)
-        size = sum(part.stat().st_size for part in (file.iterdir() if file.is_dir() else [file]))
+        parts = (file.iterdir() if file.is_dir() else [file])
+        size = sum(part.stat().st_size for part in parts)
         scores = {"AP50": metrics.box.map50, "AP75": metrics.box.map75, "mAP": metrics.box.map}
         rows.append(
             {"format": variant, "MB": round(size / 1e6, 1)}

@@ -88,7 +88,8 @@ def _distinct(dataset: Dataset) -> list[Sample]:
 
 def _check_pixels(dataset: Dataset, scaling: PixelMapping) -> set[Path]:
     """Decode every image, and report those that are damaged or repeated. Returns the readable ones."""
-    thumbnails, report = {}, dataset.report
+    thumbnails = {}
+    report = dataset.report
     for sample in tqdm(_distinct(dataset), desc="Reading images", leave=False, disable=None):
         try:
             with open_scene(sample.image, scaling) as scene:
@@ -109,7 +110,8 @@ def _check_pixels(dataset: Dataset, scaling: PixelMapping) -> set[Path]:
 
 
 def _leaks(dataset: Dataset) -> list[str]:
-    found, overlaps = [], Overlaps()
+    found = []
+    overlaps = Overlaps()
     for split in (split for split in ("val", "test") if dataset.has(split)):
         pairs = {a.image: b.image for a, b in leaks(dataset.splits.get("train", []), dataset.splits[split], overlaps)}
         examples = ", ".join(f"{first} with {second}" for first, second in list(pairs.items())[:_LISTED_LEAKS])
@@ -153,10 +155,11 @@ def _fitted(sample: Sample, side: int) -> tuple[int, int]:
 
 
 def _drawn(sample: Sample, names: list[str], scaling: PixelMapping) -> np.ndarray:
-    size, classes = _fitted(sample, _DRAWN_SIDE), sample.classes.tolist()
+    size = _fitted(sample, _DRAWN_SIDE)
+    classes = sample.classes.tolist()
     with open_scene(sample.image, scaling) as scene:
         image = scene.picture(size=size)
-    labels = [names[c] + " (difficult)" * bool(flag) for c, flag in zip(classes, sample.difficult, strict=True)]
+    labels = [names[c] + (" (difficult)" if flag else "") for c, flag in zip(classes, sample.difficult, strict=True)]
     return draw_boxes(image, sample.corners * size / sample.size, [colour(c) for c in classes], labels)
 
 
@@ -183,7 +186,8 @@ def _plot(dataset: Dataset, counts: dict[str, np.ndarray], path: Path) -> None:
         (by_size, "Size: square root of the area, px", [np.sqrt(b[:, 2] * b[:, 3]) for b in boxes.values()]),
         (by_ratio, "Aspect ratio: long side over short", [b[:, 2] / b[:, 3] for b in boxes.values()]),
     ):
-        low, high = np.concatenate(values).min() / 1.05, np.concatenate(values).max() * 1.05
+        low = np.concatenate(values).min() / 1.05
+        high = np.concatenate(values).max() * 1.05
         axes.hist(values, np.geomspace(low, high, 40), stacked=True)
         axes.set(title=title, ylabel="objects")
         axes.set_xscale("log", base=2)

@@ -80,7 +80,9 @@ def label(model: str, source: Any, to: str, out: str | None = None, top: int | N
 
 
 def _pieces(prediction: Prediction, tile: int | None) -> Iterator[Piece]:
-    scene, found, name = prediction.scene, prediction.detections, str(prediction.output)
+    scene = prediction.scene
+    found = prediction.detections
+    name = str(prediction.output)
     side = tile or (STANDARD_TILE if max(scene.size) > _LARGEST_WHOLE and tile is None else max(scene.size))
     for window in (windows := tile_windows(scene.size, side, 0)):
         boxes, visible = crop_boxes(found.boxes, window)
@@ -91,7 +93,8 @@ def _pieces(prediction: Prediction, tile: int | None) -> Iterator[Piece]:
 
 
 def _write(run: PredictRun[SourceSettings], pieces: list[Piece], to: str) -> Path:
-    folder, names = run.options.claim_save_dir(), list(run.names.values())
+    folder = run.options.claim_save_dir()
+    names = list(run.names.values())
     if to in TOOLS:
         proposals = list(_proposals(run, pieces, folder / "images", is_for_tool=True))
         advice = TOOLS[to](folder, proposals, names)
@@ -114,12 +117,14 @@ def _proposals(
         wanted[piece.source.output, piece.frame].append(piece)
     outputs = {output for output, _ in wanted}
     indices = [index for index, source in enumerate(run.sources) if source.output in outputs]
-    readers, stride = run.detector.network.readers, run.options.vid_stride
+    readers = run.detector.network.readers
+    stride = run.options.vid_stride
     reader = SourceReader(run.sources, run.scaling, lambda *_: None, readers, frame_stride=stride)  # reported before
     for request in reader.requests(dict.fromkeys(indices, 0)):
         with request.scene:
             for piece in wanted[run.sources[request.index].output, request.frame.number if request.frame else 0]:
-                image, found = _write_image(piece, request.scene, folder, is_for_tool), piece.found
+                image = _write_image(piece, request.scene, folder, is_for_tool)
+                found = piece.found
                 sample = Sample(
                     image, window_size(piece.window), found.corners, found.classes, np.zeros(len(found), int)
                 )
@@ -128,7 +133,8 @@ def _proposals(
 
 def _write_image(piece: Piece, scene: Scene, folder: Path, is_for_tool: bool) -> Path:
     """A dataset keeps every band and bit. A tool gets what any viewer shows alike."""
-    file, is_whole = piece.source.location, window_size(piece.window) == scene.size
+    file = piece.source.location
+    is_whole = window_size(piece.window) == scene.size
     if piece.source.kind == "image" and is_raster(file) and not is_for_tool:
         from jcpb_yolo.imagery.rasters import RasterScene
 

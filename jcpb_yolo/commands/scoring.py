@@ -17,7 +17,8 @@ def score_predictions(**values: Any) -> Scorecard:
     samples, names = scored_samples(options)
     found = read_predictions(Path(options.predictions or ""), samples, names, options.iou)
     if options.single_cls:
-        found, names = [own._replace(classes=own.classes * 0) for own in found], ["item"]
+        found = [own._replace(classes=own.classes * 0) for own in found]
+        names = ["item"]
     card = Scorecard(samples, found, dict(enumerate(names)), options.protocol)
     LOGGER.info(HEADER)
     card.log(per_class=True)

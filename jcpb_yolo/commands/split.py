@@ -27,7 +27,8 @@ def split(data: str, out: str, tile: int = STANDARD_TILE, overlap: float = 200, 
     """
     overlap_pixels(checked("overlap", overlap), checked("tile", tile))
     dataset = load_dataset(data)
-    writer, count = DatasetWriter(dataset, to, out), 0
+    writer = DatasetWriter(dataset, to, out)
+    count = 0
     for name, samples in dataset.splits.items():
         scenes = tqdm(list(zip(samples, writer.image_paths(name), strict=True)), desc=name, disable=None)
         tiles = [part for sample, path in scenes for part in _cut(sample, path, tile, overlap)]

@@ -19,7 +19,8 @@ def install() -> None:
         if not isinstance(instance, Isolated):
             stock_callbacks(instance)
 
-    callbacks.add_integration_callbacks, plotting.check_font = add_callbacks, _local_font
+    callbacks.add_integration_callbacks = add_callbacks
+    plotting.check_font = _local_font
 
 
 @cache

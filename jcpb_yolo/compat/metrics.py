@@ -19,9 +19,13 @@ class Metrics(OBBMetrics):
     card: Scorecard
 
     def fill(self, card: Scorecard, conf: float) -> None:
-        self.card, self.names, classes = card, card.names, card.classes
-        indices, ap = np.array([score.index for score in classes], int), np.array([score.ap for score in classes])
-        curves, by_recall = (card.precision, card.recall, card.f1), np.array([s.precision_by_recall for s in classes])
+        self.card = card
+        self.names = card.names
+        classes = card.classes
+        indices = np.array([score.index for score in classes], int)
+        ap = np.array([score.ap for score in classes])
+        curves = (card.precision, card.recall, card.f1)
+        by_recall = np.array([s.precision_by_recall for s in classes])
         self.box.nc = len(self.names)
         self.box.update((*(c[:, card.best_point] for c in curves), ap, indices, *curves, CURVE_POINTS, by_recall))
         self.nt_per_class, self.nt_per_image = np.zeros((2, len(self.names)), int)
@@ -32,7 +36,8 @@ class Metrics(OBBMetrics):
         self.box.image_metrics = {}
         for image in card.images:
             counted = image.matches[:, 0] != IGNORED
-            path, objects = image.sample.image, image.sample.classes[image.sample.difficult == 0]
+            path = image.sample.image
+            objects = image.sample.classes[image.sample.difficult == 0]
             name = str(path) if path.name in self.box.image_metrics else path.name
             self.box.update_image_metrics(image.matches[counted] >= 0, objects, image.detections.classes[counted], name)
 
@@ -60,7 +65,8 @@ class Metrics(OBBMetrics):
     def plot(self, folder: Path, on_plot: Any) -> None:
         # Escaped, because matplotlib reads text between dollar signs as a formula.
         labels = {index: name.replace("$", r"\$") for index, name in self.names.items()}
-        box, scored = self.box, {i: labels[score.index] for i, score in enumerate(self.card.classes)}
+        box = self.box
+        scored = {i: labels[score.index] for i, score in enumerate(self.card.classes)}
         if not scored:
             return
         plot_pr_curve(box.px, box.prec_values, box.all_ap, folder / "BoxPR_curve.png", scored, on_plot=on_plot)

@@ -80,7 +80,11 @@ class TrainingViews:
         cache_bytes: float = 0,
         has_workers: bool = False,
     ) -> None:
-        self.samples, self.imgsz, self.profile, self.settings, self.seed = samples, imgsz, profile, augmentation, seed
+        self.samples = samples
+        self.imgsz = imgsz
+        self.profile = profile
+        self.settings = augmentation
+        self.seed = seed
         self._transforms = build_transforms(augmentation.augmentations)
         self._spans = [span_of(sample, profile) for sample in samples]
         self._windows = [
@@ -102,7 +106,8 @@ class TrainingViews:
 
     def __getitem__(self, key: ViewKey) -> Example:
         epoch, index, may_mix = key
-        settings, rng = self.settings, np.random.default_rng([self.seed, epoch, index])
+        settings = self.settings
+        rng = np.random.default_rng([self.seed, epoch, index])
         pose = settings.for_view(not may_mix, rng)
         image, objects = self._compose(index, may_mix and rng.random() < settings.mosaic, pose, rng)
         if may_mix and settings.copy_paste:
@@ -111,7 +116,8 @@ class TrainingViews:
         if may_mix and rng.random() < settings.mixup:
             other, more = self._any_view(pose, rng)
             share = rng.beta(32, 32)
-            image, objects = cv2.addWeighted(image, share, other, 1 - share, 0), joined([objects, more])
+            image = cv2.addWeighted(image, share, other, 1 - share, 0)
+            objects = joined([objects, more])
         colour = self._recoloured(colour_of(image), rng)
         image = np.dstack([colour, image[..., 3:]]) if self.profile.scaling.is_multiband else colour
         return Example(image, objects, str(self.samples[self._spots[index][0]].image))
@@ -131,7 +137,8 @@ class TrainingViews:
     def _compose(
         self, index: int, mosaic: bool, pose: Augmentation, rng: np.random.Generator
     ) -> tuple[np.ndarray, Objects]:
-        side, spot = self.imgsz, self._spots[index]
+        side = self.imgsz
+        spot = self._spots[index]
         canvas = np.empty((side, side, self.profile.scaling.channels), np.uint8)
         if not mosaic:
             return canvas, self._paint(canvas, (0, 0, side, side), *spot, pose, rng)

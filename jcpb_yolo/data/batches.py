@@ -9,7 +9,8 @@ from jcpb_yolo.data.objects import Example, Objects
 from jcpb_yolo.imagery.channels import swap_red_and_blue
 
 Batch = dict[str, Any]  # Ultralytics' layout: tensors, and the images' names
-OBJECT_KEYS, IGNORED_KEYS = ("bboxes", "cls", "batch_idx", "headings"), ("ignored", "ignored_idx")
+OBJECT_KEYS = ("bboxes", "cls", "batch_idx", "headings")
+IGNORED_KEYS = ("ignored", "ignored_idx")
 
 
 def collate(examples: list[Example]) -> Batch:

@@ -25,8 +25,11 @@ def with_file_bands(samples: list[Sample], scaling: PixelMapping) -> PixelMappin
         bands = image_bands(sample.image)
         bands.choose(scaling, sample.image)
         kinds.add(tuple(bands.names))
+    if len(kinds) == 1:
+        return replace(scaling, file_bands=kinds.pop())
     counts = {len(kind) for kind in kinds}
-    return replace(scaling, file_bands=min(kinds) if len(kinds) == 1 else ("",) * min(counts) * (len(counts) == 1))
+    unnamed = ("",) * counts.pop() if len(counts) == 1 else ()
+    return replace(scaling, file_bands=unnamed)
 
 
 def measure_stretch(samples: list[Sample], scaling: PixelMapping) -> PixelMapping:

@@ -18,7 +18,8 @@ def jitter_colour(image: np.ndarray, gains: tuple[float, float, float], rng: np.
     if not any(gains):
         return image
     hue, saturation, value = rng.uniform(-1, 1, 3) * gains
-    grey, angle = np.tile(_LUMA, (3, 1)), 2 * math.pi * hue
+    grey = np.tile(_LUMA, (3, 1))
+    angle = 2 * math.pi * hue
     colour = math.cos(angle) * (np.eye(3) - grey) + math.sin(angle) * _AROUND_GREY
     return cv2.transform(image, (1 + value) * (grey + (1 + saturation) * colour))
 

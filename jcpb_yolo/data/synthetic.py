@@ -38,7 +38,8 @@ def generate_scene(side: int, rng: np.random.Generator, tries: int = 12) -> tupl
     land = np.array([70, 115, 100]) + _noise(side, side // 16, rng)[..., None] * (8, 10, 14)
     water = np.array([95, 70, 35]) + _noise(side, side // 6, rng)[..., None] * 4
     image = np.where(is_water[..., None], water, land).clip(0, 255).astype(np.uint8)
-    boxes, classes = np.empty((0, 5)), []
+    boxes = np.empty((0, 5))
+    classes = []
     for x, y in rng.uniform(0, side, (tries, 2)):
         category = 0 if is_water[int(y), int(x)] else int(rng.integers(1, 3))
         length = rng.uniform(*_LENGTHS[category])

@@ -150,7 +150,8 @@ class Detector:
         request.scale = scale._replace(tiles=len(request.passes[0]))
 
     def _scale(self, request: SceneRequest) -> Zoom:
-        scene, rule = request.share.wanted if request.share else request.scene, self.rule
+        scene = request.share.wanted if request.share else request.scene
+        rule = self.rule
         georeference = scene.georeference if rule.profile.gsd_range and not rule.gsd else None
         if scale := rule.settled(scene.size, georeference.gsd(scene.size) if georeference else None):
             return scale
@@ -182,7 +183,8 @@ class Detector:
         return batch
 
     def _run_network(self, inputs: list[Input], selection: Selection, forward: Forward | None = None) -> None:
-        requests, is_final = [item.request for item in inputs], self.network.gives_final_boxes
+        requests = [item.request for item in inputs]
+        is_final = self.network.gives_final_boxes
         with timed(requests, "inference"):
             images = np.stack([item.image for item in inputs]) if len(inputs) > 1 else inputs[0].image[None]
             outputs = forward(inputs, images) if forward else self.network(images)
@@ -199,7 +201,8 @@ class Detector:
                 item.outcome.found = found.transformed(np.linalg.inv(item.view.matrix))
 
     def _finish(self, batch: Batch) -> list[SceneRequest]:
-        for alike in _by_canvas(batch.inputs) if self.after_batch else ():
+        groups = _by_canvas(batch.inputs) if self.after_batch else ()
+        for alike in groups:
             self.after_batch(alike)  # type: ignore[misc]
         for item in batch.inputs:
             item.request.advance()
@@ -214,7 +217,8 @@ class Detector:
         return batch.completed
 
     def _merged(self, request: SceneRequest) -> Detections:
-        found, parts = (outcome.found for outcome in request.outcomes), []
+        found = (outcome.found for outcome in request.outcomes)
+        parts = []
         for views in filter(None, request.passes):
             own = [next(found) for _ in views]
             own = request.share.near(own) if request.share and not self.selection.agnostic else own

@@ -37,7 +37,9 @@ def join_tiles(views: list[View], found: list[Detections], size: Size) -> Detect
     tiles = np.repeat(np.arange(len(views)), [len(part) for part in found])
     bounds = enclosing_boxes(every.boxes)
     is_whole = _lies_in(bounds, interiors[tiles])
-    whole, pieces, tiles = every[is_whole], every[~is_whole], tiles[~is_whole]
+    whole = every[is_whole]
+    pieces = every[~is_whole]
+    tiles = tiles[~is_whole]
     seen = bounds[~is_whole].clip(np.tile(windows[tiles, :2], 2), np.tile(windows[tiles, 2:], 2))
     groups = _groups(pieces, tiles, windows)
     fused = Detections.concatenate([_enclose(pieces[members]) for members in groups])

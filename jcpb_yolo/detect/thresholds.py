@@ -16,7 +16,8 @@ _BELOW = 1e-6  # val's threshold is the score of the last box to keep
 
 def class_thresholds(network: Network, settings: DetectorSettings) -> np.ndarray:
     """A class that `conf=` doesn't name has the mode's default."""
-    asked, thresholds = settings.class_conf, np.full(len(network.names), settings.conf)
+    asked = settings.class_conf
+    thresholds = np.full(len(network.names), settings.conf)
     if asked == "best":
         if not network.profile.best_conf:
             raise InputError("conf=best: this model holds no thresholds; run val, and give conf=its/metrics.json")

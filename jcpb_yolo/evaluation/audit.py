@@ -51,7 +51,8 @@ class _Pairs(NamedTuple):
 def find_suspects(samples: list[Sample], found: list[Detections], classes: int) -> list[Suspect]:
     """Most suspicious first. `found` has a box for each class that scores, from `LEAST_SCORE` up."""
     pairs = [_Pairs.of(*image) for image in zip(samples, found, strict=True)]
-    usual, suspects = _usual(samples, found, pairs, classes), list[Suspect]()
+    usual = _usual(samples, found, pairs, classes)
+    suspects: list[Suspect] = []
     for index, image in enumerate(zip(samples, found, pairs, strict=True)):
         suspects += _in_image(index, *image, usual)
     return sorted((suspect for suspect in suspects if suspect.suspicion > 0), reverse=True)
@@ -63,7 +64,8 @@ def _usual(samples: list[Sample], found: list[Detections], pairs: list[_Pairs], 
         agrees = (iou > _SAME_OBJECT) & (own.classes[i] == sample.classes[j])
         seen, boxes = own[i[agrees]], sample.boxes[j[agrees]]
         parts.append(np.column_stack([seen.classes, _is_squarish(boxes), seen.scores, _errors(seen.boxes, boxes)]))
-    rows, usual = np.concatenate(parts), _Usual(np.empty(classes), np.empty((classes, 2, 2)))
+    rows = np.concatenate(parts)
+    usual = _Usual(np.empty(classes), np.empty((classes, 2, 2)))
     for index, is_squarish in np.ndindex(classes, 2):
         own_rows = rows[rows[:, 0] == index]
         usual.score[index] = np.median([*own_rows[:, 2], _USUAL_SCORE])
@@ -89,11 +91,13 @@ def _in_image(index: int, sample: Sample, found: Detections, pairs: _Pairs, usua
     best_first = np.argsort(-pairs.iou, kind="stable")
     best_first = best_first[pairs.share[best_first] > _TOUCHING]
     detections, first = np.unique(pairs.detection[best_first], return_index=True)
-    labels, ious = pairs.label[best_first[first]], pairs.iou[best_first[first]]
+    labels = pairs.label[best_first[first]]
+    ious = pairs.iou[best_first[first]]
     is_explained = np.zeros(len(found), bool)
     is_explained[detections[ious > _SAME_OBJECT]] = True
     for label in range(len(sample.classes)):
-        near, iou = detections[labels == label], ious[labels == label]
+        near = detections[labels == label]
+        iou = ious[labels == label]
         suspicion, kind, detection = _judge_label(sample, label, found[near], iou, sureness[near], usual)
         if detection >= 0:
             is_explained[detection := near[detection]] = True
@@ -120,12 +124,14 @@ def _judge_label(
     if not len(near):
         return _UNSEEN * usual.score[sample.classes[label]], "no object", -1
     category, box = sample.classes[label], sample.boxes[label]
-    is_own, support = near.classes == category, sureness * np.minimum(iou / _SAME_OBJECT, 1)
+    is_own = near.classes == category
+    support = sureness * np.minimum(iou / _SAME_OBJECT, 1)
     best = int(support.argmax())
     if not is_own[best]:
         return float(support[best] - support[is_own].max(initial=0)), "wrong class", best
     size_error, turn = _errors(near.boxes[[best]], box[None])[0]
     usual_size_error, usual_turn = usual.error[category, _is_squarish(box[None])[0]]
-    size, angle = size_error / usual_size_error, turn / max(usual_turn, _HARMLESS_TURN * box[3] / box[2])
+    size = size_error / usual_size_error
+    angle = turn / max(usual_turn, _HARMLESS_TURN * box[3] / box[2])
     misfit = (max(size, angle) / _HALF_SUSPECT) ** 4
     return float(misfit / (1 + misfit) * sureness[best]), "turned" if angle > size else "loose", best

@@ -51,8 +51,10 @@ class Diagnosis:
     """The split's detections and objects as flat arrays, with each detection's verdict."""
 
     def __init__(self, card: Scorecard) -> None:
-        self.card, images = card, card.images
-        samples, found = [image.sample for image in images], [image.detections for image in images]
+        self.card = card
+        images = card.images
+        samples = [image.sample for image in images]
+        found = [image.detections for image in images]
         self.corners, self.scores, self.classes = (np.concatenate(column) for column in zip(*found, strict=True))
         self.boxes = fit_boxes(self.corners)
         self.true_corners, self.true_boxes, self.true_classes, difficult = (
@@ -60,7 +62,8 @@ class Diagnosis:
             for key in ("corners", "boxes", "classes", "difficult")
         )
         self.counted = difficult == 0
-        counts, true_counts = [len(d.scores) for d in found], [len(sample.classes) for sample in samples]
+        counts = [len(d.scores) for d in found]
+        true_counts = [len(sample.classes) for sample in samples]
         self.image_of, self.true_image_of = (np.repeat(np.arange(len(images)), c) for c in (counts, true_counts))
         starts, true_starts = (np.cumsum(c) - c for c in (counts, true_counts))
         local = np.concatenate([image.matches for image in images])
@@ -73,7 +76,8 @@ class Diagnosis:
 
     def _judge(self, detection: np.ndarray, truth: np.ndarray, iou: np.ndarray) -> None:
         match = self.matches[:, 0]
-        self.kind, self.target = np.where(match == UNMATCHED, "background", "").astype(object), match.clip(-1)
+        self.kind = np.where(match == UNMATCHED, "background", "").astype(object)
+        self.target = match.clip(-1)
         same = self.classes[detection] == self.true_classes[truth]
         turned = np.column_stack([self.boxes[detection, :4], self.true_boxes[truth, 4]])
         fits_if_turned = rotated_iou(turned, self.true_boxes[truth], aligned=True) >= _FIT_IOU
@@ -85,7 +89,8 @@ class Diagnosis:
         ):
             chosen = np.flatnonzero(applies & (match[detection] == UNMATCHED))
             chosen = chosen[np.argsort(iou[chosen])]  # the best overlap is written last
-            self.kind[detection[chosen]], self.target[detection[chosen]] = kind, truth[chosen]
+            self.kind[detection[chosen]] = kind
+            self.target[detection[chosen]] = truth[chosen]
 
         self.threshold = np.zeros(len(self.card.names))
         self.threshold[[score.index for score in self.card.classes]] = [score.best_conf for score in self.card.classes]
@@ -114,7 +119,9 @@ class Diagnosis:
 
     def _ap_without(self, kind: str) -> float:
         """AP50 had this kind of error not been made, as TIDE defines it; a low score moves to the top."""
-        match, scores, classes = self.matches[:, 0].copy(), self.scores.astype(float), self.classes.copy()
+        match = self.matches[:, 0].copy()
+        scores = self.scores.astype(float)
+        classes = self.classes.copy()
         own = np.flatnonzero(self.kind == kind)
         if kind == "low score":
             scores[own] = np.inf
@@ -124,7 +131,8 @@ class Diagnosis:
             own = own[np.argsort(-scores[own], kind="stable")]
             own = own[~np.isin(self.target[own], match)]
             best = own[np.unique(self.target[own], return_index=True)[1]]
-            match[best], classes[best] = self.target[best], self.true_classes[self.target[best]]
+            match[best] = self.target[best]
+            classes[best] = self.true_classes[self.target[best]]
         counted = self.counted & ~self.missed if kind == "missed" else self.counted
         return self._mean_ap(match, scores, classes, counted, [score.index for score in self.card.classes])
 
@@ -134,8 +142,10 @@ class Diagnosis:
         totals = np.bincount(self.true_classes[counted], minlength=len(self.card.names))
         order = np.flatnonzero(match != IGNORED)
         order = order[np.argsort(-scores[order], kind="stable")]
-        average, values = AVERAGE_PRECISION[self.card.protocol], []
-        for index in np.flatnonzero(totals) if over is None else over:
+        average = AVERAGE_PRECISION[self.card.protocol]
+        values = []
+        scored_classes = np.flatnonzero(totals) if over is None else over
+        for index in scored_classes:
             curve = precision_recall(match[order[classes[order] == index]] >= 0, totals[index])
             values.append(average(*curve) if totals[index] else 1.0)  # nothing left to find
         return float(np.mean(values)) if values else 0.0
@@ -148,7 +158,8 @@ class Diagnosis:
             slice_of = np.where(self.matches >= 0, np.append(true, 0)[self.matches.clip(-1)], own[:, None])
             rows = []
             for index in np.unique(true[self.counted]):
-                counted, matches = self.counted & (true == index), np.where(slice_of == index, self.matches, IGNORED)
+                counted = self.counted & (true == index)
+                matches = np.where(slice_of == index, self.matches, IGNORED)
                 ap = [self._mean_ap(matches[:, t], self.scores, self.classes, counted) for t in range(len(THRESHOLDS))]
                 right = matches[:, 0] >= 0
                 errors = np.degrees(angle_error(self.boxes[right], self.true_boxes[matches[right, 0]]))

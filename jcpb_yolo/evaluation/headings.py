@@ -13,7 +13,8 @@ def heading_figures(images: list[ImageMatches], found: list[Detections]) -> dict
     """The mean error in degrees, and the share within 20°, over the right detections that have a heading."""
     parts = [np.empty(0)]
     for image, own in zip(images, found, strict=True):
-        own, truth = own[np.argsort(-own.scores, kind="stable")], image.matches[:, 0]
+        own = own[np.argsort(-own.scores, kind="stable")]
+        truth = image.matches[:, 0]
         is_found = (truth >= 0) & (own.scores > _LEAST_SCORE)
         x, y = image.sample.fronts[truth[is_found]].T
         parts.append(np.abs((own[is_found].heading_angles - np.arctan2(y, x) + np.pi) % (2 * np.pi) - np.pi))

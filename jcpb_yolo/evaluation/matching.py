@@ -48,7 +48,8 @@ class ImageMatches:
     """
 
     def __init__(self, sample: Sample, detections: Outlines, dota: bool = False) -> None:
-        self.sample, self.dota = sample, dota
+        self.sample = sample
+        self.dota = dota
         self.detections = detections = detections.take(np.argsort(-detections.scores, kind="stable"))
         i, j, shared = polygon_overlaps(detections.corners, sample.corners)
         union = polygon_area(detections.corners)[i] + polygon_area(sample.corners)[j] - shared
@@ -86,7 +87,8 @@ def _greedy(
     matches = np.full((count, len(thresholds)), UNMATCHED, np.int32)
     for t, threshold in enumerate(thresholds):
         taken = np.zeros(len(difficult), np.bool_)
-        best, best_rank = -1, 0.0
+        best = -1
+        best_rank = 0.0
         for k in range(len(detection)):
             j = truth[k]
             passes = iou[k] > threshold if dota else iou[k] >= threshold and not taken[j]
@@ -98,5 +100,6 @@ def _greedy(
                     matches[detection[k], t] = IGNORED
                 elif best >= 0 and not taken[best]:
                     matches[detection[k], t], taken[best] = best, True
-                best, best_rank = -1, 0.0
+                best = -1
+                best_rank = 0.0
     return matches

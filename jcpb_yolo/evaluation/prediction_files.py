@@ -36,7 +36,8 @@ def read_predictions(folder: Path, samples: list[Sample], names: list[str], merg
     """Each sample's detections. Those on tiles of a sample are moved into it, and merged by NMS at `merge_iou`."""
     if not folder.exists():
         raise InputError(f"predictions={folder}: no such folder")
-    files = [file for file in (walk(folder) if folder.is_dir() else [folder]) if file.suffix.lower() == ".txt"]
+    candidates = (walk(folder) if folder.is_dir() else [folder])
+    files = [file for file in candidates if file.suffix.lower() == ".txt"]
     report = Report()
     if task_files := [file for file in files if file.name.lower().startswith("task1_")]:
         batches = _task1_batches(task_files, names, report)
@@ -117,7 +118,8 @@ def _in_scene(corners: np.ndarray, sample: Sample, tile: re.Match[str] | None, f
     in_shares = len(corners) and not are_pixels(corners)
     if not tile:
         return corners * sample.size if in_shares else corners
-    number_in_name, origin = float(tile[2]), np.array([tile[3], tile[4]], int)
+    number_in_name = float(tile[2])
+    origin = np.array([tile[3], tile[4]], int)
     is_zoom = number_in_name <= _LARGEST_ZOOM
     if in_shares and is_zoom:
         raise InputError(f"{file}: the tile's name doesn't give its side, so its boxes must be in pixels, not shares")
@@ -127,11 +129,14 @@ def _in_scene(corners: np.ndarray, sample: Sample, tile: re.Match[str] | None, f
 
 
 def _by_sample(batches: list[_Batch], samples: list[Sample], merge_iou: float) -> list[Outlines]:
-    index, position = ImageIndex(sample.image for sample in samples), {s.image: i for i, s in enumerate(samples)}
+    index = ImageIndex(sample.image for sample in samples)
+    position = {s.image: i for i, s in enumerate(samples)}
     parts = [[Outlines(np.empty((0, 4, 2)), np.empty(0), np.empty(0, int))] for _ in samples]
-    tiled, strangers = set(), []
+    tiled = set()
+    strangers = []
     for name, file, detections in batches:
-        images, tile = index.find(name, file), None
+        images = index.find(name, file)
+        tile = None
         if not images and (tile := TILE_NAME.fullmatch(name)):
             images = index.find(tile[1], file)
         if len(images) > 1:

@@ -44,7 +44,8 @@ def write_page(path: Path, template: str, **values: object) -> None:
 
 
 def _caption(diagnosis: Diagnosis, case: Case) -> str:
-    names, parts = diagnosis.card.names, []
+    names = diagnosis.card.names
+    parts = []
     if case.detection >= 0:
         parts.append(f"{names[diagnosis.classes[case.detection]]} {diagnosis.scores[case.detection]:.2f}")
     if case.truth >= 0:

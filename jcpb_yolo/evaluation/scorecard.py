@@ -27,7 +27,8 @@ _SMOOTHING = 101  # curve points
 
 class Scorecard:
     def __init__(self, samples: list[Sample], found: list[Outlines], names: dict[int, str], protocol: str) -> None:
-        self.names, self.protocol = names, protocol
+        self.names = names
+        self.protocol = protocol
         self.headings: dict[str, float] = {}  # their figures, if the model gives them
         self.images = [ImageMatches(*pair, dota=protocol != "coco") for pair in zip(samples, found, strict=True)]
         self.classes = score_classes(self.images, protocol)
@@ -42,7 +43,8 @@ class Scorecard:
 
     def as_dict(self) -> dict[str, Any]:
         """The content of metrics.json."""
-        precision, recall = self.precision[:, self.best_point], self.recall[:, self.best_point]
+        precision = self.precision[:, self.best_point]
+        recall = self.recall[:, self.best_point]
         per_class = {
             self.names[score.index]: figures([score])
             | {"images": score.images, "precision": precision[i], "recall": recall[i], "best_conf": score.best_conf}

@@ -39,7 +39,8 @@ def score_classes(images: list[ImageMatches], protocol: str = "coco") -> list[Cl
 
     results = []
     for index in np.flatnonzero(object_counts).tolist():
-        own, total = np.flatnonzero(classes == index), int(object_counts[index])
+        own = np.flatnonzero(classes == index)
+        total = int(object_counts[index])
         curves = [precision_recall(column[column != IGNORED] >= 0, total) for column in matches[own].T]
         precision, recall = curves[0]
         ranked_scores = scores[order[own]][matches[own, 0] != IGNORED]
@@ -64,7 +65,8 @@ def score_classes(images: list[ImageMatches], protocol: str = "coco") -> list[Cl
 def angle_errors(image: ImageMatches) -> np.ndarray:
     """Degrees for each detection that is right at IoU 0.5, and NaN for the rest."""
     truth = image.matches[:, 0]
-    right, errors = truth >= 0, np.full(len(truth), np.nan)
+    right = truth >= 0
+    errors = np.full(len(truth), np.nan)
     if right.any():
         predicted = fit_boxes(image.detections.corners[right])
         errors[right] = np.degrees(angle_error(predicted, image.sample.boxes[truth[right]]))

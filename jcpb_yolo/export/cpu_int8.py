@@ -64,7 +64,8 @@ def _scale_groups(body: list[onnx.NodeProto], wanted: list[str]) -> list[list[st
     group_of = {name: [name] for name in wanted}
     for node in reversed(body):
         if node.op_type in _MOVING and node.output[0] in group_of:
-            for name in node.input if node.op_type == "Concat" else node.input[:1]:
+            data_inputs = node.input if node.op_type == "Concat" else node.input[:1]
+            for name in data_inputs:
                 joined = sorted({*group_of[node.output[0]], *group_of.get(name, [name])})
                 group_of |= dict.fromkeys(joined, joined)
     return list({group[0]: group for group in group_of.values()}.values())

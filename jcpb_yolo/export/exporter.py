@@ -80,7 +80,8 @@ class Exporter(Isolated, exporter.Exporter):
         copy = deepcopy(model)
         for module in copy.modules():
             if isinstance(module, Head):
-                module.export, module.max_det = True, self.args.max_det
+                module.export = True
+                module.max_det = self.args.max_det
         with tempfile.TemporaryDirectory() as folder:
             copy.pt_path = str(Path(folder, f"{beside.stem}.pt"))
             ultralytics.utils.LOGGER.addFilter(_is_warning)  # its advice is to run the stock command
@@ -94,7 +95,8 @@ class Exporter(Isolated, exporter.Exporter):
             target = beside.with_name(made.name)
             if not self.args.exist_ok:
                 target = free_path(made, target)
-            for file in made.iterdir() if made.is_dir() else [made]:
+            parts = made.iterdir() if made.is_dir() else [made]
+            for file in parts:
                 with replacing(target / file.name if made.is_dir() else target) as temporary:
                     shutil.copyfile(file, temporary)
         LOGGER.info(f"Exported to {target}\nPredict with: jcpb predict model={target} source=...")
@@ -104,7 +106,8 @@ class Exporter(Isolated, exporter.Exporter):
         if event == "on_export_start":  # the metadata and the input's size exist by now, and nothing is written yet
             candidates = self.settings.nms_candidates or default_candidates(*self.imgsz)
             self.settings = settings = replace(self.settings, nms_candidates=candidates, nms_rule=self.profile.nms_rule)
-            values, self.probes = settings.as_dict(), Probes(settings, self.imgsz, self.profile)
+            values = settings.as_dict()
+            self.probes = Probes(settings, self.imgsz, self.profile)
             self.metadata[PROFILE_KEY] = json.dumps(asdict(self.profile))
             self.metadata["description"] = "jcpb_yolo oriented-box model"  # the engine's names the dataset's path
             self.metadata["args"] |= {"data": None} | {key: values[key] for key in ("quantize", "nms", "uint8")}
@@ -117,7 +120,8 @@ class Exporter(Isolated, exporter.Exporter):
         return str(file)
 
     def export_onnx(self) -> str:
-        file, settings = Path(super().export_onnx()), self.settings
+        file = Path(super().export_onnx())
+        settings = self.settings
         network = onnx.load(file)
         if self.kind == "ncnn":
             folder = file.with_name(f"{file.stem}_ncnn_model")

@@ -32,7 +32,9 @@ _HARBOUR = 800  # objects. Shrunk to a small input, a packed harbour has only tw
 _FEWEST_CONTENDERS = 256
 _TWINS, _TWIN_REACH = 8, 0.35  # on each side in the spatial order; the reach is a share of the short side
 _SCAN_STEPS = 7  # a box is the mean of up to 2⁷ votes
-_SCORE, _CLASS, _HEADING = 5, 6, 7
+_SCORE = 5
+_CLASS = 6
+_HEADING = 7
 
 
 @dataclass
@@ -66,7 +68,8 @@ class _FinalBoxes(nn.Module):
 
     def __init__(self, settings: GraphNms) -> None:
         super().__init__()
-        self.settings, self.count = settings, settings.candidates
+        self.settings = settings
+        self.count = settings.candidates
         wanted = max(self.count // _CANDIDATES_PER_CONTENDER, min(self.count // 2, _HARBOUR), _FEWEST_CONTENDERS)
         self.contenders = min(wanted, self.count, MOST_TOP_K)
         self.rivals = min(settings.depth + settings.depth // 2 + 1, self.contenders - 1)  # of each contender
@@ -98,7 +101,8 @@ class _FinalBoxes(nn.Module):
             means = self._means(table, ballots, kept)
             boxes, headings = from_vectors(means), self._heading(means)
         else:
-            boxes, headings = canonical(rows[..., :5]), self._heading(rows)
+            boxes = canonical(rows[..., :5])
+            headings = self._heading(rows)
         rows = torch.cat([boxes[..., :4], rows[..., _SCORE:_HEADING], boxes[..., 4:], *headings], -1)
         rows = torch.where(_take_flags(is_kept, kept)[..., None], rows, 0.0)
         return self._padded(rows, is_crowded | _any(left_out), is_unsettled | _any(is_orphan))
@@ -145,10 +149,13 @@ class _FinalBoxes(nn.Module):
     def _contest(self, table: Tensor, owner: Tensor, contends: Tensor) -> _Outcome:
         """Greedy NMS among the contenders."""
         chosen = self._first(contends, self.contenders)
-        rows, is_real = _take(table, chosen), _take_flags(contends, chosen)
+        rows = _take(table, chosen)
+        is_real = _take_flags(contends, chosen)
         own = torch.where(is_real, self.contenders - torch.arange(self.contenders).float(), 0.0)
         merit, rivals = self._near(rows, own).topk(self.rivals + 1, dim=2)
-        has_more, merit, rivals = merit[..., -1] > own, merit[..., :-1], rivals[..., :-1].flatten(1)
+        has_more = merit[..., -1] > own
+        merit = merit[..., :-1]
+        rivals = rivals[..., :-1].flatten(1)
         iou, suppresses = self._overlap(_take(rows, rivals).unflatten(1, (self.contenders, -1)), rows[:, :, None])
         threats = torch.where(suppresses & (merit > own[..., None]), merit, 0.0)
 
@@ -157,7 +164,8 @@ class _FinalBoxes(nn.Module):
         for _ in range(self.settings.depth + 1):
             standing = alive.gather(1, rivals).view_as(threats)
             strongest = (threats * standing).amax(2)
-            before, alive = alive, (is_real & (strongest == 0)).float()
+            before = alive
+            alive = (is_real & (strongest == 0)).float()
         suppressor = chosen.gather(1, (self.contenders - strongest).clamp(max=self.contenders - 1).long())
         heirs = owner.scatter(1, chosen, torch.where(is_real & (strongest > 0), suppressor, owner.gather(1, chosen)))
         is_other = (merit > 0) & (merit != own[..., None]) & (merit != strongest[..., None])
@@ -187,10 +195,12 @@ class _FinalBoxes(nn.Module):
 
     def _overlap(self, better: Tensor, worse: Tensor) -> tuple[Tensor, Tensor]:
         """The IoU of paired rows, and whether the better one suppresses the other."""
-        iou, limit = finite_iou(better[..., :5], worse[..., :5]), self.settings.iou
+        iou = finite_iou(better[..., :5], worse[..., :5])
+        limit = self.settings.iou
         if not self.settings.by_shape:
             return iou, iou > limit
-        better, angle = canonical(better[..., :5]), canonical(worse[..., :5])[..., 4:]
+        better = canonical(better[..., :5])
+        angle = canonical(worse[..., :5])[..., 4:]
         return iou, iou > limit * finite_iou(better, torch.cat([better[..., :4], angle.expand_as(better[..., 4:])], -1))
 
     def _means(self, table: Tensor, ballots: list[tuple[Tensor, Tensor]], kept: Tensor) -> Tensor:
@@ -202,7 +212,8 @@ class _FinalBoxes(nn.Module):
         voters = torch.arange(self.count).repeat(len(ballots)).expand_as(named)
         keys = torch.where(counts, 2.0 * (self.count - named) - (named != voters).float(), 0.0)
         order = _largest(keys, self.count)
-        rows, is_vote = _take(table, voters.gather(1, order)), keys.gather(1, order) > 0
+        rows = _take(table, voters.gather(1, order))
+        is_vote = keys.gather(1, order) > 0
         weights = torch.where(is_vote, rows[..., _SCORE], 0.0)[:, None]
         votes = torch.cat([as_vectors(rows), *self._heading(rows)], -1)
         sums = torch.cat([votes.transpose(1, 2) * weights, weights], 1)
@@ -267,7 +278,8 @@ def append_nms(network: onnx.ModelProto, settings: GraphNms) -> onnx.ModelProto:
             dynamo=False,
         )
     tail = onnx.compose.add_prefix(onnx.load_from_string(buffer.getvalue()), "nms/")
-    graph, name = network.graph, network.graph.output[0].name
+    graph = network.graph
+    name = network.graph.output[0].name
     for node in graph.node:
         node.output[:] = ["nms/raw" if output == name else output for output in node.output]
     graph.node.extend([*tail.graph.node, onnx.helper.make_node("Identity", ["nms/boxes"], [name])])

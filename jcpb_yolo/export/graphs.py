@@ -34,7 +34,8 @@ def dense_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
 
 def take_bytes(network: onnx.ModelProto) -> None:
     """Make the input 8-bit BGR (B, H, W, C), as OpenCV holds it."""
-    graph, name = network.graph, network.graph.input[0].name
+    graph = network.graph
+    name = network.graph.input[0].name
     batch, channels, height, width = (
         dim.dim_param or dim.dim_value for dim in graph.input[0].type.tensor_type.shape.dim
     )

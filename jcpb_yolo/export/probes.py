@@ -24,8 +24,10 @@ _LARGEST_CHECKED = 2048  # px of a scene
 class Probes:
     def __init__(self, settings: ExportSettings, size: list[int], profile: InputProfile) -> None:
         """`size` is the export's height and width."""
-        self._size, self._profile = size, profile
-        self._batch, self._samples = int(settings.batch), list[Sample]()
+        self._size = size
+        self._profile = profile
+        self._batch = int(settings.batch)
+        self._samples: list[Sample] = []
         if settings.data:
             dataset = dataset_of(settings)
             split = settings.split if "split" in settings.given or "train" not in dataset.splits else "train"
@@ -33,7 +35,8 @@ class Probes:
 
     def batches(self, count: int) -> Iterator[np.ndarray]:
         """About `count` 8-bit BGR inputs, as predict would make them."""
-        (height, width), rng = self._size, np.random.default_rng(0)
+        (height, width) = self._size
+        rng = np.random.default_rng(0)
         if self._samples:
             images = self._rendered(count, rng)
         else:
@@ -43,7 +46,8 @@ class Probes:
 
     def scenes(self, count: int) -> Iterator[Scene]:
         """Images in their own shapes; of a big scene, its corner."""
-        rng, antialias = np.random.default_rng(0), self._profile.scaling.antialias
+        rng = np.random.default_rng(0)
+        antialias = self._profile.scaling.antialias
         for index in rng.permutation(len(self._samples))[:count]:
             with open_scene(self._samples[index].image, self._profile.scaling) as scene:
                 width, height = (min(side, _LARGEST_CHECKED) for side in scene.size)
@@ -58,7 +62,9 @@ class Probes:
     def _rendered(self, count: int, rng: np.random.Generator) -> list[np.ndarray]:
         size = self._size[1], self._size[0]
         planner = ViewPlanner(size, any_size=False, keep_ratio=self._profile.keep_ratio)
-        rule, views, images = ZoomRule(self._profile, size), [], []
+        rule = ZoomRule(self._profile, size)
+        views = []
+        images = []
         for sample in self._samples:
             scale = rule.settled(sample.size, None) or rule.ladder(sample.size)[-1]
             views += [(sample, view) for view in planner.plan(sample.size, scale)[0]]

@@ -18,7 +18,8 @@ _STAYS_FLOAT32 = {"Cast", "Shape", "Size", "ConstantOfShape", "Range"}
 def to_fp16(network: onnx.ModelProto) -> onnx.ModelProto:
     """The body's nodes compute in half precision. A tensor is cast, once, where it crosses to the other kind."""
     graph = onnx.shape_inference.infer_shapes(network).graph
-    body, weights = {node.name for node in body_nodes(graph)}, {tensor.name: tensor for tensor in graph.initializer}
+    body = {node.name for node in body_nodes(graph)}
+    weights = {tensor.name: tensor for tensor in graph.initializer}
     kinds = {value.name: value.type.tensor_type.elem_type for value in (*graph.input, *graph.value_info)}
     kinds |= {name: tensor.data_type for name, tensor in weights.items()}
     activations, nodes = {graph.input[0].name}, []  # shapes can be computed in floats too, and must stay exact
@@ -58,7 +59,8 @@ def to_int8(network: onnx.ModelProto, batches: Iterable[np.ndarray]) -> onnx.Mod
     root = logging.getLogger()
     level = root.level
     with tempfile.TemporaryDirectory() as folder:
-        source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
+        source = Path(folder, "float.onnx")
+        target = Path(folder, "int8.onnx")
         onnx.save(network, source)
         root.setLevel(logging.ERROR)  # it advises a preprocessing step that the export has already done
         try:
@@ -78,7 +80,8 @@ def to_int8(network: onnx.ModelProto, batches: Iterable[np.ndarray]) -> onnx.Mod
 
 class _Calibration(quantization.CalibrationDataReader):
     def __init__(self, input_name: str, batches: Iterator[np.ndarray]) -> None:
-        self.input_name, self.batches = input_name, batches
+        self.input_name = input_name
+        self.batches = batches
 
     def get_next(self) -> dict[str, np.ndarray] | None:
         batch = next(self.batches, None)

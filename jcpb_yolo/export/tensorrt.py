@@ -25,7 +25,8 @@ def export_engine(
     """Build an engine beside the ONNX file `source`."""
     require_gpu(device)
     with tempfile.TemporaryDirectory() as folder:
-        made, target = Path(folder, "model.engine"), source.with_suffix(".engine")
+        made = Path(folder, "model.engine")
+        target = source.with_suffix(".engine")
         build_engine(source, made, batch, workspace)
         target = target if exist_ok else free_path(made, target)
         write_file(target, made.read_bytes())

@@ -26,7 +26,8 @@ class Difference:
 
     def __str__(self) -> str:
         text = f"on the same input, corners differ by at most {self.pixels:.3g} px and scores by {self.score:.2g}"
-        text += f" for {self.share:.0%} of the regions" * (self.share < 1)
+        if self.share < 1:
+            text += f" for {self.share:.0%} of the regions"
         if not self.boxes:
             return f"{text}; predict finds no boxes to compare"
         return f"{text}; in predict, {self.same_boxes} of {self.boxes} boxes match at IoU {_SAME_BOX_IOU}"

@@ -43,7 +43,10 @@ def half_angle(cos: Array, sin: Array) -> Array:
 def turned(vectors: Array, angle: Array) -> Array:
     """Vectors (..., 2) turned by `angle` (...), clockwise on screen."""
     xp = namespace(vectors)
-    x, y, cos, sin = vectors[..., 0], vectors[..., 1], xp.cos(angle), xp.sin(angle)
+    x = vectors[..., 0]
+    y = vectors[..., 1]
+    cos = xp.cos(angle)
+    sin = xp.sin(angle)
     return xp.stack([x * cos - y * sin, x * sin + y * cos], -1)
 
 
@@ -60,7 +63,8 @@ def box_corners(boxes: Array) -> Array:
 def enclosing_boxes(boxes: Array) -> Array:
     """The upright boxes (..., 4) around boxes (..., 5), as x0, y0, x1, y1."""
     xp = namespace(boxes)
-    cos, sin = abs(xp.cos(boxes[..., 4])), abs(xp.sin(boxes[..., 4]))
+    cos = abs(xp.cos(boxes[..., 4]))
+    sin = abs(xp.sin(boxes[..., 4]))
     w, h = abs(boxes[..., 2]), abs(boxes[..., 3])
     half = xp.stack([w * cos + h * sin, w * sin + h * cos], -1) / 2
     return xp.concatenate([boxes[..., :2] - half, boxes[..., :2] + half], -1)
@@ -75,11 +79,13 @@ def fit_boxes(points: np.ndarray) -> np.ndarray:
     angles = np.arctan2(edges[..., 1], edges[..., 0])
     cos, sin = np.cos(angles), np.sin(angles)
     x, y = np.ascontiguousarray(points.T)[..., None]  # NumPy reduces a leading axis far faster than a short last one
-    along, across = x * cos + y * sin, y * cos - x * sin
+    along = x * cos + y * sin
+    across = y * cos - x * sin
     start_u, start_v = along.min(0), across.min(0)
     w, h = along.max(0) - start_u, across.max(0) - start_v
     best = np.arange(len(points)), (w * h).argmin(axis=1)
-    u, v = start_u[best] + w[best] / 2, start_v[best] + h[best] / 2
+    u = start_u[best] + w[best] / 2
+    v = start_v[best] + h[best] / 2
     cos, sin = cos[best], sin[best]
     return canonical(np.stack([u * cos - v * sin, u * sin + v * cos, w[best], h[best], angles[best]], -1))
 

@@ -38,7 +38,8 @@ def rotated_iou(a: Array, b: Array, aligned: bool = False) -> Array:
 
 def _compiled_iou(a: Array, b: Array, aligned: bool) -> np.ndarray:
     dtype = np.float64 if any(boxes.dtype == namespace(boxes).float64 for boxes in (a, b)) else np.float32
-    first, second = iou_cpu.box_table(as_float64(a)), iou_cpu.box_table(as_float64(b))
+    first = iou_cpu.box_table(as_float64(a))
+    second = iou_cpu.box_table(as_float64(b))
     out = np.zeros(len(a) if aligned else (len(a), len(b)), dtype)
     fill = iou_cpu.aligned_iou if aligned else iou_cpu.pairwise_iou
     over_rows(lambda rows: fill(first, second, rows.start, rows.stop, out), len(a), out.size)

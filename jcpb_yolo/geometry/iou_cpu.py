@@ -25,7 +25,10 @@ def _fill_table(boxes: np.ndarray) -> np.ndarray:
     for i in range(len(boxes)):
         half_w, half_h = abs(boxes[i, 2]) / 2, abs(boxes[i, 3]) / 2
         cos, sin = np.cos(boxes[i, 4]), np.sin(boxes[i, 4])
-        table[X, i], table[Y, i], table[HALF_W, i], table[HALF_H, i] = boxes[i, 0], boxes[i, 1], half_w, half_h
+        table[X, i] = boxes[i, 0]
+        table[Y, i] = boxes[i, 1]
+        table[HALF_W, i] = half_w
+        table[HALF_H, i] = half_h
         table[COS, i], table[SIN, i] = cos, sin
         table[REACH_X, i] = half_w * abs(cos) + half_h * abs(sin)
         table[REACH_Y, i] = half_w * abs(sin) + half_h * abs(cos)
@@ -41,7 +44,8 @@ def _clamp(value: float, limit: float) -> float:
 @inlined
 def _edge_area(x0: float, y0: float, x1: float, y1: float, slope: float, a: float, b: float) -> float:
     start_y, end_y = _clamp(y0, b), _clamp(y1, b)
-    start_x, end_x = x0 + (start_y - y0) * slope, x1 + (end_y - y1) * slope
+    start_x = x0 + (start_y - y0) * slope
+    end_x = x1 + (end_y - y1) * slope
     start, end = _clamp(start_x, a), _clamp(end_x, a)
     run = end_x - start_x
     share_inside = (end - start) / (run if abs(run) > _TINY else 1.0)
@@ -51,18 +55,33 @@ def _edge_area(x0: float, y0: float, x1: float, y1: float, slope: float, a: floa
 @inlined
 def table_iou(first: np.ndarray, i: int, second: np.ndarray, j: int) -> float:
     """IoU of column `i` of one box table with column `j` of another."""
-    a, b, cos_a, sin_a = first[HALF_W, i], first[HALF_H, i], first[COS, i], first[SIN, i]
+    a = first[HALF_W, i]
+    b = first[HALF_H, i]
+    cos_a = first[COS, i]
+    sin_a = first[SIN, i]
     half_w, half_h = second[HALF_W, j], second[HALF_H, j]
-    dx, dy = second[X, j] - first[X, i], second[Y, j] - first[Y, i]
-    x, y = dx * cos_a + dy * sin_a, dy * cos_a - dx * sin_a
+    dx = second[X, j] - first[X, i]
+    dy = second[Y, j] - first[Y, i]
+    x = dx * cos_a + dy * sin_a
+    y = dy * cos_a - dx * sin_a
     cos = second[COS, j] * cos_a + second[SIN, j] * sin_a
     sin = second[SIN, j] * cos_a - second[COS, j] * sin_a
-    ux, uy, vx, vy = half_w * cos, half_w * sin, -half_h * sin, half_h * cos
-    x0, y0, x1, y1 = x - ux - vx, y - uy - vy, x + ux - vx, y + uy - vy
-    x2, y2, x3, y3 = x + ux + vx, y + uy + vy, x - ux + vx, y - uy + vy
+    ux = half_w * cos
+    uy = half_w * sin
+    vx = -half_h * sin
+    vy = half_h * cos
+    x0 = x - ux - vx
+    y0 = y - uy - vy
+    x1 = x + ux - vx
+    y1 = y + uy - vy
+    x2 = x + ux + vx
+    y2 = y + uy + vy
+    x3 = x - ux + vx
+    y3 = y - uy + vy
     product = sin * cos
     inverse = 1.0 / (product if abs(product) > _TINY else 1e300)  # one division serves both slopes
-    slope_u, slope_v = cos * cos * inverse, -sin * sin * inverse
+    slope_u = cos * cos * inverse
+    slope_v = -sin * sin * inverse
     shared = (
         _edge_area(x0, y0, x1, y1, slope_u, a, b)
         + _edge_area(x1, y1, x2, y2, slope_v, a, b)
@@ -93,10 +112,15 @@ def aligned_iou(first: np.ndarray, second: np.ndarray, start: int, stop: int, ou
 def pairwise_iou(first: np.ndarray, second: np.ndarray, start: int, stop: int, out: np.ndarray) -> None:
     """Fill rows `start:stop` of the zeroed matrix `out`, clipping only pairs whose upright boxes touch."""
     total = second.shape[1]
-    touches, neighbours = np.empty(total, np.uint8), np.empty(total + 1, np.uint32)
-    packed, values = np.empty((SIN + 1, total)), np.empty(total, out.dtype)
+    touches = np.empty(total, np.uint8)
+    neighbours = np.empty(total + 1, np.uint32)
+    packed = np.empty((SIN + 1, total))
+    values = np.empty(total, out.dtype)
     for i in range(start, stop):
-        x, y, reach_x, reach_y = first[X, i], first[Y, i], first[REACH_X, i], first[REACH_Y, i]
+        x = first[X, i]
+        y = first[Y, i]
+        reach_x = first[REACH_X, i]
+        reach_y = first[REACH_Y, i]
         count = 0
         for j in range(total):
             near = (abs(second[X, j] - x) < second[REACH_X, j] + reach_x) & (

@@ -25,7 +25,8 @@ def _ratio(top: Tensor, bottom: Tensor, otherwise: Tensor | float) -> Tensor:
 
 def _edge_ends(centre: Tensor, along: Tensor, across: Tensor) -> tuple[Tensor, Tensor]:
     """One coordinate (4, ...) of where a box's edges start, and of where they end."""
-    back, front = centre - along, centre + along
+    back = centre - along
+    front = centre + along
     corners = [back - across, front - across, front + across, back + across]
     return torch.stack(corners), torch.stack([*corners[1:], corners[0]])
 
@@ -40,14 +41,20 @@ def finite_iou(first: Tensor, second: Tensor) -> Tensor:
     first_x, first_y, first_w, first_h, first_angle = first.unbind(-1)
     x, y, w, h, angle = second.unbind(-1)
     a, b, half_w, half_h = (side.abs() / 2 for side in (first_w, first_h, w, h))
-    dx, dy, turn = x - first_x, y - first_y, angle - first_angle
-    cos_a, sin_a, cos, sin = first_angle.cos(), first_angle.sin(), turn.cos(), turn.sin()
+    dx = x - first_x
+    dy = y - first_y
+    turn = angle - first_angle
+    cos_a = first_angle.cos()
+    sin_a = first_angle.sin()
+    cos = turn.cos()
+    sin = turn.sin()
     x0, x1 = _edge_ends(dx * cos_a + dy * sin_a, half_w * cos, -half_h * sin)
     y0, y1 = _edge_ends(dy * cos_a - dx * sin_a, half_w * sin, half_h * cos)
 
     slope = _ratio(x1 - x0, y1 - y0, 0.0)
     start_y, end_y = _clamp(y0, b), _clamp(y1, b)
-    start_x, end_x = x0 + (start_y - y0) * slope, x1 + (end_y - y1) * slope
+    start_x = x0 + (start_y - y0) * slope
+    end_x = x1 + (end_y - y1) * slope
     start, end = _clamp(start_x, a), _clamp(end_x, a)
     # The limit for an upright edge leaves the value alone but keeps the gradient right.
     share_inside = _ratio(end - start, end_x - start_x, (start_x.abs() < a).to(a.dtype))

@@ -48,8 +48,10 @@ def merged_boxes(
 def _sum_neighbours(
     tree: RTree, table: np.ndarray, groups: np.ndarray, values: np.ndarray, leaves: np.ndarray, threshold: float
 ) -> np.ndarray:
-    sums, bounds = values[leaves], tree.bounds
-    stack, found = np.empty(STACK_SIZE, np.int64), np.empty(len(values) + 1, np.uint64)
+    sums = values[leaves]
+    bounds = tree.bounds
+    stack = np.empty(STACK_SIZE, np.int64)
+    found = np.empty(len(values) + 1, np.uint64)
     for i, leaf in enumerate(leaves):
         count = find_leaves(tree, bounds[0, leaf], bounds[1, leaf], bounds[2, leaf], bounds[3, leaf], stack, found)
         for other in found[:count]:

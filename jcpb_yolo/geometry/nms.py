@@ -42,7 +42,8 @@ def rotated_nms(boxes: Array, scores: Array, iou: float, classes: Array | None =
 def index_boxes(boxes: np.ndarray) -> tuple[RTree, np.ndarray, np.ndarray]:
     """A tree over `boxes`, their table in the order of its leaves, and each box's leaf."""
     table = box_table(boxes)
-    centre, reach = table[X : X + 2], table[REACH_X:]
+    centre = table[X : X + 2]
+    reach = table[REACH_X:]
     tree = build_rtree(np.concatenate([centre - reach, centre + reach]).T)
     leaf_of = np.empty_like(tree.order)
     leaf_of[tree.order] = np.arange(len(boxes))
@@ -61,10 +62,15 @@ def _suppress(
     tree: RTree, table: np.ndarray, groups: np.ndarray, ranking: np.ndarray, threshold: float, by_shape: bool
 ) -> np.ndarray:
     """Which ranks are kept. `table` and `groups` are in leaf order; `ranking` lists leaves, best first."""
-    total, bounds = len(ranking), tree.bounds
-    undecided, kept = np.ones(total, np.bool_), np.zeros(total, np.bool_)
-    stack, found = np.empty(STACK_SIZE, np.int64), np.empty(total + 1, np.uint64)
-    packed, overlaps, possible = np.empty((SIN + 1, total)), np.empty(total), np.ones(total)
+    total = len(ranking)
+    bounds = tree.bounds
+    undecided = np.ones(total, np.bool_)
+    kept = np.zeros(total, np.bool_)
+    stack = np.empty(STACK_SIZE, np.int64)
+    found = np.empty(total + 1, np.uint64)
+    packed = np.empty((SIN + 1, total))
+    overlaps = np.empty(total)
+    possible = np.ones(total)
     for rank in range(total):
         leaf = ranking[rank]
         if not undecided[leaf]:

@@ -43,7 +43,8 @@ def crop_boxes(boxes: np.ndarray, window: tuple[float, float, float, float]) -> 
     bounds = enclosing_boxes(boxes)
     inside = (bounds[:, :2] >= (x0, y0)).all(1) & (bounds[:, 2:] <= (x1, y1)).all(1)
     cut = ~inside & (bounds[:, :2] < (x1, y1)).all(1) & (bounds[:, 2:] > (x0, y0)).all(1)
-    cropped, visible = boxes.astype(np.float64), inside.astype(np.float64)
+    cropped = boxes.astype(np.float64)
+    visible = inside.astype(np.float64)
     if cut.any():
         corners = np.array([[x0, y0], [x1, y0], [x1, y1], [x0, y1]], np.float64)
         parts, visible[cut] = _crop(cropped[cut], box_corners(cropped[cut]), corners)
@@ -57,7 +58,8 @@ def polygon_overlaps(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarr
     Returns indices into `a` (ascending), indices into `b`, and the areas shared. Cost follows the number of
     neighbours, not N × M.
     """
-    a, b = as_float64(a).reshape(-1, 4, 2), as_float64(b).reshape(-1, 4, 2)
+    a = as_float64(a).reshape(-1, 4, 2)
+    b = as_float64(b).reshape(-1, 4, 2)
     b = np.where(corner_turns(b).sum(1)[:, None, None] < 0, b[:, ::-1], b)  # clockwise, as a clipping window must be
     return _overlaps(a, b, (corner_turns(b) > 0).all(1), build_rtree(np.concatenate([b.min(1), b.max(1)], 1)))
 
@@ -65,27 +67,38 @@ def polygon_overlaps(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarr
 @kernel
 def _clip(subject: np.ndarray, window: np.ndarray, scratch: np.ndarray) -> int:
     """Clip `subject` by the convex, clockwise `window`. The vertices end in `scratch[0]`; returns their number."""
-    count, side = len(subject), len(window) % 2
+    count = len(subject)
+    side = len(window) % 2
     for k in range(count):
-        scratch[side, k, 0], scratch[side, k, 1] = subject[k, 0], subject[k, 1]
+        scratch[side, k, 0] = subject[k, 0]
+        scratch[side, k, 1] = subject[k, 1]
     for edge in range(len(window)):
         x0, y0 = window[edge - 1, 0], window[edge - 1, 1]
         dx, dy = window[edge, 0] - x0, window[edge, 1] - y0
         if not count:
             return 0
-        kept, x, y = 0, scratch[side, count - 1, 0], scratch[side, count - 1, 1]
+        kept = 0
+        x = scratch[side, count - 1, 0]
+        y = scratch[side, count - 1, 1]
         depth = dx * (y - y0) - dy * (x - x0)
         for k in range(count):
-            px, py, previous_depth, x, y = x, y, depth, scratch[side, k, 0], scratch[side, k, 1]
+            px = x
+            py = y
+            previous_depth = depth
+            x = scratch[side, k, 0]
+            y = scratch[side, k, 1]
             depth = dx * (y - y0) - dy * (x - x0)
             if (previous_depth >= 0) != (depth >= 0):
                 t = previous_depth / (previous_depth - depth)
-                scratch[1 - side, kept, 0], scratch[1 - side, kept, 1] = px + t * (x - px), py + t * (y - py)
+                scratch[1 - side, kept, 0] = px + t * (x - px)
+                scratch[1 - side, kept, 1] = py + t * (y - py)
                 kept += 1
             if depth >= 0:
-                scratch[1 - side, kept, 0], scratch[1 - side, kept, 1] = x, y
+                scratch[1 - side, kept, 0] = x
+                scratch[1 - side, kept, 1] = y
                 kept += 1
-        count, side = kept, 1 - side
+        count = kept
+        side = 1 - side
     return count
 
 
@@ -100,17 +113,26 @@ def _signed_area(polygon: np.ndarray, count: int) -> float:
 
 @kernel
 def _crop(boxes: np.ndarray, corners: np.ndarray, window: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    parts, visible, scratch = boxes.copy(), np.zeros(len(boxes)), np.empty((2, _MOST_VERTICES, 2))
+    parts = boxes.copy()
+    visible = np.zeros(len(boxes))
+    scratch = np.empty((2, _MOST_VERTICES, 2))
     for i in range(len(boxes)):
         count = _clip(corners[i], window, scratch)
         area = _signed_area(scratch[0], count)
         if area <= 0:
             continue
-        cos, sin, x, y = np.cos(boxes[i, 4]), np.sin(boxes[i, 4]), scratch[0, :count, 0], scratch[0, :count, 1]
-        along, across = x * cos + y * sin, y * cos - x * sin
-        u, v = (along.min() + along.max()) / 2, (across.min() + across.max()) / 2
-        parts[i, 0], parts[i, 1] = u * cos - v * sin, u * sin + v * cos
-        parts[i, 2], parts[i, 3] = along.max() - along.min(), across.max() - across.min()
+        cos = np.cos(boxes[i, 4])
+        sin = np.sin(boxes[i, 4])
+        x = scratch[0, :count, 0]
+        y = scratch[0, :count, 1]
+        along = x * cos + y * sin
+        across = y * cos - x * sin
+        u = (along.min() + along.max()) / 2
+        v = (across.min() + across.max()) / 2
+        parts[i, 0] = u * cos - v * sin
+        parts[i, 1] = u * sin + v * cos
+        parts[i, 2] = along.max() - along.min()
+        parts[i, 3] = across.max() - across.min()
         visible[i] = area / abs(boxes[i, 2] * boxes[i, 3])
     return parts, visible
 
@@ -121,7 +143,9 @@ def _shared_area(a: np.ndarray, b: np.ndarray, triangle: np.ndarray, scratch: np
     total = 0.0
     for first in (1, 2):
         for axis in range(2):
-            triangle[0, axis], triangle[1, axis], triangle[2, axis] = b[0, axis], b[first, axis], b[first + 1, axis]
+            triangle[0, axis] = b[0, axis]
+            triangle[1, axis] = b[first, axis]
+            triangle[2, axis] = b[first + 1, axis]
         turn = _signed_area(triangle, 3)
         if turn < 0:
             for axis in range(2):
@@ -134,11 +158,16 @@ def _shared_area(a: np.ndarray, b: np.ndarray, triangle: np.ndarray, scratch: np
 def _overlaps(
     a: np.ndarray, b: np.ndarray, is_convex: np.ndarray, tree: RTree
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    rows, columns, areas = [0][:0], [0][:0], [0.0][:0]  # empty lists of a type that numba can see
-    stack, found = np.empty(STACK_SIZE, np.int64), np.empty(len(b) + 1, np.uint64)
-    triangle, scratch = np.empty((3, 2)), np.empty((2, _MOST_VERTICES, 2))
+    rows = [0][:0]
+    columns = [0][:0]
+    areas = [0.0][:0]  # empty lists of a type that numba can see
+    stack = np.empty(STACK_SIZE, np.int64)
+    found = np.empty(len(b) + 1, np.uint64)
+    triangle = np.empty((3, 2))
+    scratch = np.empty((2, _MOST_VERTICES, 2))
     for i in range(len(a)):
-        x, y = (a[i, 0, 0], a[i, 1, 0], a[i, 2, 0], a[i, 3, 0]), (a[i, 0, 1], a[i, 1, 1], a[i, 2, 1], a[i, 3, 1])
+        x = (a[i, 0, 0], a[i, 1, 0], a[i, 2, 0], a[i, 3, 0])
+        y = (a[i, 0, 1], a[i, 1, 1], a[i, 2, 1], a[i, 3, 1])
         for k in range(find_leaves(tree, min(x), min(y), max(x), max(y), stack, found)):
             j = tree.order[found[k]]
             if is_convex[j]:

@@ -34,12 +34,14 @@ def _pack(leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     bounds[:2], bounds[2:] = 1e300, -1e300  # inside out, so padding touches nothing
     bounds[:, : len(leaves)] = leaves.T
     first_child = np.full(capacity, -1)
-    start, count = 0, max(len(leaves), 1)
+    start = 0
+    count = max(len(leaves), 1)
     while True:
         families = (count + FAN_OUT - 1) // FAN_OUT
         above = start + families * FAN_OUT
         for family in range(families):
-            node, child = above + family, start + family * FAN_OUT
+            node = above + family
+            child = start + family * FAN_OUT
             first_child[node] = child
             for side in range(2):
                 bounds[side, node] = bounds[side, child : child + FAN_OUT].min()
@@ -53,7 +55,9 @@ def _pack(leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def find_leaves(tree: RTree, x0: float, y0: float, x1: float, y1: float, stack: np.ndarray, found: np.ndarray) -> int:
     """Put the leaves that overlap the window into `found`, which has a spare slot, and return their number."""
     bounds, first_child = tree.bounds, tree.first_child
-    stack[0], depth, count = first_child[-1], 1, 0
+    stack[0] = first_child[-1]
+    depth = 1
+    count = 0
     while depth:
         depth -= 1
         first = np.uint64(stack[depth])

@@ -23,13 +23,15 @@ class FileBands:
         return tuple(dict.fromkeys([*self.colour, *numbers] if len(numbers) >= 3 else numbers))
 
     def choose(self, scaling: PixelMapping, name: object) -> tuple[int, ...]:
-        count, known = len(self.names), scaling.file_bands
+        count = len(self.names)
+        known = scaling.file_bands
         bands = scaling.bands or (self.colour if count >= 3 else (1,))
         if max(bands) > count:
             raise InputError(f"{name} has {count} bands, but the model or bands= asks for {list(bands)}; set bands=")
         if known and len(known) != count:
             raise InputError(f"{name} has {count} bands, and the model's images had {len(known)}; set bands=")
-        for band in bands if known else ():
+        checked = bands if known else ()
+        for band in checked:
             own, expected = self.names[band - 1], known[band - 1]
             if own and expected and name_key(own) != name_key(expected):
                 raise InputError(f"{name}: band {band} is '{own}', and in the model's images '{expected}'; set bands=")

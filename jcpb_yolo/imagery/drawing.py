@@ -69,8 +69,10 @@ def _draw_labels(
 def _beside(outline: np.ndarray, tag: np.ndarray) -> list[np.ndarray]:
     """Where a tag's top left could be: above the box, below it, to its right and to its left."""
     height, width = tag.shape[:2]
-    (left, top), (right, bottom) = outline[outline.argmin(0)], outline[outline.argmax(0)]
-    above, below = top - (0, height + 1), np.add(bottom, (0, 2))
+    (left, top) = outline[outline.argmin(0)]
+    (right, bottom) = outline[outline.argmax(0)]
+    above = top - (0, height + 1)
+    below = np.add(bottom, (0, 2))
     level = [np.add(right, (2, -height / 2)), left - (width + 1, height / 2)]
     return [above, above - (width, 0), below, below - (width, 0), *level]
 
@@ -96,7 +98,8 @@ def _tag(text: str, shade: tuple[int, int, int], size: int) -> np.ndarray:
 @lru_cache
 def _font(size: int, is_ascii: bool) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     """Pillow's own font has little beyond ASCII, so other names get a wider one if the machine has it."""
-    for name in () if is_ascii else ("NotoSansCJK-Regular.ttc", "msyh.ttc", "Arial Unicode.ttf", "DejaVuSans.ttf"):
+    fonts = () if is_ascii else ("NotoSansCJK-Regular.ttc", "msyh.ttc", "Arial Unicode.ttf", "DejaVuSans.ttf")
+    for name in fonts:
         try:
             return ImageFont.truetype(name, size)
         except OSError:

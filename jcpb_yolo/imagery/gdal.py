@@ -52,7 +52,8 @@ def open_raster(path: Path) -> DatasetReader:
 def further_pages(raster: DatasetReader) -> list[DatasetReader]:
     """A TIFF's pages after the first, whose bands count on from its own. A smaller page is a preview."""
     listed = raster.tags(ns="SUBDATASETS") if raster.driver == "GTiff" else {}
-    size, numbers = f"({raster.width}P x {raster.height}L", range(2, len(listed) // 2 + 1)
+    size = f"({raster.width}P x {raster.height}L"
+    numbers = range(2, len(listed) // 2 + 1)
     names = [listed[f"SUBDATASET_{n}_NAME"] for n in numbers if size in listed[f"SUBDATASET_{n}_DESC"]]
     with environment(), warnings.catch_warnings():
         warnings.simplefilter("ignore", NotGeoreferencedWarning)
@@ -60,7 +61,8 @@ def further_pages(raster: DatasetReader) -> list[DatasetReader]:
 
 
 def file_bands(pages: list[DatasetReader]) -> FileBands:
-    kinds, colours = pages[0].colorinterp, (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
+    kinds = pages[0].colorinterp
+    colours = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
     names = [name or "" for page in pages for name in page.descriptions]
     if set(colours) <= set(kinds):
         return FileBands(names, tuple(kinds.index(kind) + 1 for kind in colours))
@@ -126,7 +128,8 @@ def _virtual_sources(path: Path) -> set[Path]:
         raise InputError(f"{path} is not a valid VRT: {error}") from None
     sources = set()
     for element in root.iter():
-        tag, text = element.tag.rpartition("}")[2].lower(), element.text or ""
+        tag = element.tag.rpartition("}")[2].lower()
+        text = element.text or ""
         attributes = {key.lower(): value for key, value in element.attrib.items()}
         if tag == "pixelfunctioncode" or text.strip().lower() == "python":
             raise InputError(f"{path} holds Python code, which is never run; save it as a GeoTIFF")

@@ -42,7 +42,9 @@ def may_be_mapped(path: Path) -> bool:
 
 class PictureScene(ArrayScene):
     def __init__(self, path: Path, scaling: PixelMapping) -> None:
-        self._path, pixels, transparent = path, decode_image(path), None
+        self._path = path
+        pixels = decode_image(path)
+        transparent = None
         if pixels.shape[2] == 4 and 4 not in (scaling.bands or ()):
             transparent = None if pixels[..., 3].all() else pixels[..., 3] == 0
             pixels = cv2.cvtColor(pixels, cv2.COLOR_BGRA2BGR)

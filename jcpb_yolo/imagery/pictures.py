@@ -40,7 +40,8 @@ def read_header(path: Path) -> Header:
             width, height = image.size
             exif = Image.Exif()
             exif.load(image.info.get("exif", b""))
-            turn, has_alpha = Turn.from_exif(exif.get(EXIF_ORIENTATION)), image.has_transparency_data
+            turn = Turn.from_exif(exif.get(EXIF_ORIENTATION))
+            has_alpha = image.has_transparency_data
             is_drawn = image.info.get("comment") == _DRAWN
             break
     else:

@@ -29,13 +29,17 @@ _measured: dict[tuple[object, ...], tuple[float | None, list[Levels]]] = {}  # t
 
 class RasterScene(Scene):
     def __init__(self, path: Path, scaling: PixelMapping) -> None:
-        self._path, self._raster = path, open_raster(path)
+        self._path = path
+        self._raster = open_raster(path)
         raster, self._lock = self._raster, threading.Lock()  # GDAL lets one thread at a time use a dataset
-        self._turn, self._stored_size = stored_turn(raster), (raster.width, raster.height)
-        self.size, self.dtype = self._turn.size(self._stored_size), raster.dtypes[0]
+        self._turn = stored_turn(raster)
+        self._stored_size = (raster.width, raster.height)
+        self.size = self._turn.size(self._stored_size)
+        self.dtype = raster.dtypes[0]
         if "complex" in self.dtype:
             raise InputError(f"{path} holds complex values; save their amplitude instead")
-        self._pages, kinds = [raster, *further_pages(raster)], raster.colorinterp
+        self._pages = [raster, *further_pages(raster)]
+        kinds = raster.colorinterp
         if len(self._pages) > 1 and not scaling.bands:
             raise InputError(f"{path} has {len(self._pages)} pages; if they are bands of one image, set bands=")
         self._places = [(page, band) for page in self._pages for band in page.indexes]
@@ -50,7 +54,8 @@ class RasterScene(Scene):
 
         # GDAL's own masks know alpha only as the second of two bands or the fourth of four.
         alphas = [band for band, kind in enumerate(kinds, 1) if kind == ColorInterp.alpha and band not in self._bands]
-        self._alpha, self._mask_flags = next(iter(alphas), None), raster.mask_flag_enums[self._first_page_bands[0] - 1]
+        self._alpha = next(iter(alphas), None)
+        self._mask_flags = raster.mask_flag_enums[self._first_page_bands[0] - 1]
         self._has_mask = {MaskFlags.all_valid, MaskFlags.alpha}.isdisjoint(self._mask_flags)
         self._fill_value: float | None = None
         if self.dtype != "uint8":
@@ -86,7 +91,8 @@ class RasterScene(Scene):
 
     def copy_window(self, window: Window, target: Path) -> None:
         """Write a part as a GeoTIFF, with all its bands, values, fill and place on the map."""
-        raster, (width, height) = self._raster, window_size(window)
+        raster = self._raster
+        (width, height) = window_size(window)
         x0, y0, x1, y1 = self._turn.stored_window(window, self._stored_size)
         every = list(range(1, len(self._places) + 1))
         layout = raster.meta | {"count": len(every), "dtype": self._dtype_of(every)}
@@ -136,7 +142,8 @@ class RasterScene(Scene):
         key = (self._path.absolute(), status.st_mtime_ns, status.st_size, *self._bands)
         if found := _measured.get(key):
             return found
-        values, (width, height) = self.sample_pixels(), self._stored_size
+        values = self.sample_pixels()
+        (width, height) = self._stored_size
         corners = [self._values((x, y, x + 1, y + 1))[0] for x in (0, width - 1) for y in (0, height - 1)]
         fill_value = untagged_fill(values, np.array(corners))
         if len(_measured) > _MOST_REMEMBERED:

@@ -71,8 +71,11 @@ class ArrayScene(Scene):
     ) -> None:
         if pixels.ndim not in {2, 3} or not pixels.size or pixels.dtype.kind not in "uif":
             raise InputError(f"{name} must be numbers of shape (H, W) or (H, W, bands); got {pixels.shape}")
-        pixels, self._antialias, self._fill = np.atleast_3d(pixels), scaling.antialias, transparent
-        self.size, self.dtype = (pixels.shape[1], pixels.shape[0]), pixels.dtype.name
+        pixels = np.atleast_3d(pixels)
+        self._antialias = scaling.antialias
+        self._fill = transparent
+        self.size = (pixels.shape[1], pixels.shape[0])
+        self.dtype = pixels.dtype.name
         count = pixels.shape[2]
         if count == 3 and self.dtype == "uint8" and not (scaling.bands or scaling.stretch) and transparent is None:
             self._raw = self._pixels = pixels

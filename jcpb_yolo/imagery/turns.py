@@ -31,7 +31,8 @@ class Turn(NamedTuple):
         matrix = np.eye(3)
         for axis, is_mirrored in enumerate(self[:2]):
             if is_mirrored:
-                matrix[axis, axis], matrix[axis, 2] = -1, size[axis]
+                matrix[axis, axis] = -1
+                matrix[axis, 2] = size[axis]
         return matrix[[1, 0, 2]] if self.transpose else matrix
 
     def stored_window(self, window: Window, size: Size) -> Window:

@@ -40,14 +40,17 @@ def decode_video(location: Path | str, name: str, stride: int, is_live: bool) ->
     """Frames 1, 1 + `stride`... of a file or an address. One that ends before its time is an error."""
     import av
 
-    is_file, count, start = isinstance(location, Path), 0, None
+    is_file = isinstance(location, Path)
+    count = 0
+    start = None
     options = {"protocol_whitelist": "file"} if is_file else {}  # a playlist in disguise reaches no host
     try:
         with av.open(str(location), options=options, timeout=None if is_file else _TIMEOUT) as container:
             if (stream := container.streams.best("video")) is None:
                 raise InputError(f"{name} holds no video")
             stream.thread_type = "AUTO"
-            fps, reached = usable_fps(stream.average_rate or stream.guessed_rate), 0.0
+            fps = usable_fps(stream.average_rate or stream.guessed_rate)
+            reached = 0.0
             for packet in container.demux():  # sound too, since the stated duration is the longest stream's
                 reached = max(reached, _end_time(packet))
                 for frame in packet.decode() if packet.stream is stream else ():

@@ -83,7 +83,8 @@ def load_dataset(data: str | Path) -> Dataset:
         dataset = scan_dataset(data)
     except MemoryError:
         raise InputError(f"{data} has too many labels for this machine's memory") from None
-    errors, warnings = dataset.report.errors, dataset.report.warnings
+    errors = dataset.report.errors
+    warnings = dataset.report.warnings
     if errors:
         raise InputError(f"{dataset.source} has {len(errors)} problem(s):{bullet_list(errors + warnings[:3])}")
     if warnings:
@@ -106,7 +107,8 @@ def _without_garbage_collection() -> Iterator[None]:
 @_without_garbage_collection()
 def scan_dataset(data: str | Path) -> Dataset:
     """Everything that can be read of a dataset, with the rest in its report."""
-    description, report = describe_data(data), Report()
+    description = describe_data(data)
+    report = Report()
     layout = find_layout(description, report)
     annotations = read_annotations(description, layout, report)
     names = description.names or (layout.class_list and read_class_list(layout.class_list))
@@ -131,7 +133,8 @@ def scan_dataset(data: str | Path) -> Dataset:
         report.errors.append("no label lies on any image; are they in the same coordinate system?")
     elif not report.errors:
         report_implausible(splits, annotations, names, report)
-    report.errors[:], report.warnings[:] = dict.fromkeys(report.errors), dict.fromkeys(report.warnings)
+    report.errors[:] = dict.fromkeys(report.errors)
+    report.warnings[:] = dict.fromkeys(report.warnings)
     return Dataset(description.source, description.root, names, splits, report, unlabelled, description.channels)
 
 

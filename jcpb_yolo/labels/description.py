@@ -113,7 +113,8 @@ def _find_root(path: Path, stated: str, entries: dict[str, list[str]], source: A
     folder = path.parent
     candidates = [folder / Path(stated).expanduser(), folder / Path(stated).name]
     first_entry = next((texts[0] for texts in entries.values()), None)
-    for root in [*candidates, folder] if first_entry else candidates:
+    roots = [*candidates, folder] if first_entry else candidates
+    for root in roots:
         if root.is_dir() and (first_entry is None or _find_entry(root, root, first_entry)):
             return Path(os.path.abspath(root))
     if candidates[0].is_dir():
@@ -130,7 +131,8 @@ def _find_entry(root: Path, folder: Path, text: str) -> Path | None:
 
 
 def _names(content: dict[str, Any], path: Path) -> list[str] | None:
-    names, count = content.get("names") or None, content.get("nc", "")
+    names = content.get("names") or None
+    count = content.get("nc", "")
     if isinstance(names, dict):
         by_index = {int(key): name for key, name in names.items() if key.isdecimal()}
         if sorted(by_index) != list(range(len(names))):

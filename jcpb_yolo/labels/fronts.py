@@ -11,7 +11,9 @@ _MOST_COMPARED, _FEWEST_PAIRS = 1000, 10
 _SAME_AXIS = np.cos(2 * np.radians(10))
 _MOST_AGREEING = 0.85  # objects that lie alike point opposite ways about half the time
 _FEWEST_FOR_A_SIDE, _MOST_TO_ONE_SIDE = 30, 0.97
-_SLENDER, _FEWEST_SLENDER, _LEAST_ON_THE_END = 2.0, 10, 0.8
+_SLENDER = 2.0
+_FEWEST_SLENDER = 10
+_LEAST_ON_THE_END = 0.8
 
 
 def frontless_classes(samples: list[Sample], names: dict[int, str], wanted: bool | list[str]) -> tuple[int, ...]:

@@ -31,7 +31,8 @@ class _Box(NamedTuple):
 def _boxes(proposal: Proposal, names: list[str]) -> Iterator[_Box]:
     sample, scores = proposal
     for corners, category, score in zip(sample.corners, sample.classes.tolist(), scores.tolist(), strict=True):
-        (x, y), height = corners[1] - corners[0], math.dist(corners[1], corners[2])
+        (x, y) = corners[1] - corners[0]
+        height = math.dist(corners[1], corners[2])
         degrees = round(math.degrees(math.atan2(y, x)), 3) % 360
         yield _Box(names[category], round(score, 4), corners, math.hypot(x, y), height, degrees)
 
@@ -52,10 +53,12 @@ def write_cvat(folder: Path, proposals: list[Proposal], names: list[str]) -> str
     for name in names:
         SubElement(SubElement(labels, "label"), "name").text = name
     for index, proposal in enumerate(proposals):
-        file, (width, height) = proposal.sample.image.relative_to(folder / "images"), proposal.sample.size
+        file = proposal.sample.image.relative_to(folder / "images")
+        (width, height) = proposal.sample.size
         image = SubElement(root, "image", id=str(index), name=file.as_posix(), width=str(width), height=str(height))
         for box in _boxes(proposal, names):
-            half, centre = np.array([box.width, box.height]) / 2, box.corners.mean(0)
+            half = np.array([box.width, box.height]) / 2
+            centre = box.corners.mean(0)
             numbers = zip(
                 ("xtl", "ytl", "xbr", "ybr", "rotation"), (*centre - half, *centre + half, box.degrees), strict=True
             )
@@ -74,7 +77,8 @@ def write_label_studio(folder: Path, proposals: list[Proposal], names: list[str]
     _write_xml(folder / "interface.xml", view)
     tasks = []
     for proposal in proposals:
-        (width, height), regions = proposal.sample.size, []
+        (width, height) = proposal.sample.size
+        regions = []
         shared = {"from_name": "label", "to_name": "image", "type": "rectanglelabels", "image_rotation": 0}
         shared |= {"original_width": width, "original_height": height}
         for index, box in enumerate(_boxes(proposal, names)):
@@ -90,7 +94,8 @@ def write_label_studio(folder: Path, proposals: list[Proposal], names: list[str]
 
 def write_anylabeling(folder: Path, proposals: list[Proposal], names: list[str]) -> str:
     for proposal in proposals:
-        image, (width, height) = proposal.sample.image, proposal.sample.size
+        image = proposal.sample.image
+        (width, height) = proposal.sample.size
         shapes: list[dict[str, Any]] = [
             {"label": box.name, "score": box.score, "points": box.corners.round(3).tolist(), "shape_type": "rotation"}
             | {"direction": math.radians(box.degrees), "group_id": None, "difficult": False, "flags": {}}

@@ -87,7 +87,8 @@ def _dealt(images: list[Path], shares: tuple[int, ...]) -> dict[str, list[Path]]
 
 def _predicted_layout(description: Description, sources: list[Path], report: Report) -> Layout:
     """Predict's labels/ mirrors the tree of its sources. The pictures beside it have boxes drawn on them."""
-    folder, pairs = description.root / "labels", dict[Path, Path]()
+    folder = description.root / "labels"
+    pairs: dict[Path, Path] = {}
     files = [file for file in walk(folder) if file.suffix == ".txt"]
     for source in sources:
         places = {source / file.parent.relative_to(folder) for file in files}
@@ -139,7 +140,8 @@ class ImageIndex:
         """The images named like `label_file`, leaving out any that lies in another split's folder."""
 
         def is_apart(image: Path) -> bool:
-            own, other = set(label_file.parents) - set(image.parents), set(image.parents) - set(label_file.parents)
+            own = set(label_file.parents) - set(image.parents)
+            other = set(image.parents) - set(label_file.parents)
             own_splits, other_splits = (_split_words(folder.name for folder in side) for side in (own, other))
             return bool(own_splits and other_splits and own_splits.isdisjoint(other_splits))
 
@@ -251,7 +253,8 @@ def _images_at(entry: Path, root: Path, report: Report) -> list[Path]:
 
 def _read_list(file: Path, root: Path, images: list[Path] | None, report: Report) -> list[Path]:
     """The images that a text file names, one a line, by path or by name."""
-    found, index = [], None
+    found = []
+    index = None
     for number, line in enumerate(read_text(file).splitlines(), 1):
         name = line.strip().strip('"').replace("\\", "/")
         if not name or name.startswith("#"):

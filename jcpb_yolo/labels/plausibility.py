@@ -7,7 +7,9 @@ import numpy as np
 from jcpb_yolo.labels.annotations import Annotation, Report, Sample
 from jcpb_yolo.labels.formats import yolo
 
-_UPRIGHT_SLOPE, _MANY_CLASSES, _FEWEST_TO_JUDGE = 1e-4, 20, 5
+_UPRIGHT_SLOPE = 1e-4
+_MANY_CLASSES = 20
+_FEWEST_TO_JUDGE = 5
 _PERCENT = 110  # boxes may run past the border
 
 

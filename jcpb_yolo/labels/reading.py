@@ -22,7 +22,8 @@ def read_annotations(description: Description, layout: Layout, report: Report) -
 
 
 def _read_all(description: Description, layout: Layout, report: Report, among_icdar: bool) -> dict[Path, Annotation]:
-    index, wanted = ImageIndex(layout.images), {image for images in layout.splits.values() for image in images}
+    index = ImageIndex(layout.images)
+    wanted = {image for images in layout.splits.values() for image in images}
     image_folders = {image.parent for image in layout.images}
     annotations: dict[Path, Annotation] = {}
     files: dict[Path, Path] = {}
@@ -47,7 +48,8 @@ def _read_all(description: Description, layout: Layout, report: Report, among_ic
         for annotation in found:
             images = index.find(annotation.image_name, file) if annotation.image_name else namesakes
             if annotation.is_map_layer and not images:
-                images, annotation.is_shared = index.rasters_under(file), True
+                images = index.rasters_under(file)
+                annotation.is_shared = True
             elif len(images) > 1:
                 report.errors.append(f"{file} could label {images[0]} or {images[1]}; rename one of them")
                 continue

@@ -73,7 +73,8 @@ def leaks(train: list[Sample], val: list[Sample], overlaps: Overlaps) -> Iterato
 
 def _drawn(samples: list[Sample], seed: int, overlaps: Overlaps) -> list[Sample]:
     """Whole groups, in a seeded order. If each is too large, the last fifth of the images."""
-    groups, wanted = _groups(samples, overlaps), max(round(len(samples) * HELD_OUT_SHARE), 1)
+    groups = _groups(samples, overlaps)
+    wanted = max(round(len(samples) * HELD_OUT_SHARE), 1)
     most = max(len(samples) * _MOST_HELD_OUT, 1)
     chosen: list[Sample] = []
     for index in np.random.default_rng(seed).permutation(len(groups)):

@@ -53,7 +53,9 @@ def scored_samples(
 
     A dataset without splits is scored whole, unless the model was trained on it: then only the part held out.
     """
-    dataset, split, profile = dataset_of(settings), settings.split, profile or InputProfile()
+    dataset = dataset_of(settings)
+    split = settings.split
+    profile = profile or InputProfile()
     if split == HELD_OUT:
         train, _ = dataset.train_and_val(profile.seed, dataset.held_out_by(profile))
         _, samples = for_choosing(train)

@@ -32,7 +32,8 @@ def require_empty(out: str | Path) -> None:
 
 class DatasetWriter:
     def __init__(self, dataset: Dataset, to: str, out: str | Path) -> None:
-        self.dataset, self.out = dataset, Path(out).expanduser().absolute()
+        self.dataset = dataset
+        self.out = Path(out).expanduser().absolute()
         self.format = choose("to", to, {name: name for name in _FOLDERS})
         require_empty(out)
         # A YAML may name image folders outside its root.
@@ -53,7 +54,9 @@ class DatasetWriter:
 
     def write_labels(self, split: str, samples: Iterable[Sample]) -> None:
         """The labels of `samples`, whose images lie in the new folder."""
-        samples, names, images = list(samples), self.dataset.names, self.image_folder(split)
+        samples = list(samples)
+        names = self.dataset.names
+        images = self.image_folder(split)
         if split in self.dataset.unlabelled:
             return
         if self.format == "coco":
@@ -78,7 +81,7 @@ class DatasetWriter:
         names = {"names": dict(enumerate(self.dataset.names))}
         channels = {"channels": self.dataset.channels} if self.dataset.channels != 3 else {}
         text = yaml.safe_dump(content | channels | names, sort_keys=False, allow_unicode=True)
-        write_file(self.out / "data.yaml", f"# {comment}\n" * bool(comment) + text)
+        write_file(self.out / "data.yaml", f"# {comment}\n{text}" if comment else text)
         return self.out / "data.yaml"
 
     def _folder(self, split: str, kind: int) -> Path:

@@ -58,7 +58,10 @@ def _candidates(
 ) -> tuple[Tensor, Tensor]:
     """The (object, anchor) pairs that might reach `least_iou`, and always those at the object's centre."""
     per_cell = len(anchors) // sum(rows * columns for rows, columns, _ in levels)
-    targets, indices, first, area = [], [], 0, sizes.prod(1)
+    targets = []
+    indices = []
+    first = 0
+    area = sizes.prod(1)
     for i, level in enumerate(levels):
         shapes = anchors[first : first + per_cell, 2:]
         large_enough = (area >= least_iou * shapes.prod(1).min()) | (i == 0)
@@ -75,7 +78,8 @@ def _candidates(
 
 def sample(is_positive: Tensor, is_negative: Tensor, count: int, positive_share: float) -> tuple[Tensor, Tensor]:
     """Random indices (B, count) into masks (B, N), with at most that share of positives, and which of them are real."""
-    count, luck = min(count, is_positive.shape[1]), 1 - torch.rand_like(is_positive, dtype=torch.float32)
+    count = min(count, is_positive.shape[1])
+    luck = 1 - torch.rand_like(is_positive, dtype=torch.float32)
     lucky = (luck * is_positive).topk(max(int(count * positive_share), 1), dim=1).indices
     is_taken = torch.zeros_like(is_positive).scatter(1, lucky, True) & is_positive
     priority, indices = (2 * is_taken + luck * is_negative).topk(count, dim=1)

@@ -35,7 +35,8 @@ def match_angled(
     objects, anchors = (torch.nn.functional.pad(values, (2, 0)) for values in (boxes[:, 2:], shapes.flatten(0, 1)))
     iou = rotated_iou(objects, anchors)
     fits = (iou >= _GOOD_FIT * iou.amax(1, keepdim=True)).view(len(boxes), *shapes.shape[:2])
-    found, first = [], 0
+    found = []
+    first = 0
     for i, level in enumerate(levels):
         target, shape = fits[:, i].nonzero().unbind(1)
         reach = boxes.new_tensor([2 * level.stride, 2 * level.stride, 0]).expand(len(target), 3)

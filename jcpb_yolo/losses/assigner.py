@@ -84,12 +84,15 @@ def cell_pairs(boxes: Tensor, levels: Sequence[Level], room: int | None = None) 
     ends = counts.cumsum(0)
     slot = torch.arange(int(ends[-1]) + 1 if room is None else room, device=boxes.device)
     group = torch.searchsorted(ends, slot, right=True).clamp(max=len(ends) - 1)  # a box on a level
-    box, level, nth = group // len(levels), group % len(levels), slot - (ends - counts)[group]
+    box = group // len(levels)
+    level = group % len(levels)
+    nth = slot - (ends - counts)[group]
     across = span[group, 0].clamp(min=1)
     place = start[group] + torch.stack([nth % across, nth // across], 1)
 
     rows, columns, strides = (filled(values, boxes) for values in zip(*levels, strict=True))
-    sizes, own = (rows * columns).long(), boxes[box]
+    sizes = (rows * columns).long()
+    own = boxes[box]
     offset = box_frame((place + 0.5) * strides[level, None], own)
     is_inside = (2 * offset.abs() <= own[:, 2:4]).all(1) & (slot < ends[-1])
     cell = (sizes.cumsum(0) - sizes)[level] + place[:, 1] * columns.long()[level] + place[:, 0]
@@ -153,7 +156,8 @@ def assign(
     `logits` is (B, A, classes) and `predicted` (B, A, 5). With `keep`, an object then holds on to only that many cells.
     Returns tables (N, top_k): each cell, whether it is taken, and what its class score should be.
     """
-    (target, cell, is_inside), (batch, cells, _) = objects.pairs, logits.shape
+    (target, cell, is_inside) = objects.pairs
+    (batch, cells, _) = logits.shape
     image = objects.images[target]
     iou = rotated_iou(predicted[image, cell], objects.boxes[target], aligned=True)
     alignment = logits[image, cell, objects.classes[target]].float().sigmoid() ** _SCORE_POWER * iou**_IOU_POWER
@@ -164,13 +168,16 @@ def assign(
     slots = torch.searchsorted(target, each)[:, None] + torch.arange(top_k, device=target.device)
     best = order[slots.clamp(max=len(order) - 1)]
     is_taken = is_inside[best] & (target[best] == each[:, None]) & (slots < len(order))
-    cell, iou, alignment = cell[best], iou[best], alignment[best]
+    cell = cell[best]
+    iou = iou[best]
+    alignment = alignment[best]
 
     places = (objects.images[:, None] * cells + cell).flatten()
     is_taken = _winners(iou.flatten(), is_taken.flatten(), places, batch * cells).view_as(is_taken)
     if keep and keep < top_k:
         is_taken = is_taken & (is_taken.cumsum(1) <= keep)
-    iou, alignment = iou.where(is_taken, 0.0), alignment.where(is_taken, 0.0)
+    iou = iou.where(is_taken, 0.0)
+    alignment = alignment.where(is_taken, 0.0)
     return cell, is_taken, alignment / alignment.amax(1, keepdim=True).clamp(min=1e-30) * iou.amax(1, keepdim=True)
 
 
@@ -180,11 +187,13 @@ def assign_by_overlap(chosen: Tensor, predicted: Tensor, objects: Objects, cells
 
     Returns (B, K): the object's index, and the IoU, which is 0 where there is none.
     """
-    (target, cell, is_inside), (batch, count) = objects.pairs, chosen.shape
+    (target, cell, is_inside) = objects.pairs
+    (batch, count) = chosen.shape
     ranks = torch.arange(count, device=chosen.device).expand(batch, -1)
     image = objects.images[target]
     rank = chosen.new_full((batch, cells), -1).scatter_(1, chosen, ranks)[image, cell]
-    competes, places = is_inside & (rank >= 0), image * count + rank.clamp(min=0)
+    competes = is_inside & (rank >= 0)
+    places = image * count + rank.clamp(min=0)
     iou = rotated_iou(predicted.flatten(0, 1)[places], objects.boxes[target], aligned=True)
     wins = _winners(iou, competes, places, batch * count)
     best_target = target.new_zeros(batch * count).scatter_reduce_(0, places, target * wins, "amax")
@@ -198,10 +207,13 @@ def assign_by_centre(cells: Tensor, levels: Sequence[Level], boxes: Tensor, imag
 
     A cell near an object's centre takes it if its level suits the distance to the far edge; the smallest object wins.
     """
-    finest, coarsest = cells[:, 2].min().item(), cells[:, 2].max().item()
+    finest = cells[:, 2].min().item()
+    coarsest = cells[:, 2].max().item()
     reach = at_least(boxes, 1.5 * finest)
     target, cell = cells_inside(reach, levels)
-    offset, half, stride = box_frame(cells[cell, :2], reach[target]).abs(), reach[target, 2:4] / 2, cells[cell, 2]
+    offset = box_frame(cells[cell, :2], reach[target]).abs()
+    half = reach[target, 2:4] / 2
+    stride = cells[cell, 2]
     far_edge = (half + offset).amax(1) / stride
     suits = ((far_edge > _MOST_STRIDES / 2) | (stride == finest)) & ((far_edge <= _MOST_STRIDES) | (stride == coarsest))
     chosen = (suits & (offset.amax(1) < _CENTRE_STRIDES * stride)).nonzero()[:, 0]

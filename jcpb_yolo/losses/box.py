@@ -45,7 +45,9 @@ def _gaussians(predicted: Tensor, true: Tensor) -> _Gaussians:
     along, across = (half / unit).square().unbind(-1)
     true_xx, true_yy = (true_half / unit).square().unbind(-1)
     dx, dy = ((predicted[..., :2] - true[..., :2]) / unit).unbind(-1)
-    cos_t, sin_t, turn = true[..., 4].cos(), true[..., 4].sin(), predicted[..., 4] - true[..., 4]
+    cos_t = true[..., 4].cos()
+    sin_t = true[..., 4].sin()
+    turn = predicted[..., 4] - true[..., 4]
     cos, sin = turn.cos(), turn.sin()
     return _Gaussians(
         x=dx * cos_t + dy * sin_t,

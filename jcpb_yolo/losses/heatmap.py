@@ -30,7 +30,8 @@ def spread_heat(cells: Tensor, level: Level, boxes: Tensor, images: Tensor) -> S
     offset = box_frame(cells[cell, :2], reach[target]) / reach[target, 2:4]
     heat = (-(offset * _SIGMAS_PER_SIDE).square().sum(1) / 2).exp().clamp(max=0.999)
     heat[best_in_group(heat, target, 1)] = 1
-    image, weight = images[target], torch.zeros_like(heat)
+    image = images[target]
+    weight = torch.zeros_like(heat)
     hottest = best_in_group(heat, image * len(cells) + cell, 1)
     weight[hottest] = (heat * (heat >= _LEAST_REGRESSED))[hottest]
     total = weight.new_zeros(len(boxes)).index_add(0, target, weight)

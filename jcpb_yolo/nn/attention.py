@@ -39,7 +39,8 @@ class AdaptiveAttention(nn.Module):
 
     def __init__(self, c1: int) -> None:
         super().__init__()
-        self.pooled, self.local = ChannelAttention(c1), Conv(c1, c1)
+        self.pooled = ChannelAttention(c1)
+        self.local = Conv(c1, c1)
 
     def forward(self, x: Tensor) -> Tensor:
         return x + x * (self.pooled(x) + self.local(x)).sigmoid()

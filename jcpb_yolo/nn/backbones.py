@@ -66,7 +66,8 @@ def with_inputs(weight: Tensor, channels: int) -> Tensor:
 
 
 def _widen(conv: nn.Conv2d, channels: int) -> None:
-    conv.in_channels, conv.weight = channels, nn.Parameter(with_inputs(conv.weight.detach(), channels))
+    conv.in_channels = channels
+    conv.weight = nn.Parameter(with_inputs(conv.weight.detach(), channels))
 
 
 @torch.no_grad()

@@ -22,7 +22,8 @@ def wrapped(angle: Tensor, period: float = math.pi) -> Tensor:
 def to_midpoint_offsets(boxes: Tensor) -> Tensor:
     """Oriented R-CNN's (..., 6): the enclosing upright box's centre and size, then the top corner's offset from the
     middle of its top edge and the right corner's from the middle of its right edge, as shares of those edges."""
-    bounds, corners = enclosing_boxes(boxes), box_corners(boxes) - boxes[..., None, :2]
+    bounds = enclosing_boxes(boxes)
+    corners = box_corners(boxes) - boxes[..., None, :2]
     size = (bounds[..., 2:] - bounds[..., :2]).clamp(min=1e-3)
     top = corners[..., 1].argmin(-1, keepdim=True)
     offsets = torch.cat([corners[..., 0].gather(-1, top), corners[..., 1].gather(-1, (top + 1) % 4)], -1)
@@ -72,7 +73,10 @@ def through_edge_offsets(code: Tensor) -> Tensor:
 
 def from_upright_and_angle(upright: Tensor, angle: Tensor) -> Tensor:
     """The box at `angle`, from 0 to π/2, inside an upright one (..., 4). At 45° many fit, so it is unsteady."""
-    width, height, cos, sin = upright[..., 2], upright[..., 3], angle.cos(), angle.sin()
+    width = upright[..., 2]
+    height = upright[..., 3]
+    cos = angle.cos()
+    sin = angle.sin()
     slant = cos * cos - sin * sin
     side = (width * cos - height * sin) / torch.where(slant.abs() < 1e-3, 1e-3, slant)
     offsets = torch.stack([0.5 - side * cos / width, side * sin / height - 0.5], -1)

@@ -21,7 +21,10 @@ from jcpb_yolo.errors import InputError, did_you_mean
 from jcpb_yolo.nn.heads.base import Head
 from jcpb_yolo.nn.registry import MODULES, OWN_MODULES, find_module
 
-MOST_CLASSES, MOST_ROWS, MOST_REPEATS, MOST_PARAMETERS = 10_000, 1000, 256, 1_000_000_000
+MOST_CLASSES = 10_000
+MOST_ROWS = 1000
+MOST_REPEATS = 256
+MOST_PARAMETERS = 1_000_000_000
 _PROBE_SIZE = 256
 _FINE_STRIDE = 4
 _MODERN_BLOCKS = {"C3k2", "A2C2f", "C2fCIB"}  # the engine gives models that use one the lighter class tower
@@ -49,7 +52,8 @@ def build_layers(definition: dict[str, Any], download: bool) -> nn.Sequential:
 
 class _Builder:
     def __init__(self, definition: dict[str, Any], download: bool) -> None:
-        self.definition, self.download = definition, download
+        self.definition = definition
+        self.download = download
         for section in ("backbone", "head"):
             if not isinstance(definition.get(section), list) or not definition[section]:
                 raise ValueError(f"'{section}' must be a list of rows [from, repeats, module, args]")
@@ -105,7 +109,9 @@ class _Builder:
             layer.size_multiple = self._size_multiple()
         else:
             self.outputs.append(_probe(layer, inputs))
-        layer.i, layer.f, layer.type = len(self.layers), source, name
+        layer.i = len(self.layers)
+        layer.f = source
+        layer.type = name
         layer.np = sum(p.numel() for p in layer.parameters())
         self.layers.append(layer)
 
@@ -157,7 +163,8 @@ class _Builder:
         known = {"c1": channels[0], "in_channels": channels[0], "ch": channels, "n": repeats, "loss": self.loss}
         known |= {key: self.definition[key] for key in ("angle_coder", "end2end") if key in self.definition}
         if module is engine_modules.ChannelAttention:  # its one argument is the input's channels, which scale
-            known["channels"], args = channels[0], []
+            known["channels"] = channels[0]
+            args = []
         free = [name for name in names if name not in known]
         if len(args) > len(free):
             raise ValueError(f"{module.__name__} takes the args {free}; got {len(args)} values")
@@ -224,9 +231,11 @@ def _find_module(name: str) -> tuple[Any, bool]:
     if name.startswith("torchvision.ops."):
         import torchvision
 
-        found, engine_builds_it = getattr(torchvision.ops, name.removeprefix("torchvision.ops."), None), True
+        found = getattr(torchvision.ops, name.removeprefix("torchvision.ops."), None)
+        engine_builds_it = True
     elif name.startswith("nn."):
-        found, engine_builds_it = getattr(nn, name.removeprefix("nn."), None), True
+        found = getattr(nn, name.removeprefix("nn."), None)
+        engine_builds_it = True
     else:
         places = (engine_modules, engine_modules.block, engine_modules.conv, engine_modules.transformer)
         found = next((getattr(place, name) for place in places if hasattr(place, name)), None)

@@ -56,7 +56,8 @@ class OrientedModel(OBBModel):
 
     def loss(self, batch: dict[str, Any], preds: Any = None) -> tuple[Tensor, dict[str, Tensor]]:
         """The batch's loss terms, scaled by its size as the engine expects, and their values by name."""
-        head, images = self.model[-1], batch["img"]
+        head = self.model[-1]
+        images = batch["img"]
         preds = self.forward(images) if preds is None else preds
         if not isinstance(head, Head):
             preds = tree_map_only(Tensor, Tensor.float, preds)
@@ -67,7 +68,8 @@ class OrientedModel(OBBModel):
 
     def count_cells(self, batch: dict[str, Any]) -> tuple[int, int]:
         """The `room` that a batch needs: how many cells lie around its objects, and around its ignored boxes."""
-        targets, (height, width) = targets_of(batch), batch["img"].shape[2:]
+        targets = targets_of(batch)
+        (height, width) = batch["img"].shape[2:]
         levels = [
             Level(int(height // stride), int(width // stride), stride) for stride in self.model[-1].stride.tolist()
         ]
@@ -82,7 +84,8 @@ def targets_of(batch: dict[str, Any]) -> Targets:
         return torch.stack([x * width, y * height, w * width, h * height, angle], 1)
 
     classes, images, ignored_images = (batch[key].view(-1).long() for key in ("cls", "batch_idx", "ignored_idx"))
-    boxes, ignored = in_pixels(batch["bboxes"]), in_pixels(batch["ignored"])
+    boxes = in_pixels(batch["bboxes"])
+    ignored = in_pixels(batch["ignored"])
     return Targets(boxes, classes, images, ignored, ignored_images, *batch.get("room", ()))._replace(
         headings=batch.get("headings")
     )

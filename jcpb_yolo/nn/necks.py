@@ -19,19 +19,22 @@ class Reassemble(nn.Module):
     def __init__(self, c1: int, kernel: int = 5, compressed: int = 64, reshape: bool = True) -> None:
         super().__init__()
         self.reshape = reshape
-        self.kernel, self.compress = kernel, nn.Conv2d(c1, compressed, 1)
+        self.kernel = kernel
+        self.compress = nn.Conv2d(c1, compressed, 1)
         self.encode = nn.Conv2d(compressed, 4 * kernel**2, 3, padding=1)
         nn.init.normal_(self.encode.weight, std=0.001)
 
     def forward(self, x: Tensor) -> Tensor:
-        side, content = self.kernel, self.compress(x)
+        side = self.kernel
+        content = self.compress(x)
         if self.reshape:  # the channels as a column times the same as a row say how they go together
             summary = content.mean((2, 3))
             related = (summary[:, :, None] * summary[:, None]).softmax(-1) @ content.flatten(2)
             content = content + related.view_as(content)
         kernels = self.encode(content)
         kernels = kernels.reshape(x.shape[0], side**2, 4, x.shape[2], x.shape[3]).softmax(1)
-        padded, total = functional.pad(x, [side // 2] * 4)[:, :, None], x[:, :, None]
+        padded = functional.pad(x, [side // 2] * 4)[:, :, None]
+        total = x[:, :, None]
         for index in range(side**2):  # a sum of shifts, as unfolding would hold all of them at once
             row, column = divmod(index, side)
             shifted = padded[..., row : row - side + 1 or None, column : column - side + 1 or None]

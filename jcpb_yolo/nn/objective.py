@@ -25,7 +25,8 @@ class BoxObjective:
         self, predicted: Tensor, code: Tensor, true: Tensor, weights: Tensor, gains: Gains, angle: Tensor | None = None
     ) -> dict[str, Tensor]:
         """Weighted mean losses of paired boxes (N, 5). `code` stands for `angle`, by default the true box's."""
-        settings, ratio = self.settings, aspect_ratio(true)
+        settings = self.settings
+        ratio = aspect_ratio(true)
         box_loss = self.box_loss(predicted, true)
         if settings.apbs and settings.apbs_beta:  # as in the paper's table 3, β = 0 is none
             iou = rotated_iou(predicted.detach(), true, aligned=True)

@@ -21,7 +21,9 @@ class DynamicGraph(nn.Module):
 
     def __init__(self, width: int, neighbours: int) -> None:
         super().__init__()
-        self.neighbours, self.norm, self.update = neighbours, nn.LayerNorm(width), nn.Linear(2 * width, width)
+        self.neighbours = neighbours
+        self.norm = nn.LayerNorm(width)
+        self.update = nn.Linear(2 * width, width)
         self.ffn = nn.Sequential(
             nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width)
         )
@@ -47,11 +49,14 @@ class GraphAttention(nn.Module):
     def __init__(self, width: int, heads: int, is_masked: bool = True) -> None:
         super().__init__()
         self.is_masked = is_masked
-        self.heads, self.head_width, self.norm = heads, width // heads, nn.LayerNorm(width)
+        self.heads = heads
+        self.head_width = width // heads
+        self.norm = nn.LayerNorm(width)
         self.query, self.key, self.value, self.out = (nn.Linear(width, width) for _ in range(4))
 
     def forward(self, x: Tensor, source: Tensor, graph: Tensor, is_real: Tensor) -> Tensor:
-        split, source = (self.heads, self.head_width), self.norm(source)
+        split = (self.heads, self.head_width)
+        source = self.norm(source)
         if not self.is_masked:
             parts = self.query(self.norm(x)), self.key(source), self.value(source)
             query, key, value = (part.unflatten(2, split).transpose(1, 2) for part in parts)
@@ -117,7 +122,8 @@ class RelationMining(nn.Module):
         turn = torch.cat([(2 * boxes[..., 4:]).cos(), (2 * boxes[..., 4:]).sin()], -1)
         parts = boxes[..., :2] / _TYPICAL_PLACE, (boxes[..., 2:4].clamp(min=1) / _TYPICAL_SIDE).log(), turn
         embedded = [layer(part.to(features.dtype)) for layer, part in zip(self.spatial_parts, parts, strict=True)]
-        look, place = self.semantic_in(features), self.spatial_in(torch.cat(embedded, -1).relu())
+        look = self.semantic_in(features)
+        place = self.spatial_in(torch.cat(embedded, -1).relu())
         loss = boxes.new_zeros(())
         blocks: Any = zip(self.semantic, self.spatial, strict=True)
         for semantic, spatial in blocks:

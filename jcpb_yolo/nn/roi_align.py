@@ -24,11 +24,13 @@ def rotated_roi_align(
     tops = extents[:, 1].cumsum(0) - extents[:, 1]
     side = (boxes[..., 2] * boxes[..., 3]).clamp(min=1).sqrt()
     level = (side / (_CELLS_ACROSS * strides[0])).log2().floor().clamp(0, len(maps) - 1).long()
-    extent, origin = extents[level][:, :, None], functional.pad(tops[level][..., None, None], [1, 0])
+    extent = extents[level][:, :, None]
+    origin = functional.pad(tops[level][..., None, None], [1, 0])
     scaled = boxes[..., None, :4] / boxes.new_tensor(strides)[level][..., None, None]
     cos, sin = boxes[..., 4:].cos(), boxes[..., 4:].sin()
 
-    bins, total = torch.arange(size * size, device=boxes.device), torch.zeros((), device=boxes.device)
+    bins = torch.arange(size * size, device=boxes.device)
+    total = torch.zeros((), device=boxes.device)
     for right, down in product([(i + 0.5) / samples for i in range(samples)], repeat=2):
         along = ((bins % size + right) / size - 0.5) * scaled[..., 2]
         across = ((bins // size + down) / size - 0.5) * scaled[..., 3]

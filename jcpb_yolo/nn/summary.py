@@ -44,8 +44,11 @@ def describe(model: Any, imgsz: int | list[int] = 640) -> str:
         count = sum(p.numel() for p in layer.parameters())
         name = layer.type.rpartition(".")[2]
         lines.append(f"{layer.i:>3}  {layer.f!s:<18}{name:<16}{count:>12,}  {_joined(channels):<22}{_joined(strides)}")
-    total, frozen = sum(p.numel() for p in model.parameters()), sum(p.numel() for _, p in frozen_parameters(model))
-    size = f"{total - frozen:,} parameters" + f" and {frozen:,} frozen" * bool(frozen)
+    total = sum(p.numel() for p in model.parameters())
+    frozen = sum(p.numel() for _, p in frozen_parameters(model))
+    size = f"{total - frozen:,} parameters"
+    if frozen:
+        size += f" and {frozen:,} frozen"
     lines.append(
         f"{len(model.model)} layers, {len(model.names)} classes, strides {_joined(strides)}, {size}, "
         f"{get_flops(model, [height, width]):.1f} GFLOPs at {width}x{height}"

@@ -56,7 +56,8 @@ def shaped_for(source: Any, model: Any) -> dict[str, Any]:
 
 def transfer_weights(source: Any, target: Any, remap_classes: bool = True) -> Transfer:
     """Copy what `target` can use of `source`. Class rows follow their class's name."""
-    head, last = target.model[-1], len(target.model) - 1
+    head = target.model[-1]
+    last = len(target.model) - 1
     pairs = matched_rows(source, target)
     given = _row_tensors(source, target)
     offered = {row: given[source_row] for row, source_row in pairs.items()}
@@ -65,7 +66,8 @@ def transfer_weights(source: Any, target: Any, remap_classes: bool = True) -> Tr
     if isinstance(head, JCPB) and isinstance(source.model[-1], OBB):
         head.clear_corrections()
 
-    carried, new = 0, []
+    carried = 0
+    new = []
     for row, layer in enumerate(target.model):
         fitting = _fitting(offered.get(row, {}), layer)
         layer.load_state_dict(fitting, strict=False)
@@ -100,7 +102,8 @@ def matched_rows(source: Any, target: Any) -> dict[int, int]:
 
 def _pair_worths(source: Any, target: Any) -> np.ndarray:
     """(target rows, source rows) without the heads: the parameters that fit, where both rows have the same stride."""
-    own_shapes, given_shapes = row_shapes(target)[:-1], row_shapes(source)[:-1]
+    own_shapes = row_shapes(target)[:-1]
+    given_shapes = row_shapes(source)[:-1]
     own_rows, given_rows = (model.yaml["backbone"] + model.yaml["head"] for model in (target, source))
     given_tensors = _row_tensors(source, target)
     worth = np.zeros((len(own_shapes), len(given_shapes)))

@@ -22,7 +22,8 @@ _PREVIEW_SIDE, _LONGEST_JPEG = 4096, 65_500
 
 def count_classes(classes: list[int], names: dict[int, str]) -> str:
     counts = sorted(Counter(classes).items())
-    return ", ".join(f"{count} {names[index]}{'s' * (count > 1)}" for index, count in counts) or "no detections"
+    phrases = [f"{count} {names[index]}{'s' if count > 1 else ''}" for index, count in counts]
+    return ", ".join(phrases) or "no detections"
 
 
 @dataclass

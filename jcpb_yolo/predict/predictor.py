@@ -35,7 +35,10 @@ class Predictor(Generic[Result]):
         callbacks: Callbacks,
         wrap: Callable[[Prediction, Path | None], Result],
     ) -> None:
-        self.model, self.args, self.callbacks, self._wrap = model, settings, callbacks, wrap
+        self.model = model
+        self.args = settings
+        self.callbacks = callbacks
+        self._wrap = wrap
         self.memory = RunMemory()
         self._callback_lock = threading.RLock()  # threads share this object
 
@@ -62,7 +65,8 @@ class Predictor(Generic[Result]):
 
     def _after_callbacks(self, result: Result) -> list[Result]:
         with self._callback_lock:
-            self.batch, self.results = ([result.path], [result.orig_img], [""]), [result]
+            self.batch = ([result.path], [result.orig_img], [""])
+            self.results = [result]
             for event in ("on_predict_batch_start", "on_predict_postprocess_end", "on_predict_batch_end"):
                 self.run_callbacks(event)
             return self.results

@@ -50,7 +50,8 @@ def describe_job(settings: SourceSettings, source: Any) -> dict[str, Any]:
 
 def find_folder(planned: Path, job: dict[str, Any]) -> tuple[Path | None, str]:
     """The latest of `planned` and its numbered siblings that holds this job; if none does, the reason."""
-    pattern, reason = re.compile(re.escape(planned.name) + r"(-\d+)?"), "no earlier run has these sources"
+    pattern = re.compile(re.escape(planned.name) + r"(-\d+)?")
+    reason = "no earlier run has these sources"
     files = [file for file in planned.parent.glob(f"*/{FOLDER}/job.json") if pattern.fullmatch(file.parts[-3])]
     for file in sorted(files, key=lambda file: file.stat().st_mtime_ns, reverse=True):
         stored = json.loads(read_text(file))
@@ -76,7 +77,8 @@ class Progress:
     """One SQLite file a process and attempt. Only the first process reads them, and none while it is written."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._held_in = folder / FOLDER, dict[str, Path]()
+        self._folder = folder / FOLDER
+        self._held_in: dict[str, Path] = {}
 
     def take_stock(self, sources: list[Source], with_failed: bool = False) -> list[bool]:
         """Which of `sources` are on record."""

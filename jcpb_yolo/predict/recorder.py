@@ -48,7 +48,10 @@ class ResumableRecorder(Recorder):
         new_job: dict[str, Any] | None,
     ) -> None:
         """`new_job` describes a job that starts; None goes on with the one in `folder`."""
-        self.sources, self.names, self.progress, self.replayed = sources, network.names, Progress(folder), 0
+        self.sources = sources
+        self.names = network.names
+        self.progress = Progress(folder)
+        self.replayed = 0
 
         def prepare() -> list[bool]:
             stack.enter_context(locked(folder / FOLDER))

@@ -112,7 +112,8 @@ class PredictRun(Generic[S]):
             return self._save_dir(settings) if self.output_kinds else None, False
 
     def _save_dir(self, settings: SourceSettings) -> Path:
-        memory, planned = self.memory, settings.planned_save_dir().resolve()
+        memory = self.memory
+        planned = settings.planned_save_dir().resolve()
         files = [source.location for source in self.sources if isinstance(source.location, Path)]
         places = {folder.resolve() for folder in {file.parent for file in files}}
         places |= {file.resolve().parent for file in files if file.is_symlink()}
@@ -122,14 +123,17 @@ class PredictRun(Generic[S]):
         outputs |= {kind.__name__ for kind in self.output_kinds if kind.has_fixed_names}
         folder = memory.save_dir if memory.planned_dir == planned and memory.outputs.isdisjoint(outputs) else None
         if folder is None or any(place.is_relative_to(folder) for place in places):
-            memory.planned_dir, memory.outputs, folder = planned, set(), settings.claim_save_dir()
+            memory.planned_dir = planned
+            memory.outputs = set()
+            folder = settings.claim_save_dir()
         memory.save_dir = folder
         memory.outputs |= outputs
         return folder
 
     def predictions(self) -> Generator[Prediction, None, None]:
         """Predictions in source order. Sources that fail are passed over, then raised together at the end."""
-        options, kinds = self.options, [source.kind for source in self.sources]
+        options = self.options
+        kinds = [source.kind for source in self.sources]
         limits: set[tuple[str, str]] = set()
         overlap = "live" not in kinds and kinds != ["array"]  # there, threads and batches would only add delay
         if "live" in kinds:
@@ -237,10 +241,8 @@ def collected(results: Iterator[T]) -> list[T]:
 def _log_line(prediction: Prediction) -> str:
     frame = prediction.frame
     position = f" frame {frame.number}" + (f"/{frame.total}" if frame.total else "") if frame else ""
-    found, (width, height) = (
-        count_classes(prediction.detections.classes.tolist(), prediction.names),
-        prediction.scene.size,
-    )
+    found = count_classes(prediction.detections.classes.tolist(), prediction.names)
+    (width, height) = prediction.scene.size
     scale = prediction.scale
     is_plain = not scale or (scale.is_whole and scale.reason != "probe")
     line = f"{prediction.source.name}{position}: {width}x{height} {found}, {prediction.speed['inference']:.1f}ms"

@@ -87,10 +87,10 @@ def checked(key: str, value: Any) -> Any:
 def _usual_form(key: str, value: Any) -> Any:
     if key == "bands" and str(value).lower() == "all":
         return "all"
-    if key in _LISTS or (key in {"classes", "bands"} and value is not None):
-        value = [] if value is None else value if isinstance(value, list) else [value]
-    if value is None:
+    if value is None and key not in _LISTS:
         return None
+    if key in {*_LISTS, "classes", "bands"} and not isinstance(value, list):
+        value = [] if value is None else [value]
     match key:
         case "project" | "name" | "save_dir":
             return str(value)
@@ -135,9 +135,12 @@ def _transforms(entry: Any) -> list[dict[str, dict[str, Any]]]:
 
 def _with_quantize(given: Mapping[str, object]) -> dict[str, Any]:
     """Ultralytics' `half=True` and `int8=True` as `quantize=`."""
-    bits = 8 if given.get("int8") else 16 if given.get("half") else None
     rest = {key: value for key, value in given.items() if key not in {"half", "int8"}}
-    return {"quantize": bits} | rest if bits else rest
+    if given.get("int8"):
+        return {"quantize": 8} | rest
+    if given.get("half"):
+        return {"quantize": 16} | rest
+    return rest
 
 
 def model_in_cfg(given: dict[str, Any]) -> str:

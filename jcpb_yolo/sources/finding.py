@@ -61,7 +61,8 @@ def find_sources(source: Any, save_dir: Path | None = None) -> list[Source]:
     if source is None:
         raise InputError("source= is missing: give an image, folder, glob, video, camera index or array")
     items, bases = [], []
-    for item in source if isinstance(source, list | tuple) else [source]:
+    items = source if isinstance(source, list | tuple) else [source]
+    for item in items:
         if isinstance(item, os.PathLike) or (isinstance(item, str) and not _is_stream(item)):
             files, base = _files(Path(item).expanduser(), save_dir)
             items += files
@@ -159,7 +160,8 @@ def _tensor_images(tensor: Any) -> np.ndarray:
 def _with_unique_outputs(sources: list[Source]) -> list[Source]:
     """a.jpg and a.png keep their suffixes in their outputs' names, so that neither replaces the other's."""
     counts = Counter(str(source.output).casefold() for source in sources)
-    unique, taken = [], set()
+    unique = []
+    taken = set()
     for source in sources:
         output = str(source.output)
         if counts[output.casefold()] > 1:

@@ -57,7 +57,9 @@ class SourceReader:
                     yield request
 
     def _frames(self, index: int, shard: int) -> Iterator[SceneRequest]:
-        source, clip, start = self.sources[index], Clip(), time.perf_counter()
+        source = self.sources[index]
+        clip = Clip()
+        start = time.perf_counter()
         try:
             with closing(read_frames(source, self.frame_stride, self.keeps_frames)) as frames:
                 for frame in frames:

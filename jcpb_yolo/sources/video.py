@@ -17,7 +17,8 @@ from jcpb_yolo.sources.finding import Source
 
 def read_frames(source: Source, stride: int, keep_all: bool) -> Generator[Frame, None, None]:
     """Frames 1, 1 + `stride`... A live source drops those that we are too slow for, unless `keep_all`."""
-    location, is_live = source.location, source.kind == "live"
+    location = source.location
+    is_live = source.kind == "live"
     if isinstance(location, Path) and location.is_file() and not location.stat().st_size:
         raise InputError(f"{source.name} is empty")
     if isinstance(location, int):
@@ -34,7 +35,8 @@ def _camera_frames(source: Source, stride: int) -> Generator[Frame, None, None]:
     try:
         if not capture.isOpened():
             raise InputError(f"{source.name} can't be opened")
-        fps, start = usable_fps(capture.get(cv2.CAP_PROP_FPS)), None
+        fps = usable_fps(capture.get(cv2.CAP_PROP_FPS))
+        start = None
         for count in itertools.count():
             is_read, pixels = capture.read()
             if not is_read:
@@ -49,7 +51,9 @@ def _camera_frames(source: Source, stride: int) -> Generator[Frame, None, None]:
 def _newest(frames: Iterator[Frame], keep_all: bool) -> Iterator[Frame]:
     """Read on another thread, so that a camera's own buffer never makes results lag."""
     waiting: deque[Frame] = deque(maxlen=None if keep_all else 1)
-    changed, stop, ended = threading.Condition(), threading.Event(), threading.Event()
+    changed = threading.Condition()
+    stop = threading.Event()
+    ended = threading.Event()
     failures: list[InputError] = []
 
     def read() -> None:

@@ -47,7 +47,8 @@ class Layer(Output[PredictSettings]):
         from pyarrow.parquet import ParquetWriter
 
         self._path = Path(self.options.layer or "")
-        self._spool, self._waiting = self.folder / ".layer.0.part.parquet", list[Any]()
+        self._spool = self.folder / ".layer.0.part.parquet"
+        self._waiting: list[Any] = []
         types = {"class": pa.string(), "score": pa.float64()}
         types |= dict.fromkeys(("length_m", "width_m", "bearing", *["heading_conf"] * self.has_headings), pa.float64())
         types |= {"source": pa.string(), "date": pa.string(), "visit": pa.int32(), "geometry": pa.binary()}
@@ -61,7 +62,9 @@ class Layer(Output[PredictSettings]):
         import pyarrow as pa
         import shapely
 
-        found, source, outlines = prediction.detections, prediction.source, prediction.outlines
+        found = prediction.detections
+        source = prediction.source
+        outlines = prediction.outlines
         if outlines is None or not len(found):
             return
         columns: dict[str, Any] = {"class": [self.names[index] for index in found.classes.tolist()]}
@@ -89,7 +92,8 @@ class Layer(Output[PredictSettings]):
         self._is_whole = False
         with named_write_errors(self._spool):
             self._writer.write_table(pa.concat_tables([self._schema.empty_table(), *self._waiting]))
-        self._is_whole, self._waiting = True, []
+        self._is_whole = True
+        self._waiting = []
 
     def _convert(self, target: Path) -> None:
         if not (driver := _DRIVERS[target.suffix.lower()]):
@@ -121,7 +125,8 @@ class Counts(Output[PredictSettings]):
         from jcpb_yolo.survey.areas import read_areas
 
         self._areas = read_areas(Path(self.options.aoi or ""))
-        self._counts, self._visits = Counter[tuple[int, int, int]](), {1}
+        self._counts = Counter[tuple[int, int, int]]()
+        self._visits = {1}
 
     def write(self, prediction: Prediction) -> None:
         assert prediction.outlines is not None

@@ -42,8 +42,10 @@ class Survey:
         if others := [source.name for source in sources if source.kind != "image"]:
             raise InputError(f"layer= and aoi= need rasters on a map, and {others[0]} is not an image file")
         self._areas = read_areas(Path(settings.aoi)) if settings.aoi else None
-        self._open, self._work = lru_cache(_OPEN_RASTERS)(open_scene), SharedWork()
-        self._failures, rasters = dict[Path, InputError](), []
+        self._open = lru_cache(_OPEN_RASTERS)(open_scene)
+        self._work = SharedWork()
+        self._failures: dict[Path, InputError] = {}
+        rasters = []
         for path in dict.fromkeys(source.location for source in sources):
             try:
                 rasters.append(read_mapped(path))
@@ -51,7 +53,8 @@ class Survey:
                 self._failures[path] = error
         if not rasters:
             raise next(iter(self._failures.values()))
-        self._places, self._wanted = dict[Path, tuple[Mosaic, int]](), dict[Mosaic, Mosaic]()
+        self._places: dict[Path, tuple[Mosaic, int]] = {}
+        self._wanted: dict[Mosaic, Mosaic] = {}
         notes = self._lay_out(rasters, scaling, settings.fuse)
         if not notes:
             raise InputError(self._miss(str(settings.aoi), rasters))
@@ -77,7 +80,8 @@ class Survey:
     def place(self, prediction: Prediction) -> Prediction:
         """From the surface's boxes around a raster to its own, in its own pixels."""
         surface, member = self._places[prediction.source.location]
-        raster, found = surface.rasters[member], prediction.detections
+        raster = surface.rasters[member]
+        found = prediction.detections
         found = found[surface.owners(found.boxes[:, :2]) == member]
         outlines = surface.grid.outlines(found.corners)
         if self._areas:
@@ -90,7 +94,8 @@ class Survey:
         self, rasters: list[MappedRaster], scaling: PixelMapping, fuse: bool | None
     ) -> dict[Path, dict[str, Any]]:
         """Build the surfaces. Returns what the sources of the wanted rasters must say of them."""
-        notes, visits = dict[Path, dict[str, Any]](), find_visits(rasters, scaling, fuse)
+        notes: dict[Path, dict[str, Any]] = {}
+        visits = find_visits(rasters, scaling, fuse)
         for visit in visits:
             if not (wanted := [raster for raster in visit.rasters if self._is_wanted(raster)]):
                 continue

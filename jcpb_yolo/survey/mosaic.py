@@ -45,7 +45,8 @@ class MappedRaster:
 class Mosaic(Scene):
     """Its grid is by default the first raster's. Where rasters overlap, the earlier is seen; between them is fill."""
 
-    has_fill, dtype = True, "uint8"
+    has_fill = True
+    dtype = "uint8"
 
     def __init__(
         self,
@@ -54,12 +55,15 @@ class Mosaic(Scene):
         scaling: PixelMapping,
         grid: Georeference | None = None,
     ) -> None:
-        self.rasters, self.scaling, self._open = rasters, scaling, open_raster
+        self.rasters = rasters
+        self.scaling = scaling
+        self._open = open_raster
         self.area: shapely.Geometry | None = None  # if set, nothing is read beyond its bounds in a window
         grid = grid or rasters[0].georeference
         borders = [raster.georeference.onto(grid, raster.border) for raster in rasters]
         points = np.concatenate(borders)
-        start, stop = np.floor(points.min(0) + _SAME_PIXEL), np.ceil(points.max(0) - _SAME_PIXEL)
+        start = np.floor(points.min(0) + _SAME_PIXEL)
+        stop = np.ceil(points.max(0) - _SAME_PIXEL)
         self.size = int(stop[0] - start[0]), int(stop[1] - start[1])
         self.grid = grid.from_pixel(start)
         self.footprints = shapely.STRtree([shapely.Polygon(border - start) for border in borders])
@@ -84,7 +88,8 @@ class Mosaic(Scene):
         window = window or (0, 0, *self.size)
         native = window_size(window)
         width, height = reading_size(window, size)
-        canvas, gain = np.zeros((height, width, self.scaling.channels), np.uint8), np.divide((width, height), native)
+        canvas = np.zeros((height, width, self.scaling.channels), np.uint8)
+        gain = np.divide((width, height), native)
         wanted = shapely.box(*window)
         if self.area is not None:
             wanted = wanted.intersection(self.area).envelope
@@ -103,7 +108,8 @@ class Mosaic(Scene):
 
     def _paint(self, canvas: np.ndarray, corners: np.ndarray, raster: MappedRaster) -> None:
         """Put a raster's ground on `canvas`, which has those `corners` on the surface."""
-        scene, (height, width) = self._open(raster.path, self.scaling), canvas.shape[:2]
+        scene = self._open(raster.path, self.scaling)
+        (height, width) = canvas.shape[:2]
         own = np.array([[0, 0], [width, 0], [width, height], [0, height]])
         places = self.grid.onto(raster.georeference, corners)
         is_aligned = np.abs(places - own - places[0].round()).max() < _SAME_PIXEL

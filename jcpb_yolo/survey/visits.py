@@ -26,7 +26,9 @@ _DATE = re.compile(r"(?<!\d)(19[6-9]\d|20\d\d)([-_]?)(\d\d)\2(\d\d)(?:\d{6})?(?!
 _DATE_TAGS = ("ACQUISITIONDATETIME", "ACQUISITION_DATE", "NITF_IDATIM")  # TIFF's own date is that of saving
 _TOUCHING = 2  # px
 _SLIVER, _SAME_PLACE = 0.02, 0.5  # shares of the smaller raster
-_COMPARED_SIDE, _COMPARED_PATCH, _MOST_DIFFERENCE = 1024, 8, 16  # px, px and grey levels
+_COMPARED_SIDE = 1024
+_COMPARED_PATCH = 8
+_MOST_DIFFERENCE = 16  # px, px and grey levels
 
 
 class Visit(NamedTuple):
@@ -35,7 +37,8 @@ class Visit(NamedTuple):
 
 
 def read_mapped(path: Path) -> MappedRaster:
-    size, georeference = image_size(path), image_georeference(path)
+    size = image_size(path)
+    georeference = image_georeference(path)
     if georeference is None or (gsd := georeference.gsd(size)) is None:
         raise InputError(f"{path} has no coordinate system or position, so it can't be part of a survey")
     with open_raster(path) as raster:
@@ -58,7 +61,8 @@ def find_visits(rasters: Sequence[MappedRaster], scaling: PixelMapping, fuse: bo
         if small is not large and all(large.isdisjoint(rivals.get(raster, ())) for raster in small):
             large |= small
             group_of |= dict.fromkeys(small, large)
-    visits, number_of = [], dict[MappedRaster, int]()
+    visits = []
+    number_of: dict[MappedRaster, int] = {}
     for raster in sorted(rasters, key=lambda raster: (raster.date, raster.path)):
         if raster not in number_of:
             group = group_of[raster]

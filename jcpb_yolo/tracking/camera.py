@@ -14,7 +14,9 @@ from jcpb_yolo.imagery.scenes import resized
 from jcpb_yolo.imagery.windows import scaled_size
 
 _SIDE = 480  # px, of the frames that are matched
-_MOST_POINTS, _FEWEST_POINTS, _FEWEST_FOR_A_TILT = 200, 10, 40
+_MOST_POINTS = 200
+_FEWEST_POINTS = 10
+_FEWEST_FOR_A_TILT = 40
 _MOST_ERROR = 1.0  # px
 _TILT_GAIN = 0.6  # a homography has more ways to drift, so it must fit clearly better than a shift, turn and zoom
 _LEAST_SHARE_KEPT = 0.5  # of a key frame's points
@@ -31,7 +33,8 @@ class Camera:
         """Take the next frame, with corners (N, 4, 2) of what may move. Returns the motion (3, 3) since the last."""
         size = image.shape[1], image.shape[0]
         small = resized(image, scaled_size(size, min(_SIDE / max(size), 1)), antialias=True)
-        grey, before = grey_of(small), self.pose
+        grey = grey_of(small)
+        before = self.pose
         (gain_x, gain_y) = np.divide(grey.shape[::-1], size)
         shrink = np.array([[gain_x, 0, -0.5], [0, gain_y, -0.5], [0, 0, 1]])  # to OpenCV's pixel indices
         kept = self._match(grey) if self._key is not None and self._key.shape == grey.shape else 0
@@ -49,11 +52,14 @@ class Camera:
         mask = cv2.erode(mask, np.ones((9, 9)))
         points = cv2.goodFeaturesToTrack(grey, _MOST_POINTS, qualityLevel=0.005, minDistance=10, mask=mask)
         self._points = np.empty((0, 2), np.float32) if points is None else points[:, 0]
-        self._key, self._key_pose, self._to_key = grey, self.pose / self.pose[2, 2], np.eye(3)
+        self._key = grey
+        self._key_pose = self.pose / self.pose[2, 2]
+        self._to_key = np.eye(3)
 
     def _match(self, grey: np.ndarray) -> int:
         """Renew `_to_key`. Returns how many points agree with it, or 0 if the frame can't be matched."""
-        size, back = grey.shape[::-1], np.linalg.inv(self._to_key)
+        size = grey.shape[::-1]
+        back = np.linalg.inv(self._to_key)
         expected = projected(back, self._points)
         points = self._points[((expected > _BORDER) & (expected < np.subtract(size, _BORDER))).all(1)]
         if len(points) < _FEWEST_POINTS:

@@ -19,7 +19,9 @@ _EDGE = 2  # px; a box this near the frame's edge may be cut by it
 class TrafficCounter:
     def __init__(self, marks: list[Mark], ground: Ground, from_first: np.ndarray) -> None:
         """`from_first` (3, 3) leads from the video's first frame to the one that was drawn on."""
-        self.marks, self.ground, self._from_first = marks, ground, from_first
+        self.marks = marks
+        self.ground = ground
+        self._from_first = from_first
         self.pose = from_first  # from the latest frame
         self.trajectories: dict[int, Trajectory] = {}  # those under way, by id
         self.tally = Counter[tuple[Mark, str]]()  # events so far, by their action
@@ -36,7 +38,8 @@ class TrafficCounter:
         assert found.ids is not None
         self.pose = self._from_first @ pose
         corners = projected(self.pose, found.corners)
-        points, margins = projected(self.pose, found.boxes[:, :2]), JITTER * _sides(corners)[:, 1]
+        points = projected(self.pose, found.boxes[:, :2])
+        margins = JITTER * _sides(corners)[:, 1]
         is_whole = ((found.corners > _EDGE) & (found.corners < np.subtract(size, _EDGE))).all((1, 2))
         matrix = self.ground.matrix
         on_ground = np.column_stack([projected(matrix, points), _sides(projected(matrix, corners)), is_whole])
@@ -44,7 +47,8 @@ class TrafficCounter:
         are_clear = (distances > np.minimum(margins[:, None], self._most_margins)).tolist()
         for index, track in enumerate(found.ids.tolist()):
             trajectory = self.trajectories.setdefault(track, Trajectory())
-            trajectory.category, trajectory.margin = int(found.classes[index]), margins[index]
+            trajectory.category = int(found.classes[index])
+            trajectory.margin = margins[index]
             trajectory.times.append(time)
             trajectory.points.append(points[index].copy())
             trajectory.on_ground.append(on_ground[index].copy())
@@ -63,7 +67,8 @@ class TrafficCounter:
             self._ended.append((track, trajectory))
 
     def take_ended(self) -> list[tuple[int, Trajectory]]:
-        ended, self._ended = self._ended, []
+        ended = self._ended
+        self._ended = []
         return ended
 
 

@@ -66,7 +66,8 @@ def read_drawing(path: Path, kind: str) -> Drawing:
                 raise InputError(f"{path}: '{name or len(marks) + 1}' is a {type_name}; expected a line or a polygon")
             if _KINDS[type_name] == kind:
                 marks.append(Mark(kind, str(f"{kind} {len(marks) + 1}" if name in (None, "") else name).strip(), shape))
-        width, height = int(content.get("imageWidth") or 0), int(content.get("imageHeight") or 0)
+        width = int(content.get("imageWidth") or 0)
+        height = int(content.get("imageHeight") or 0)
     except InputError:
         raise
     except (LookupError, TypeError, AttributeError, ValueError, shapely.errors.ShapelyError) as error:
@@ -83,7 +84,8 @@ def read_drawing(path: Path, kind: str) -> Drawing:
 
 def _labelme_shapes(content: dict[str, Any]) -> Iterator[tuple[str, object, shapely.Geometry]]:
     for entry in content["shapes"]:
-        type_name, points = entry.get("shape_type") or "polygon", np.array(entry["points"], float)
+        type_name = entry.get("shape_type") or "polygon"
+        points = np.array(entry["points"], float)
         if type_name == "rectangle":
             yield type_name, entry.get("label"), shapely.box(*points.min(0), *points.max(0))
         else:

@@ -28,7 +28,9 @@ class Traffic(Output[TrackSettings]):
         self.close()
 
     def _start_counter(self, counter: TrafficCounter, folder: str) -> None:
-        self._counter, self._folder, self._totals = counter, folder, tables.Totals(counter.marks)
+        self._counter = counter
+        self._folder = folder
+        self._totals = tables.Totals(counter.marks)
         header = csv_rows([tables.track_header(counter.ground.is_metric)])
         self._tracks = self.growing_file(f"{folder}/tracks.csv", header)
         if counter.marks:

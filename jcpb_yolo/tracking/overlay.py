@@ -16,7 +16,8 @@ _COLOURS = {"line": (255, 255, 255), "zone": (255, 220, 120)}
 
 
 def draw_counts(image: np.ndarray, counter: TrafficCounter) -> None:
-    to_frame, width = np.linalg.inv(counter.pose), max(round(max(image.shape) / 700), 1)
+    to_frame = np.linalg.inv(counter.pose)
+    width = max(round(max(image.shape) / 700), 1)
 
     def stroke(points: np.ndarray, shade: tuple[int, int, int]) -> None:
         outline = projected(to_frame, points).clip(-1e6, 1e6).round().astype(np.int32)

@@ -25,7 +25,8 @@ from jcpb_yolo.tracking.tracker import Tracker, TrackerSettings
 
 class TrackingRun(PredictRun[TrackSettings]):
     def _wanted_outputs(self) -> list[OutputKind]:
-        settings, usual = self.options, super()._wanted_outputs()
+        settings = self.options
+        usual = super()._wanted_outputs()
         wants_tracks = settings.save or settings.save_csv or settings.lines or settings.zones or settings.control_points
         return [Traffic, *usual] if wants_tracks else usual
 
@@ -58,7 +59,9 @@ class TrackingRun(PredictRun[TrackSettings]):
             return
         if self._clip or not self.tracker:
             self.tracker = Tracker(self._tracking)
-        self._clip, self._counter, self._has_warned = clip, None, False
+        self._clip = clip
+        self._counter = None
+        self._has_warned = False
         if prediction.frame and Traffic in self.output_kinds:
             marks = [mark for drawing in self._drawings for mark in drawing.on_frame(prediction.scene.size)]
             self._counter = TrafficCounter(marks, self._ground, self._to_drawn_frame(source))
@@ -67,7 +70,9 @@ class TrackingRun(PredictRun[TrackSettings]):
     def _refined(self, prediction: Prediction) -> Prediction:
         prediction = super()._refined(prediction)
         self.memory.persisted = self.tracker
-        tracker, counter, frame = self.tracker, self._counter, prediction.frame
+        tracker = self.tracker
+        counter = self._counter
+        frame = prediction.frame
         assert tracker
         found = tracker.update(prediction.detections, prediction.image)
         if counter and frame and tracker.camera:
@@ -82,7 +87,9 @@ class TrackingRun(PredictRun[TrackSettings]):
 
     def _to_drawn_frame(self, source: Source) -> np.ndarray:
         """From the first frame's pixels."""
-        camera, wanted, number = Camera(), self.options.drawn_on, 0
+        camera = Camera()
+        wanted = self.options.drawn_on
+        number = 0
         if wanted == 1:
             return camera.pose
         with closing(read_frames(source, 1, True)) as frames:

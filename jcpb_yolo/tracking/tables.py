@@ -31,7 +31,8 @@ class Totals:
     """Over the trajectories that have ended."""
 
     def __init__(self, marks: list[Mark]) -> None:
-        self._marks, self._classes = marks, set[str]()
+        self._marks = marks
+        self._classes = set[str]()
         self._events = Counter[tuple[Mark, str, str]]()
         self._dwells: dict[tuple[Mark, str], list[float]] = defaultdict(list)  # for each object
         self._routes = Counter[tuple[str, str, str, str]]()

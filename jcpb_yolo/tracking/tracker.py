@@ -76,12 +76,15 @@ class Tracker:
         self.settings = settings
         self._tracks: list[_Track] = []
         self.camera = Camera() if settings.gmc_method else None
-        self._last_id, self._frames = 0, 0
+        self._last_id = 0
+        self._frames = 0
 
     def update(self, found: Detections, image: np.ndarray) -> Detections:
         """Take the next frame's detections; return those that belong to a track, with their ids."""
         found = found[rotated_nms(found.boxes, found.scores, _SAME_OBJECT_IOU)]
-        settings, boxes, scores = self.settings, found.boxes, found.scores
+        settings = self.settings
+        boxes = found.boxes
+        scores = found.scores
         self._frames += 1
         motion = self.camera.update(image, found.corners) if self.camera else np.eye(3)
         self._move_tracks(motion if settings.gmc_method else np.eye(3))
@@ -122,7 +125,8 @@ class Tracker:
     def _move_tracks(self, motion: np.ndarray) -> None:
         # Not transform_boxes: rounding there can make a square's other side the long one, and turn it by 90°.
         motion = motion / motion[2, 2]
-        zoom, turn = math.sqrt(abs(np.linalg.det(motion[:2, :2]))), math.atan2(motion[1, 0], motion[0, 0])
+        zoom = math.sqrt(abs(np.linalg.det(motion[:2, :2])))
+        turn = math.atan2(motion[1, 0], motion[0, 0])
         for track in self._tracks:
             track.velocity = motion[:2, :2] @ track.velocity
             centre = projected(motion, track.box[:2]) + track.velocity
@@ -137,7 +141,9 @@ class Tracker:
             side = math.sqrt(box[2] * box[3])
             box = canonical(np.array([box[0], box[1], side, side, box[4] + math.pi / 2]))
         track.velocity = track.velocity + (0.4 if track.id else 1.0) * (box[:2] - track.box[:2]) / track.missed
-        track.box, track.missed, track.id = box.copy(), 0, track.id or self._new_id()
+        track.box = box.copy()
+        track.missed = 0
+        track.id = track.id or self._new_id()
         return box
 
 

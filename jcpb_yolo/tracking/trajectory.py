@@ -40,13 +40,15 @@ class Passage:
             return None
         action = self._action(point)
         middle = (self.anchor_time + time) / 2
-        self.anchor, self.anchor_time = point, time
+        self.anchor = point
+        self.anchor_time = time
         return Event(middle, self.mark, action) if action else None
 
     def _action(self, point: np.ndarray) -> str:
         if self.mark.kind == "line":
             return _crossing(self.anchor, point, self.mark.shape)
-        was_inside, self.is_inside = self.is_inside, bool(shapely.contains_xy(self.mark.shape, *point))
+        was_inside = self.is_inside
+        self.is_inside = bool(shapely.contains_xy(self.mark.shape, *point))
         return "" if was_inside == self.is_inside else "enter" if self.is_inside else "exit"
 
 
@@ -89,7 +91,8 @@ class Trajectory:
         length, width = np.median(rows[:, 2:4], axis=0).tolist()
         if times[-1] == times[0]:
             return Measures(0.0, None, None, length, width)
-        path, (east, north) = shapely.LineString(rows[:, :2]), rows[-1, :2] - rows[0, :2]
+        path = shapely.LineString(rows[:, :2])
+        (east, north) = rows[-1, :2] - rows[0, :2]
         reach = np.linalg.norm(rows[:, :2] - np.median(rows[:, :2], axis=0), axis=1).max()
         has_moved = reach > (JITTER * length if rows[:, 4].all() else rows[:, 2].max())  # the cut moves with the camera
         distance = path.simplify(JITTER * width, preserve_topology=False).length if has_moved else 0.0
@@ -115,7 +118,8 @@ def _crossing(start: np.ndarray, stop: np.ndarray, line: shapely.Geometry) -> st
     net = 0
     for part in shapely.get_parts(line):
         points = shapely.get_coordinates(part)
-        a, b = points[:-1], points[1:]
+        a = points[:-1]
+        b = points[1:]
         is_between = is_right(start, stop, a) != is_right(start, stop, b)
         net += (is_between * (is_right(a, b, stop).astype(int) - is_right(a, b, start))).sum()
     return directions_of(line)[int(net < 0)] if net else ""

@@ -22,7 +22,9 @@ class RunFolder:
 
     def __init__(self, settings: TrainSettings, results: str = "") -> None:
         """`results` is results.csv as of the checkpoint that the run resumes from."""
-        self._lock, self.results, self.plots = ExitStack(), results, dict[Path, object]()
+        self._lock = ExitStack()
+        self.results = results
+        self.plots: dict[Path, object] = {}
         self.path = processes.from_first(lambda: self._claim(settings))
         self.csv, self.last, self.best = (
             self.path / name for name in ("results.csv", "weights/last.pt", "weights/best.pt")

@@ -60,7 +60,8 @@ class LossGuard:
     def _pass_over(self, images: list[str]) -> None:
         self._in_a_row += 1
         self._strikes.update(set(images))
-        most, epoch = max(self._strikes.values()), self._epoch + 1
+        most = max(self._strikes.values())
+        epoch = self._epoch + 1
         if self._in_a_row < _MOST_IN_A_ROW and most < _MOST_PER_IMAGE:
             LOGGER.warning(f"A batch of epoch {epoch} gave a non-finite loss or gradient and was passed over.")
             return

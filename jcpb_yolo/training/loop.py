@@ -61,7 +61,9 @@ class Trainer:
         resumed: Checkpoint | None,
         callbacks: Callbacks,
     ) -> None:
-        self.model, self.dataset, self.callbacks = model, data, callbacks
+        self.model = model
+        self.dataset = data
+        self.callbacks = callbacks
         self.data = {"names": data.names, "nc": len(data.names)}
         self._stored = resumed.training if resumed else None
         first_averaged_epoch(settings.epochs, settings.swa)  # refuses a bad swa= before the folder exists
@@ -70,11 +72,17 @@ class Trainer:
         self._teacher = Teacher.for_run(settings, model, self.device, self.layout)
         self._loggers = Loggers()
         self.folder = folder = RunFolder(settings, self._stored["results"] if self._stored else "")
-        self.save_dir, self.wdir, self.csv, self.plots = folder.path, folder.last.parent, folder.csv, folder.plots
-        self.last, self.best = folder.last, folder.best
+        self.save_dir = folder.path
+        self.wdir = folder.last.parent
+        self.csv = folder.csv
+        self.plots = folder.plots
+        self.last = folder.last
+        self.best = folder.best
         resume = str(resumed.path) if resumed else False
         self.args = replace(settings, save_dir=str(folder.path), name=folder.path.name, resume=resume)
-        self.epoch, self.start_epoch, self.stop = -1, 0, False
+        self.epoch = -1
+        self.start_epoch = 0
+        self.stop = False
         self.metrics: dict[str, float] = {}
         self.fitness: float | None = None
         self.best_fitness: float | None = None
@@ -105,15 +113,19 @@ class Trainer:
 
     def _train_epoch(self) -> None:
         """Its random states depend on its number alone, so that resuming changes nothing."""
-        settings, epoch, sampler = self.args, self.epoch, self.train_loader.sampler
-        sampler.epoch, sampler.may_mix = epoch, epoch < self.epochs - settings.close_mosaic
+        settings = self.args
+        epoch = self.epoch
+        sampler = self.train_loader.sampler
+        sampler.epoch = epoch
+        sampler.may_mix = epoch < self.epochs - settings.close_mosaic
         seed = int(np.random.default_rng([settings.seed, epoch]).integers(1 << 31))
         random.seed(seed)
         torch.manual_seed(seed + processes.RANK)
         set_training_mode(self.model, settings)
         self._guard.start_epoch(epoch)
 
-        progress, waiting = TQDM(self.train_loader), 0
+        progress = TQDM(self.train_loader)
+        waiting = 0
         for index, batch in enumerate(progress):
             self.run_callbacks("on_train_batch_start")
             self._schedule.set_rates(self.optimizer, epoch, index)
@@ -164,7 +176,8 @@ class Trainer:
         self.best_fitness = max(self.fitness, self.best_fitness or 0.0)
 
     def _record_epoch(self) -> None:
-        seconds, settings = time.time() - self.train_time_start, self.args
+        seconds = time.time() - self.train_time_start
+        settings = self.args
         self.stop |= self.stopper(self.epoch + 1, self.fitness) or self.epoch + 1 >= self.epochs
         if not processes.RANK:
             self.save_metrics(self.label_loss_items(self.tloss) | self.metrics | self.lr)
@@ -191,7 +204,8 @@ class Trainer:
 
     def _finish(self) -> None:
         processes.gathered(None)  # the first process has saved
-        hours, file = (time.time() - self.train_time_start) / 3600, self.best if self.best.exists() else self.last
+        hours = (time.time() - self.train_time_start) / 3600
+        file = self.best if self.best.exists() else self.last
         LOGGER.info(
             f"\n{self.epoch + 1 - self.start_epoch} epochs completed in {hours:.3f} hours.\nValidating {file}..."
         )
@@ -206,7 +220,9 @@ class Trainer:
         processes.gathered(None)
 
     def _set_up(self) -> None:
-        settings, model, data = self.args, self.model, self.dataset
+        settings = self.args
+        model = self.model
+        data = self.dataset
         self.run_callbacks("on_pretrain_routine_start")
         init_seeds(settings.seed, deterministic=settings.deterministic)
         model.to(self.device, memory_format=self.layout)
@@ -216,7 +232,8 @@ class Trainer:
         self._precision = choose_precision(settings, self.device, float(model.model[-1].stride.max()))
         self.amp = self._precision != torch.float32
         if settings.batch < 1:
-            side, amp = math.ceil(settings.side * (1 + settings.multi_scale) / 32) * 32, self.amp and self._precision
+            side = math.ceil(settings.side * (1 + settings.multi_scale) / 32) * 32
+            amp = self.amp and self._precision
             batch = check_train_batch_size(model, side, amp, settings.batch, dataset_size=len(data.train))
             self.args = settings = replace(settings, batch=batch)
         self._set_up_batches()
@@ -227,7 +244,8 @@ class Trainer:
         self.ema = RunningAverage(model)
         if self.device.type == "cpu" and self.layout == torch.channels_last and not settings.compile:
             keep_gradients_channels_last(model)
-        self.stopper, self._guard = EarlyStopping(settings.patience), LossGuard()
+        self.stopper = EarlyStopping(settings.patience)
+        self._guard = LossGuard()
         if self._stored:
             restore(self, self._stored)
         self._set_up_step()
@@ -245,7 +263,8 @@ class Trainer:
         self.run_callbacks("on_pretrain_routine_end")
 
     def _set_up_batches(self) -> None:
-        settings, is_cuda = self.args, self.device.type == "cuda"
+        settings = self.args
+        is_cuda = self.device.type == "cuda"
         self._views = self.dataset.views(settings, self.model.profile, self.workers)
         own_batch = int(settings.batch) // processes.COUNT
         full_batches = self._replays_gradients or bool(settings.compile)

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-_FIRST_SCALE, _LEAST_SCALE = 2.0**10, 2.0**-10
+_FIRST_SCALE = 2.0**10
+_LEAST_SCALE = 2.0**-10
 _BATCHES_TO_DOUBLE = 2000
 
 

@@ -13,7 +13,9 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 _MUON_SHARE = 0.2
-_A, _B, _C = 3.4445, -4.7750, 2.0315  # Muon's quintic, which takes every singular value to about 1
+_A = 3.4445
+_B = -4.7750
+_C = 2.0315  # Muon's quintic, which takes every singular value to about 1
 # Five iterations, in rounds that each make the Gram matrix anew. In a longer round, its rounding errors would explode.
 _FLOAT32_ROUNDS = (2, 3)  # short enough for TF32
 _HALF_ROUNDS = (1, 1, 1, 1, 1)
@@ -101,7 +103,8 @@ def _newton_schulz(stacks: list[Tensor], precision: torch.dtype) -> list[Tensor]
     for stack in stacks:
         stack /= torch.linalg.vector_norm(stack, dim=(1, 2), keepdim=True) + 1e-7
     stacks = [stack.to(precision) for stack in stacks]
-    for iterations in _FLOAT32_ROUNDS if precision == torch.float32 else _HALF_ROUNDS:
+    rounds = _FLOAT32_ROUNDS if precision == torch.float32 else _HALF_ROUNDS
+    for iterations in rounds:
         gram = torch.cat([stack @ stack.mT for stack in stacks])
         product = factor = _quintic_factor(gram)
         for _ in range(iterations - 1):

@@ -41,7 +41,8 @@ class Schedule:
         return epoch >= self._first_averaged
 
     def set_rates(self, optimizer: Optimizer, epoch: int, batch: int) -> None:
-        settings, warmth = self.settings, self._warmth(epoch, batch)
+        settings = self.settings
+        warmth = self._warmth(epoch, batch)
         for group in optimizer.param_groups:
             rate = group["initial_lr"] * self._share_of_rate(epoch, batch / self.batches)
             cold_rate = settings.warmup_bias_lr if group["param_group"] == "bias" else 0.0

@@ -48,7 +48,8 @@ class TrainingData:
         """`earlier` is of the weights that the run starts from, whose held-out images stay so."""
         dataset = dataset_of(settings)
         train, val, held_out = _splits(dataset, settings, earlier)
-        train, val = select(train, "train", settings), select(val, settings.split, settings)
+        train = select(train, "train", settings)
+        val = select(val, settings.split, settings)
         if not any(len(sample.classes) for sample in train):
             raise InputError(f"{dataset.source}: the train split has no objects")
         names = dict(enumerate(["item"] if settings.single_cls else dataset.names))
@@ -126,7 +127,9 @@ def set_training_mode(model: nn.Module, settings: TrainSettings) -> None:
     model.train()
     for name, module in model.named_modules():
         is_kept = _is_frozen(f"{name}.", settings) or (settings.freeze_norm and isinstance(module, Timm))
-        for norm in module.modules() if is_kept else ():
+        if not is_kept:
+            continue
+        for norm in module.modules():
             if isinstance(norm, nn.BatchNorm2d):
                 norm.eval()
 

@@ -9,7 +9,8 @@ from jcpb_yolo.errors import InputError
 from jcpb_yolo.nn.definition import load_definition
 from jcpb_yolo.nn.model import OrientedModel
 
-DEFAULT_MODEL, DEFAULT_WEIGHTS = "jcpb-n.yaml", "yolo26n-obb.pt"
+DEFAULT_MODEL = "jcpb-n.yaml"
+DEFAULT_WEIGHTS = "yolo26n-obb.pt"
 _SIZE_KEYS = ("scale", "scales", "depth_multiple", "width_multiple")
 
 
@@ -25,7 +26,8 @@ def published_weights() -> Checkpoint:
 
 def definition_for(weights: Any) -> dict[str, Any]:
     """The model that keeps all of `weights`: their own body, of whatever family and scale, with our head."""
-    default, given = load_definition(DEFAULT_MODEL), weights.yaml
+    default = load_definition(DEFAULT_MODEL)
+    given = weights.yaml
     if not isinstance(weights.model[-1], Detect):
         return given if isinstance(weights, OrientedModel) else default
     *neck, (levels, *_) = given["head"]

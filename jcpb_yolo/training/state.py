@@ -30,8 +30,11 @@ def restore(trainer: "Trainer", state: dict[str, Any]) -> None:
     for stored, group in zip(state["optimizer"]["param_groups"], optimizer.param_groups, strict=True):
         stored["fused"] = group.get("fused")  # the device may be another
     optimizer.load_state_dict(state["optimizer"])
-    trainer.ema.updates, trainer.epoch, trainer.start_epoch = state["ema_updates"], state["epoch"], state["epoch"] + 1
-    trainer.stop, trainer.best_fitness = bool(state.get("is_over")), state["best_fitness"]
+    trainer.ema.updates = state["ema_updates"]
+    trainer.epoch = state["epoch"]
+    trainer.start_epoch = state["epoch"] + 1
+    trainer.stop = bool(state.get("is_over"))
+    trainer.best_fitness = state["best_fitness"]
     vars(trainer.stopper).update(state.get("stopper", {}))
     if hasattr(model.model[-1], "one2one_cv2") and trainer.start_epoch:  # the stock loss shifts weight by the epoch
         model.criterion = model.init_criterion()

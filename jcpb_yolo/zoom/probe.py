@@ -22,13 +22,17 @@ from jcpb_yolo.zoom.views import View, ViewPlanner
 
 LEAST_SCORE = 0.02  # objects that are too small still raise a faint answer, which shows where to look
 _LARGEST_WINDOW = 512  # input px
-_FEWEST_WINDOWS, _MOST_WINDOWS, _SHARE_OF_WINDOWS = 3, 12, 0.005  # at each zoom; of those that would cover the scene
+_FEWEST_WINDOWS = 3
+_MOST_WINDOWS = 12
+_SHARE_OF_WINDOWS = 0.005  # at each zoom; of those that would cover the scene
 _GAIN_PER_STEP = STEP**0.3  # a finer zoom takes longer, so it must find more
 _MARGIN_PER_STEP = 0.3  # far finer zooms see much more clutter, of which some scores well
 _LEAST_MASS, _LEAST_SAMPLED_MASS = 0.05, 0.5  # without that much, the training zoom is the safe one
 _STEEP, _LEVEL = 1.4, 0.85  # one zoom's mass over that of the zoom before
 _CORNER_WEIGHT = 1e-3  # where nothing is detected, texture draws the windows
-_SMALL, _MOST_EXTRA_ZOOM, _LEAST_SIZED_MASS = 1.5, 2, 2.0
+_SMALL = 1.5
+_MOST_EXTRA_ZOOM = 2
+_LEAST_SIZED_MASS = 2.0
 
 
 class Evidence(NamedTuple):
@@ -56,7 +60,8 @@ class Evidence(NamedTuple):
     def objects_to(self, step: int) -> bool:
         """Whether that zoom would lose half of what this image's own best one finds."""
         coarse, fine = sorted((step, self.best_step))
-        at_coarse, at_fine = self.mass[coarse, fine], self.mass[fine, fine]
+        at_coarse = self.mass[coarse, fine]
+        at_fine = self.mass[fine, fine]
         own, other = (at_fine, at_coarse) if step == coarse else (at_coarse, at_fine)
         return bool(own > max(2 * other, _LEAST_SAMPLED_MASS))
 
@@ -67,7 +72,8 @@ class Evidence(NamedTuple):
         return bool(shortfall > SLACK or (next_is_level and (rose_steeply or shortfall > 1)))
 
     def choose(self, ladder: list[Zoom]) -> Zoom:
-        step, top = self.best_step, ladder[-1]
+        step = self.best_step
+        top = ladder[-1]
         mass = self.mass[step, step]
         if mass < (_LEAST_MASS if ladder[0].is_whole else _LEAST_SAMPLED_MASS):
             return top
@@ -86,12 +92,15 @@ class Prober:
     detect: Callable[[Scene, list[View], list[np.ndarray]], list[Detections]]  # in scene pixels
 
     def measure(self, scene: Scene) -> Evidence:
-        ladder, side = self.rule.ladder(scene.size), min(*self.rule.input_size, _LARGEST_WINDOW)
+        ladder = self.rule.ladder(scene.size)
+        side = min(*self.rule.input_size, _LARGEST_WINDOW)
         windows_in_scene = math.prod(scene.size) * (ladder[-1].zoom / side) ** 2
         count = min(max(round(_SHARE_OF_WINDOWS * windows_in_scene), _FEWEST_WINDOWS), _MOST_WINDOWS)
-        mass, pixels = np.zeros((len(ladder), len(ladder))), 0
+        mass = np.zeros((len(ladder), len(ladder)))
+        pixels = 0
         found: list[Detections] = []
-        windows, corners = [(0, 0, *scene.size)], np.empty((0, 3))
+        windows = [(0, 0, *scene.size)]
+        corners = np.empty((0, 3))
         for step, scale in enumerate(ladder):
             span = round(side / scale.zoom)
             if step:
@@ -135,7 +144,8 @@ def _busiest(parents: list[Window], span: int, leads: np.ndarray, count: int) ->
             (x0 + left, y0 + top, x0 + right, y0 + bottom)
             for left, top, right, bottom in tile_windows(window_size((x0, y0, x1, y1)), span, 0.75)
         ]
-    holds, weights = _inside(leads, candidates), leads[:, 2].copy()
+    holds = _inside(leads, candidates)
+    weights = leads[:, 2].copy()
     chosen: list[Window] = []
     while len(chosen) < count and (not chosen or weights[holds.any(0)].any()):
         best = int((holds @ weights).argmax())

@@ -53,7 +53,9 @@ class ZoomRule:
 
     def settled(self, size: Size, scene_gsd: float | None) -> Zoom | None:
         """The scale, or None if only a look at the scene can tell."""
-        profile, imgsz, gsd = self.profile, max(self.input_size), self.gsd or scene_gsd
+        profile = self.profile
+        imgsz = max(self.input_size)
+        gsd = self.gsd or scene_gsd
         if self.tile is not None:
             return Zoom(imgsz / self.tile, "tile") if self.tile else self.whole(size, "tile")
         span = imgsz / self.training_zoom if profile.source_size else max(imgsz, STANDARD_TILE)
@@ -72,7 +74,8 @@ class ZoomRule:
 
     def ladder(self, size: Size) -> list[Zoom]:
         """The scales worth trying, from the whole scene, unless that is far too coarse, up to the training zoom."""
-        whole, top = self.whole(size, "probe"), self.training_zoom
+        whole = self.whole(size, "probe")
+        top = self.training_zoom
         steps = max(round(math.log(top / whole.zoom, STEP)), 0)
         if steps > MOST_STEPS:
             return [Zoom(top / STEP**step, "probe") for step in range(MOST_STEPS, -1, -1)]

@@ -58,7 +58,9 @@ class Arrays:
     """Arrays in a row, which may be a video's frames or unrelated pictures. Those that look alike are one clip."""
 
     def __init__(self) -> None:
-        self._clip, self._thumbnail, self._lock = Clip(), np.zeros(_THUMBNAIL**2), threading.Lock()
+        self._clip = Clip()
+        self._thumbnail = np.zeros(_THUMBNAIL**2)
+        self._lock = threading.Lock()
 
     def evidence(self, scene: Scene, prober: Prober) -> Evidence:
         step = max(min(scene.size) // (4 * _THUMBNAIL), 1)
@@ -79,7 +81,8 @@ class FileBlock:
     """
 
     def __init__(self, files: Sequence[Path], scaling: PixelMapping) -> None:
-        self._files, self._scaling = files, scaling
+        self._files = files
+        self._scaling = scaling
         self._sizes: dict[Path, Size] = {}
         self._verdicts: dict[int, Evidence | None] = {}  # by the ladder's length; None if each file needs its own
 

@@ -78,7 +78,8 @@ def _is_too_shrunk(width: float, shrink: float) -> bool:
 def _object_sizes(samples: list[Sample], profile: InputProfile) -> tuple[float, ...]:
     spans = [profile.source_size if profile.tiled else max(sample.size) for sample in samples]
     sizes = np.concatenate([_sizes(s) * profile.input_size / span for s, span in zip(samples, spans, strict=True)])
-    classes, weights = np.concatenate([sample.classes for sample in samples]), _weights(samples)
+    classes = np.concatenate([sample.classes for sample in samples])
+    weights = _weights(samples)
     masks = (classes == index for index in range(classes.max(initial=-1) + 1))
     return tuple(round(_median(sizes[mask], weights[mask]), 1) if mask.any() else 0.0 for mask in masks)
 

@@ -36,7 +36,8 @@ class View(NamedTuple):
         """(3, 3) from scene pixels to input pixels."""
         matrix = np.eye(3)
         for axis, mirrored in enumerate(self.turn[:2]):
-            start, stop = self.window[axis], self.window[axis + 2]
+            start = self.window[axis]
+            stop = self.window[axis + 2]
             gain = self.content[axis] / (stop - start)
             matrix[axis, axis], matrix[axis, 2] = (-gain, gain * stop) if mirrored else (gain, -gain * start)
         matrix = matrix[[1, 0, 2]] if self.turn.transpose else matrix
@@ -46,7 +47,8 @@ class View(NamedTuple):
     def render(self, scene: Scene) -> np.ndarray:
         pixels = self.turn.pixels(scene.read(self.window, self.content))
         (left, top), (width, height) = self.offset, self.canvas
-        right, bottom = width - left - pixels.shape[1], height - top - pixels.shape[0]
+        right = width - left - pixels.shape[1]
+        bottom = height - top - pixels.shape[0]
         return cv2.copyMakeBorder(pixels, top, bottom, left, right, cv2.BORDER_CONSTANT, value=(PADDING,) * 4)
 
 
@@ -65,7 +67,8 @@ class ViewPlanner:
     def plan(self, size: Size, scale: Zoom, near: Bounds | None = None) -> list[list[View]]:
         """The passes over a scene, one for each test-time zoom and turn. Each covers it, or the part `near`."""
         can_transpose = self.any_size or self.input_size[0] == self.input_size[1]
-        turns = (_TEST_TIME_TURNS if can_transpose else _TEST_TIME_FLIPS) if self.augment else (Turn(),)
+        test_time = _TEST_TIME_TURNS if can_transpose else _TEST_TIME_FLIPS
+        turns = test_time if self.augment else (Turn(),)
         return [self._one_pass(size, scale, factor, turn, near) for factor in self.scales for turn in turns]
 
     def view(self, window: Window, zoom: float) -> View:
@@ -94,7 +97,8 @@ class ViewPlanner:
         if turn.transpose:
             width, height = height, width
         if not (self.any_size and self.rect):
-            width, height = max(width, self.input_size[0]), max(height, self.input_size[1])
+            width = max(width, self.input_size[0])
+            height = max(height, self.input_size[1])
         if self.few_canvases:
             width, height = self._usual_canvas(width, height)
         return View(window, content, (width, height) if self.any_size else self.input_size, turn)

@@ -33,15 +33,14 @@ def ablate(
     for plugin in checked("plugins", overrides.get("plugins")):
         load_plugin(plugin)
     file = find_recipe(str(recipe))
-    everything, folder = (
-        load_recipe(file, overrides, seeds, edit),
-        Path(project, name or file.stem).expanduser().resolve(),
-    )
+    everything = load_recipe(file, overrides, seeds, edit)
+    folder = Path(project, name or file.stem).expanduser().resolve()
     names = [variant.name for variant in everything]
     wanted = names if variants is None else [str(item) for item in np.atleast_1d(variants)]
     if unknown := [item for item in wanted if item not in names]:
         raise InputError(f"variants={unknown[0]}: {file} has {', '.join(names)}.{did_you_mean(unknown[0], names)}")
-    runs, elsewhere = Run.plan(everything, folder), 0
+    runs = Run.plan(everything, folder)
+    elsewhere = 0
     for run in runs:
         run.refuse_if_changed()
     for run in (run for run in runs if run.variant.name in wanted):

@@ -47,9 +47,11 @@ def write_results(rows: list[Row], folder: Path) -> str:
 
 
 def _table(rows: list[Row]) -> str:
-    by_name, lines = {row.variant.name: row for row in rows}, []
+    by_name = {row.variant.name: row for row in rows}
+    lines = []
     for row in rows:
-        base, paper = by_name.get(row.variant.against or ""), row.variant.paper
+        base = by_name.get(row.variant.against or "")
+        paper = row.variant.paper
         has_gain = base is not None and base is not row
         line = {"Variant": re.sub(r"([\\|<>\[\]*_`&])", r"\\\1", row.variant.name), "Seeds": str(len(row.by_seed))}
         for key in SCORES:

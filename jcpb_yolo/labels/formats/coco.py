@@ -77,12 +77,14 @@ def _outline(node: Node) -> np.ndarray:
 
 def _mask_outline(mask: Node) -> np.ndarray:
     """The corners of the pixels at which a run-length mask's runs start and stop. Runs go down the columns."""
-    counts, size = mask.get("counts"), mask.need("size", list)
+    counts = mask.get("counts")
+    size = mask.need("size", list)
     if not isinstance(counts, list):
         raise InputError("its segmentation is a compressed run-length mask; export polygons")
     ends = np.cumsum([number(count, "run length") for count in counts])
     height = number(size[0] if size else None, "mask height")
-    first, last = ends[:-1:2], ends[1::2] - 1
+    first = ends[:-1:2]
+    last = ends[1::2] - 1
     first, last = first[last >= first], last[last >= first]
     if not len(first) or height < 1:
         raise InputError("its mask is empty")
@@ -93,9 +95,11 @@ def _mask_outline(mask: Node) -> np.ndarray:
 
 
 def to_json(samples: list[Sample], names: list[str], image_folder: Path) -> dict[str, Any]:
-    images, objects = [], list[dict[str, Any]]()
+    images = []
+    objects: list[dict[str, Any]] = []
     for image_id, sample in enumerate(samples, 1):
-        name, (width, height) = sample.image.relative_to(image_folder).as_posix(), sample.size
+        name = sample.image.relative_to(image_folder).as_posix()
+        (width, height) = sample.size
         images.append({"id": image_id, "file_name": name, "width": width, "height": height})
         for corners, category, flag in zip(sample.corners.round(3), sample.classes, sample.difficult, strict=True):
             objects.append(

@@ -12,7 +12,9 @@ from jcpb_yolo.files import read_bytes, read_text
 from jcpb_yolo.imagery.windows import Size
 from jcpb_yolo.labels.formats.values import number
 
-MOST_XML_MEGABYTES, MOST_JSON_MEGABYTES, MOST_OBJECTS = 256, 1024, 3_000_000
+MOST_XML_MEGABYTES = 256
+MOST_JSON_MEGABYTES = 1024
+MOST_OBJECTS = 3_000_000
 _XML_OPTIONS: dict[str, Any] = {"resolve_entities": False, "no_network": True, "remove_comments": True}
 
 

@@ -47,7 +47,8 @@ def _stated_gsd(text: str) -> float | None:
 def read_row(row: Row) -> Shape:
     if len(row.fields) < 9:
         raise InputError(f"found {len(row.fields)} columns; expected DOTA's x1 y1 ... x4 y4 name difficult")
-    corners, words = points(row.fields[:8]), row.fields[8:]
+    corners = points(row.fields[:8])
+    words = row.fields[8:]
     if len(words) > 2 and words[-2] in _FLAGS and words[-1] not in _FLAGS and is_number(words[-1]):
         words.pop()  # a heading or an id; the corners already hold the rotation
     has_flag = len(words) > 1 and (is_number(words[-1]) or words[-1].lower() in {"true", "false"})
@@ -62,7 +63,8 @@ def read_machine_written(path: Path, text: str) -> list[Shape] | None:
     body = _HEADER.sub("", text, count=1)
     if not body or _MACHINE_ROW.sub("", body):
         return None
-    first_line, fields = text.count("\n", 0, len(text) - len(body)) + 1, body.split()
+    first_line = text.count("\n", 0, len(text) - len(body)) + 1
+    fields = body.split()
     corners = np.array([list(map(float, fields[column::10])) for column in range(8)]).T.reshape(-1, 4, 2)
     places = (f"{name}:{line}" for name in [str(path)] for line in itertools.count(first_line))
     return list(map(Shape, corners, fields[8::10], map(int, fields[9::10]), places))

@@ -18,7 +18,8 @@ def read(file: LabelFile, report: Report) -> list[Annotation]:
 
 
 def _read_object(element: Element) -> Shape:
-    result, corners = element.child("possibleresult"), element.child("points")
+    result = element.child("possibleresult")
+    corners = element.child("points")
     if result is None or corners is None:
         raise InputError("an object under <objects> needs FAIR1M's <possibleresult> and <points>")
     if element.get("coordinate").lower() not in {"", "pixel"}:

@@ -28,7 +28,8 @@ def read(file: LabelFile, report: Report) -> list[Annotation]:
     class_key = _class_key(collect(features, _properties, Report()))
 
     def read_feature(node: Node) -> Shape:
-        properties, outline = Node(_properties(node), node.where), _outline(Node(node.need("geometry", dict), ""))
+        properties = Node(_properties(node), node.where)
+        outline = _outline(Node(node.need("geometry", dict), ""))
         if crs == _DEFAULT_CRS and (np.abs(outline) > (360, 90)).any():
             raise InputError("the coordinates are not longitude and latitude, and the file names no crs")
         category = str(properties.need(class_key, str | int)) if class_key else 0

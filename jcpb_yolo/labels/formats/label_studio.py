@@ -67,7 +67,8 @@ def _size(region: Node) -> Size | None:
 
 def _read_region(region: Node) -> Shape | None:
     kind = region.need("type", str)
-    value, size = Node(region.get("value", {}), region.where), _size(region)
+    value = Node(region.get("value", {}), region.where)
+    size = _size(region)
     if kind != "labels" and kind.removesuffix("labels") not in _BOXED:
         # A choice or a text about a region repeats the region's place.
         if kind not in _REMARKS and any(value.get(key) is not None for key in _PLACING_KEYS):
@@ -89,7 +90,8 @@ def _outline(value: Node, percent: np.ndarray) -> np.ndarray:
         return np.array([number(value.get(key), key) for key in keys]) * percent
 
     if value.get("radiusX") is None:
-        start, stop = np.zeros(2), pixels("width", "height")
+        start = np.zeros(2)
+        stop = pixels("width", "height")
     else:
         stop = pixels("radiusX", "radiusY")
         start = -stop

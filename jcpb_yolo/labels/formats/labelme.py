@@ -23,7 +23,8 @@ def read(file: LabelFile, report: Report) -> list[Annotation]:
 
 
 def _read_shape(node: Node) -> Shape:
-    kind, outline = node.get("shape_type", "polygon"), point_pairs(node.need("points", list))
+    kind = node.get("shape_type", "polygon")
+    outline = point_pairs(node.need("points", list))
     if kind == "rectangle" and all(len(set(axis)) <= 2 for axis in outline.T):
         refuse_unread_rotation(nested_fields(node.value))
     if kind == "rectangle" and len(outline) == 2:

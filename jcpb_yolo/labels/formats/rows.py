@@ -33,7 +33,8 @@ def read_label_text(path: Path) -> str:
 def iterate_rows(path: Path, text: str) -> Iterator[Row]:
     """The data rows, without comments, blank rows, DOTA's metadata, or a title and column names above the data."""
     has_rows = False
-    title, name = None, str(path)
+    title = None
+    name = str(path)
     for number, line in enumerate(text.splitlines(), 1):
         line, where = (_COMMENT.sub("", line) if "#" in line else line).strip("\ufeff\x1a \t"), f"{name}:{number}"
         fields = [] if _METADATA.match(line) else _split(line, where)

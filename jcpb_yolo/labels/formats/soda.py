@@ -17,13 +17,15 @@ def recognises(file: LabelFile) -> bool:
 
 
 def read(file: LabelFile, report: Report) -> list[Annotation]:
-    root, image = file.json, file.json.get("images")
+    root = file.json
+    image = file.json.get("images")
     listed = collect(root.items("categories"), lambda node: (node.identifier("id"), node.need("name", str)), report)
     categories = dict(listed) or {str(index): name for index, name in enumerate([*_CATEGORIES.split(), _IGNORED])}
     names = [name for name in categories.values() if name != _IGNORED]
 
     def read_object(node: Node) -> Shape:
-        outline, category = polygon(points(node.need("poly", list))), node.identifier("category_id")
+        outline = polygon(points(node.need("poly", list)))
+        category = node.identifier("category_id")
         if category not in categories:
             raise InputError(f"category_id {category} is not listed")
         if categories[category] == _IGNORED:

@@ -33,7 +33,8 @@ def read_row(row: Row, path: Path) -> Shape:
         raise InputError(f"found {len(row.fields)} columns; expected UCAS-AOD's {_COLUMNS}")
     folders = (_CLASS_OF_FOLDER.get(part.lower()) for part in reversed(path.parts[-3:-1]))
     category = row.fields[0] if has_name else next(filter(None, folders), None)
-    corners, (start, size) = points(values[:8]), points(values[9:])
+    corners = points(values[:8])
+    (start, size) = points(values[9:])
     if (abs(corners.mean(0) - start - size / 2) > abs(size) + _SLACK).any():
         raise InputError("the corners and the upright box are far apart; expected x1 y1 ... x4 y4 angle x y w h")
     return Shape(corners, category or 0, 0, row.where)

@@ -56,7 +56,8 @@ def read_row(row: Row) -> Shape:
             f"found {count} columns; expected 9 for YOLO-OBB (class x1 y1 ... x4 y4), or DOTA's "
             f"x1 y1 ... x4 y4 name difficult" + (f". This looks like {guess}" if guess else "")
         )
-    category, corners = number(row.fields[0], "class"), points(row.fields[1:])
+    category = number(row.fields[0], "class")
+    corners = points(row.fields[1:])
     if category < 0 or not category.is_integer():
         raise InputError(f"the class is {row.fields[0]}; expected a whole number from 0")
     return Shape(corners, int(category), 0, row.where)

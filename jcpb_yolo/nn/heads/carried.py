@@ -32,6 +32,7 @@ class CarriedHead:
             angle = (angle.sigmoid() - 0.25) * math.pi
         left, top, right, bottom = edges.unbind(-1)
         centre = turned(torch.stack([right - left, bottom - top], -1) / 2, angle)
-        w, h = (left + right).clamp(min=_THINNEST), (top + bottom).clamp(min=_THINNEST)
+        w = (left + right).clamp(min=_THINNEST)
+        h = (top + bottom).clamp(min=_THINNEST)
         log_sizes = torch.stack([torch.maximum(w, h), torch.minimum(w, h)], -1).log()
         return torch.cat([centre, log_sizes, coder.encode_box(w, h, angle)], -1)

@@ -92,14 +92,18 @@ class AngleCenterNet(Head):
         super().__init__()
         if len(ch) != 1:
             raise ValueError(f"it takes one feature map; got {len(ch)}")
-        self.nc, self.objective, self.upright = nc, BoxObjective(angle_coder, loss), upright
-        self.coding, self.plain_l1 = choose("coding", coding, {name: name for name in _CODINGS}), plain_l1
+        self.nc = nc
+        self.objective = BoxObjective(angle_coder, loss)
+        self.upright = upright
+        self.coding = choose("coding", coding, {name: name for name in _CODINGS})
+        self.plain_l1 = plain_l1
         if upright and self.coding == "sides_and_angle":
             raise ValueError("options.upright needs a coding that holds the upright box")
         self.heat_tower, self.box_tower, self.angle_tower = (
             nn.Sequential(nn.Conv2d(ch[0], c2, 3, padding=1), nn.ReLU()) for _ in range(3)
         )
-        self.heat_out, self.box_out = dense.output_layer(c2, nc, 1, dense.RARE), dense.output_layer(c2, 8, 1)
+        self.heat_out = dense.output_layer(c2, nc, 1, dense.RARE)
+        self.box_out = dense.output_layer(c2, 8, 1)
         self.angle_out = dense.output_layer(c2, self.objective.coder.channels, 1)
         self.attention = SpatialAttention() if angle_attention else None
 
@@ -107,12 +111,15 @@ class AngleCenterNet(Head):
         return ["heat_out.weight", "heat_out.bias"]
 
     def run(self, features: list[Tensor]) -> CentreOutputs:
-        (x,), levels = features, dense.levels_of(features, self.stride)
-        cells, angles = dense.cell_table(levels, x.device), dense.unrounded(self.angle_out, self.angle_tower(x))
+        (x,) = features
+        levels = dense.levels_of(features, self.stride)
+        cells = dense.cell_table(levels, x.device)
+        angles = dense.unrounded(self.angle_out, self.angle_tower(x))
         attended = x * self.attention(angles).sigmoid() if self.attention else x
         heat = dense.unrounded(self.heat_out, self.heat_tower(attended)).float()
         box = dense.as_rows([dense.unrounded(self.box_out, self.box_tower(x))])
-        centre, size = cells[:, :2] + box[..., :2] * cells[:, 2:], scaled(box[..., 2:4], _USUAL_SIZE * cells[:, 2:])
+        centre = cells[:, :2] + box[..., :2] * cells[:, 2:]
+        size = scaled(box[..., 2:4], _USUAL_SIZE * cells[:, 2:])
         edges = torch.cat([centre, size, box[..., 4:] + 0.5], -1)
         return CentreOutputs(heat, edges, dense.as_rows([angles]), cells, levels[0])
 
@@ -125,19 +132,20 @@ class AngleCenterNet(Head):
         return candidates(boxes, dense.as_rows([peaks]))
 
     def losses(self, raw: CentreOutputs, targets: Targets, gains: Gains) -> dict[str, Tensor]:
-        gains, logits = gains.relative(), dense.as_rows([raw.heat])
+        gains = gains.relative()
+        logits = dense.as_rows([raw.heat])
         spread = spread_heat(raw.cells, raw.level, targets.boxes, targets.images)
         counted = dense.outside_slivers(targets, [raw.level], len(logits))
         counted[spread.image, spread.cell] = True
         heat_loss = heatmap_loss(logits, spread, targets.classes) * gains.per_class(counted)
 
         own = spread.heat == 1 if self.plain_l1 else spread.weight > 0
-        chosen, weight, true = (
-            (spread.image[own], spread.cell[own]),
-            (spread.heat if self.plain_l1 else spread.weight)[own],
-            targets.boxes[spread.target[own]],
-        )
-        coding, edges, count = _CODINGS[self.coding], raw.edges[chosen], max(len(targets.boxes), 1)
+        chosen = (spread.image[own], spread.cell[own])
+        weight = (spread.heat if self.plain_l1 else spread.weight)[own]
+        true = targets.boxes[spread.target[own]]
+        coding = _CODINGS[self.coding]
+        edges = raw.edges[chosen]
+        count = max(len(targets.boxes), 1)
         if self.plain_l1:
             terms = {"angle_loss": self._angle_l1(raw.codes[chosen], true[:, 4], gains) / count}
         else:

@@ -30,8 +30,11 @@ class FCOS(Head):
         self, ch: list[int], nc: int, n: int = 4, angle_coder: str = "avdm", loss: LossSettings | None = None
     ) -> None:
         super().__init__()
-        self.nc, self.objective, width = nc, BoxObjective(angle_coder, loss), dense.pyramid_width(ch)
-        self.class_tower, self.box_tower = dense.tower(width, n, True), dense.tower(width, n, True)
+        self.nc = nc
+        self.objective = BoxObjective(angle_coder, loss)
+        width = dense.pyramid_width(ch)
+        self.class_tower = dense.tower(width, n, True)
+        self.box_tower = dense.tower(width, n, True)
         self.class_out = dense.output_layer(width, nc, bias=dense.RARE)
         self.box_out = dense.output_layer(width, 5 + self.objective.coder.channels)  # box, centreness, angle code
         self.level_gain = nn.Parameter(torch.ones(len(ch)))
@@ -46,7 +49,8 @@ class FCOS(Head):
         maps = [dense.unrounded(self.box_out, self.box_tower(x)) for x in features]
         box = dense.as_rows([x[:, :4] * self.level_gain[i] for i, x in enumerate(maps)])
         rest = dense.as_rows([x[:, 4:] for x in maps])
-        centre, size = cells[:, :2] + box[..., :2] * cells[:, 2:], scaled(box[..., 2:] + math.log(4), cells[:, 2:])
+        centre = cells[:, :2] + box[..., :2] * cells[:, 2:]
+        size = scaled(box[..., 2:] + math.log(4), cells[:, 2:])
         boxes = torch.cat([centre, size, self.objective.coder.decode(rest[..., 1:])[..., None]], -1)
         return FcosOutputs(boxes, rest[..., 1:], logits, rest[..., :1], levels)
 
@@ -54,7 +58,8 @@ class FCOS(Head):
         return candidates(raw.boxes, (raw.logits.sigmoid() * raw.centreness.sigmoid()).sqrt())
 
     def losses(self, raw: FcosOutputs, targets: Targets, gains: Gains) -> dict[str, Tensor]:
-        gains, cells = gains.relative(), dense.cell_table(raw.levels, raw.logits.device)
+        gains = gains.relative()
+        cells = dense.cell_table(raw.levels, raw.logits.device)
         image, cell, target, centreness = assign_by_centre(cells, raw.levels, targets.boxes, targets.images)
         counted = dense.outside_slivers(targets, raw.levels, len(raw.logits))
         centre_loss = functional.binary_cross_entropy_with_logits(

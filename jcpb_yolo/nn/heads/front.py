@@ -31,9 +31,11 @@ class Front(nn.Module):
         # Boxes lie along the last axis throughout, which runs several times as fast as a short one.
         x, y, length, width, angle = boxes.transpose(1, 2).split(1, 1)
         cos, sin = angle.cos() * _REACH, angle.sin() * _REACH
-        right, down = torch.cat([length * cos, -width * sin], 1), torch.cat([length * sin, width * cos], 1)
+        right = torch.cat([length * cos, -width * sin], 1)
+        down = torch.cat([length * sin, width * cos], 1)
         gain_x, gain_y = (2 / stride / extent_of(looks)).unbind()
-        xs, ys = torch.cat([x + right, x - right], 1) * gain_x - 1, torch.cat([y + down, y - down], 1) * gain_y - 1
+        xs = torch.cat([x + right, x - right], 1) * gain_x - 1
+        ys = torch.cat([y + down, y - down], 1) * gain_y - 1
         front, back = sample(looks, torch.stack([xs, ys], -1)).unbind(1)
         return front + torch.cat([back[:, 2:], back[:, :2]], 1)
 

@@ -63,7 +63,8 @@ class JCPB(Head):
         carried: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()
-        self.nc, self.objective = nc, BoxObjective(angle_coder, loss)
+        self.nc = nc
+        self.objective = BoxObjective(angle_coder, loss)
         self.second_look = SecondLook(ch[: 1 + _CONTEXT_LEVELS]) if second_look else None
         ch = ch[1:] if second_look else ch
         width = max(16, ch[0] // 4)
@@ -82,7 +83,8 @@ class JCPB(Head):
         self.edges_out = last_layers(layout.box_width, 4 * layout.edge_bins) if layout.edge_bins else None
         self.turn_out = last_layers(layout.angle_width, 1) if layout.edge_bins else None
         self.front = Front(ch) if heading else None
-        self.has_end2end, self.cells_per_object = end2end, self.objective.settings.top_k
+        self.has_end2end = end2end
+        self.cells_per_object = self.objective.settings.top_k
         self.one2one = (
             JCPB(ch, nc, angle_coder, loss, quality=quality, heading=heading, carried=carried) if end2end else None
         )
@@ -164,7 +166,8 @@ class JCPB(Head):
 
     def boxes(self, geometry: Tensor, cells: Tensor) -> Tensor:
         """Boxes (..., 5) in input pixels."""
-        centre, size = cells[..., :2] + geometry[..., :2] * cells[..., 2:], scaled(geometry[..., 2:4], cells[..., 2:])
+        centre = cells[..., :2] + geometry[..., :2] * cells[..., 2:]
+        size = scaled(geometry[..., 2:4], cells[..., 2:])
         return torch.cat([centre, size, self.objective.coder.decode(geometry[..., 4:])[..., None]], -1)
 
     def decode(self, raw: DenseOutputs) -> Tensor:
@@ -186,7 +189,8 @@ class JCPB(Head):
         boxes = with_spare(targets.boxes)
         classes, images = (functional.pad(values, [0, 1]) for values in (targets.classes, targets.images))
         objects = Objects(boxes, classes, images, cell_pairs(widened(boxes, raw.levels), raw.levels, targets.room))
-        top_k, (batch, cells, _) = self.objective.settings.top_k, raw.logits.shape
+        top_k = self.objective.settings.top_k
+        (batch, cells, _) = raw.logits.shape
         cell, is_taken, score = (
             table.flatten() for table in assign(raw.logits, raw.boxes, objects, top_k, self.cells_per_object)
         )
@@ -208,7 +212,8 @@ class JCPB(Head):
             0, row
         )  # plain indexing's gradient is slow where rows repeat
         # The root lets an object's weaker cells learn its box too.
-        predicted, weights = self.boxes(geometry, raw.cells[cell]), score.sqrt()
+        predicted = self.boxes(geometry, raw.cells[cell])
+        weights = score.sqrt()
         box = self.objective(predicted, geometry[:, 4:], boxes[target], weights, gains)
         class_loss = gains.cls * class_loss / score.sum().clamp(min=1)
         terms = {"box_loss": box["box_loss"], "cls_loss": class_loss, "angle_loss": box["angle_loss"]}

@@ -65,8 +65,12 @@ class OrientedRCNN(Head):
         super().__init__()
         if min(proposals, sampled) < 8 or bin_samples < 1:
             raise ValueError("options.proposals and options.sampled must be at least 8, and bin_samples at least 1")
-        self.nc, self.proposals, self.sampled, self.bin_samples = nc, proposals, sampled, bin_samples
-        width, self.graph_gain = dense.pyramid_width(ch), graph_loss
+        self.nc = nc
+        self.proposals = proposals
+        self.sampled = sampled
+        self.bin_samples = bin_samples
+        width = dense.pyramid_width(ch)
+        self.graph_gain = graph_loss
         self.rpn = (RotatedRPN if turned_anchors else OrientedRPN)(width, len(ch), rpn_attention)
         responses = {"class": class_response, "box": box_response}
         attentions = (
@@ -83,7 +87,8 @@ class OrientedRCNN(Head):
         self.relations = (
             RelationMining(c2, c2 // 4, crosses=cross_attention, is_masked=attention_mask) if relations else None
         )
-        self.class_out, self.box_out = nn.Linear(c2, nc + 1), nn.Linear(c2, 5)
+        self.class_out = nn.Linear(c2, nc + 1)
+        self.box_out = nn.Linear(c2, 5)
         nn.init.normal_(self.class_out.weight, std=0.01)
         nn.init.normal_(self.box_out.weight, std=0.001)
 
@@ -103,20 +108,23 @@ class OrientedRCNN(Head):
 
     def _judge(self, maps: list[Tensor], regions: Tensor, is_real: Tensor) -> RegionOutputs:
         pooled = rotated_roi_align(maps, self.pooled_strides, regions, _POOLED, self.bin_samples).flatten(0, 1)
-        precision, graph_loss = maps[0].dtype, regions.new_zeros(())
+        precision = maps[0].dtype
+        graph_loss = regions.new_zeros(())
         is_mixed = precision != self.class_out.weight.dtype  # as the rest of the network ran
         with torch.autocast(pooled.device.type, precision if is_mixed else None, enabled=is_mixed):
             features = [branch(pooled.to(precision)).view(*is_real.shape, -1) for branch in self.branches]
             if self.relations:
                 features[0], graph_loss = self.relations(features[0], regions, is_real)
-        logits, deltas = dense.unrounded(self.class_out, features[0]), dense.unrounded(self.box_out, features[-1])
+        logits = dense.unrounded(self.class_out, features[0])
+        deltas = dense.unrounded(self.box_out, features[-1])
         return RegionOutputs(logits.float(), deltas.float(), graph_loss)
 
     def decode(self, raw: RcnnOutputs) -> Tensor:
         logits, deltas, _ = self._judge(raw.maps, raw.proposals, raw.is_real)
         boxes = from_deltas(deltas * deltas.new_tensor(_DELTA_UNITS), raw.proposals)
         # A region outside the image holds no evidence, so its scores would be only the classes' priors.
-        centres, size = raw.proposals[..., :2], extent_of(raw.maps[0]) * self.pooled_strides[0]
+        centres = raw.proposals[..., :2]
+        size = extent_of(raw.maps[0]) * self.pooled_strides[0]
         is_inside = ((centres >= 0) & (centres <= size)).float().amin(-1)
         return candidates(boxes, logits.softmax(-1)[..., :-1] * (raw.is_real * is_inside)[..., None])
 
@@ -125,7 +133,8 @@ class OrientedRCNN(Head):
         chosen = [self._training_regions(raw, targets, image) for image in range(len(raw.proposals))]
         regions, owner, is_real = (torch.stack(parts) for parts in zip(*chosen, strict=True))
         logits, deltas, graph_loss = self._judge(raw.maps, regions, is_real)
-        is_object, count = is_real & (owner >= 0), is_real.sum().clamp(min=1)
+        is_object = is_real & (owner >= 0)
+        count = is_real.sum().clamp(min=1)
         classes = functional.pad(targets.classes, [0, 1], value=self.nc)[owner[is_real]]  # −1 picks the background
         weights = None if gains.class_weights is None else functional.pad(gains.class_weights, [0, 1], value=1)
         class_loss = functional.cross_entropy(logits[is_real], classes, weights, reduction="sum")

@@ -33,14 +33,19 @@ class RetinaNet(Head):
         self, ch: list[int], nc: int, n: int = 4, angle_coder: str = "avdm", loss: LossSettings | None = None
     ) -> None:
         super().__init__()
-        self.nc, self.objective, width = nc, BoxObjective(angle_coder, loss), dense.pyramid_width(ch)
-        self.class_tower, self.box_tower = dense.tower(width, n, False), dense.tower(width, n, False)
+        self.nc = nc
+        self.objective = BoxObjective(angle_coder, loss)
+        width = dense.pyramid_width(ch)
+        self.class_tower = dense.tower(width, n, False)
+        self.box_tower = dense.tower(width, n, False)
         self.class_out = dense.output_layer(width, len(_SHAPES) * nc, bias=dense.RARE)
-        self.box_out, coder = dense.output_layer(width, len(_SHAPES) * 5), self.objective.coder
+        self.box_out = dense.output_layer(width, len(_SHAPES) * 5)
+        coder = self.objective.coder
         self.angle_out = None if isinstance(coder, Direct) else dense.output_layer(width, len(_SHAPES) * coder.channels)
 
     def run(self, features: list[Tensor]) -> RetinaOutputs:
-        levels, count = dense.levels_of(features, self.stride), len(_SHAPES)
+        levels = dense.levels_of(features, self.stride)
+        count = len(_SHAPES)
         anchors = anchor_table(dense.cell_table(levels, features[0].device), _SHAPES)
         logits = dense.as_rows([self.class_out(self.class_tower(x)) for x in features], count)
         maps = [self.box_tower(x) for x in features]
@@ -49,7 +54,8 @@ class RetinaNet(Head):
         if self.angle_out is not None:
             codes = dense.as_rows([dense.unrounded(self.angle_out, x) for x in maps], count)
         long_and_short = torch.stack([anchors[:, 2:].amax(1), anchors[:, 2:].amin(1)], 1)
-        centre, size = anchors[:, :2] + deltas[..., :2] * anchors[:, 2:], scaled(deltas[..., 2:4], long_and_short)
+        centre = anchors[:, :2] + deltas[..., :2] * anchors[:, 2:]
+        size = scaled(deltas[..., 2:4], long_and_short)
         boxes = torch.cat([centre, size, self.objective.coder.decode(codes)[..., None]], -1)
         return RetinaOutputs(boxes, codes, logits, anchors, levels)
 
@@ -57,10 +63,12 @@ class RetinaNet(Head):
         return candidates(raw.boxes, raw.logits.sigmoid())
 
     def losses(self, raw: RetinaOutputs, targets: Targets, gains: Gains) -> dict[str, Tensor]:
-        gains, background = gains.relative(), dense.outside_slivers(targets, raw.levels, len(raw.logits), len(_SHAPES))
+        gains = gains.relative()
+        background = dense.outside_slivers(targets, raw.levels, len(raw.logits), len(_SHAPES))
         match = match_anchors(raw.anchors, raw.levels, targets.boxes, targets.images, _POSITIVE, _NEGATIVE)
         background[match.near] = False
-        chosen, true = (match.image, match.anchor), targets.boxes[match.target]
+        chosen = (match.image, match.anchor)
+        true = targets.boxes[match.target]
         return {
             **self.objective(raw.boxes[chosen], raw.codes[chosen], true, torch.ones_like(true[:, 0]), gains),
             "cls_loss": dense.focal_loss(raw.logits, background, (*chosen, targets.classes[match.target]), gains),

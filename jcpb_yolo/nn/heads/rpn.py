@@ -19,7 +19,9 @@ from jcpb_yolo.nn.heads.base import Gains, Targets, best_rows
 
 _SHAPES = anchor_sizes([8])
 _TURNED_SHAPES = [(8 * r**0.5, 8 / r**0.5, math.pi * (step / 6 - 0.5)) for r in (2, 5, 8) for step in range(6)]
-_POSITIVE, _NEGATIVE, _SAMPLED = 0.7, 0.3, 256
+_POSITIVE = 0.7
+_NEGATIVE = 0.3
+_SAMPLED = 256
 _NMS_IOU = 0.8
 _OFFSET_UNIT = 0.5
 
@@ -34,7 +36,8 @@ class RpnOutputs(NamedTuple):
 class OrientedRPN(nn.Module):
     """With `attention`, it is PFR-Rotate's ATT-ORPN."""
 
-    anchors_per_cell, box_values = len(_SHAPES), 6
+    anchors_per_cell = len(_SHAPES)
+    box_values = 6
 
     def __init__(self, width: int, levels: int, attention: bool) -> None:
         super().__init__()
@@ -52,10 +55,12 @@ class OrientedRPN(nn.Module):
         """The best boxes (B, count, 5) after NMS within each level, and which of them are not padding."""
         odds = raw.logits.detach().clamp(-60, 60).exp()  # onnxruntime's sigmoid rounds the weak ones into ties
         table = torch.cat([odds[..., None], self._decoded(raw.deltas.detach(), raw.anchors)], -1)
-        first, kept = 0, []
+        first = 0
+        kept = []
         for rows, columns, _ in raw.levels:
             stop = first + rows * columns * self.anchors_per_cell
-            best, first = best_rows(table[:, first:stop], 0, count), stop
+            best = best_rows(table[:, first:stop], 0, count)
+            first = stop
             kept.append(best * _survivors(self._bounds(best[..., 1:]), best[..., 0])[..., None])
         best = best_rows(torch.cat(kept, 1), 0, count)
         return at_least(self._boxes(best[..., 1:]), 1), best[..., 0] > 0
@@ -66,7 +71,8 @@ class OrientedRPN(nn.Module):
         background[match.near] = False
         owner = torch.full_like(background, -1, dtype=torch.long).index_put((match.image, match.anchor), match.target)
         indices, is_real = sample(owner >= 0, background, _SAMPLED, 0.5)
-        image, anchor = is_real.nonzero()[:, 0], indices[is_real]
+        image = is_real.nonzero()[:, 0]
+        anchor = indices[is_real]
         is_object = owner[image, anchor] >= 0
         score_loss = functional.binary_cross_entropy_with_logits(
             raw.logits[image, anchor], is_object.float(), reduction="sum"
@@ -83,11 +89,13 @@ class OrientedRPN(nn.Module):
         return match_anchors(raw.anchors, raw.levels, targets.boxes, targets.images, _POSITIVE, _NEGATIVE)
 
     def _encoded(self, boxes: Tensor, anchors: Tensor) -> Tensor:
-        true, (centre, size) = to_midpoint_offsets(boxes), anchors.split(2, 1)
+        true = to_midpoint_offsets(boxes)
+        (centre, size) = anchors.split(2, 1)
         return torch.cat([(true[:, :2] - centre) / size, (true[:, 2:4] / size).log(), true[:, 4:] / _OFFSET_UNIT], 1)
 
     def _decoded(self, deltas: Tensor, anchors: Tensor) -> Tensor:
-        centre, size = anchors[:, :2] + deltas[..., :2] * anchors[:, 2:], scaled(deltas[..., 2:4], anchors[:, 2:])
+        centre = anchors[:, :2] + deltas[..., :2] * anchors[:, 2:]
+        size = scaled(deltas[..., 2:4], anchors[:, 2:])
         return torch.cat([centre, size, deltas[..., 4:] * _OFFSET_UNIT], -1)
 
     def _bounds(self, decoded: Tensor) -> Tensor:
@@ -100,7 +108,8 @@ class OrientedRPN(nn.Module):
 class RotatedRPN(OrientedRPN):
     """PFR-Rotate's baseline (Ma et al., 2018): anchors of three slender shapes at six angles."""
 
-    anchors_per_cell, box_values = len(_TURNED_SHAPES), 5
+    anchors_per_cell = len(_TURNED_SHAPES)
+    box_values = 5
 
     def _anchors(self, cells: Tensor) -> Tensor:
         shapes = cells.new_tensor(_TURNED_SHAPES)

@@ -69,7 +69,8 @@ class SecondLook(nn.Module):
         extent, length, step = (values[..., None] for values in _edge_sizes(boxes))
         normal = boxes[..., 4:, None] + torch.arange(4, device=boxes.device)[:, None] * (math.pi / 2)
         cos, sin = normal.cos(), normal.sin()
-        outward, sideways = extent / 2 + self.stops[0].float() * step, self.stops[1].float() * length
+        outward = extent / 2 + self.stops[0].float() * step
+        sideways = self.stops[1].float() * length
         x = boxes[..., :1, None] + outward * cos - sideways * sin
         y = boxes[..., 1:2, None] + outward * sin + sideways * cos
         grid = torch.stack([x, y], -1) * (2 / stride / extent_of(detail)) - 1

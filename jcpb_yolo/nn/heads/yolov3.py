@@ -46,8 +46,10 @@ class RotatedYolo(Head):
         super().__init__()
         if type(angles) is not int or angles < 1:
             raise ValueError(f"options.angles must be a whole number from 1; got {angles}")
-        self.nc, self.objective = nc, BoxObjective(angle_coder, loss)
-        self.angles, self.per_cell = [math.pi * ((i + 0.5) / angles - 0.5) for i in range(angles)], _SHAPES * angles
+        self.nc = nc
+        self.objective = BoxObjective(angle_coder, loss)
+        self.angles = [math.pi * ((i + 0.5) / angles - 0.5) for i in range(angles)]
+        self.per_cell = _SHAPES * angles
         self.register_buffer("shapes", torch.empty(len(ch), _SHAPES, 2))
         self.register_buffer("is_fitted", torch.tensor(False))
         self.out = self._layers(ch, 4 + self.objective.coder.channels)
@@ -75,14 +77,17 @@ class RotatedYolo(Head):
         return torch.cat([sides, filled(self.angles * _SHAPES, sides)[:, None].expand(len(self.stride), -1, 1)], -1)
 
     def run(self, features: list[Tensor]) -> Yolov3Outputs:
-        levels, tables = dense.levels_of(features, self.stride), []
+        levels = dense.levels_of(features, self.stride)
+        tables = []
         for level, own in zip(levels, self._cell_anchors().unbind(), strict=True):
             cells = dense.cell_table([level], own.device)[:, None] + torch.zeros_like(own)
             tables.append(torch.cat([cells[..., :2], own.expand_as(cells), cells[..., 2:]], -1).flatten(0, 1))
         anchors, strides = torch.cat(tables).split([5, 1], 1)
         rows = self._rows(self.out, features)
-        codes, logits = rows[..., 4 : -1 - self.nc], rows[..., -1 - self.nc :]
-        centre, size = anchors[:, :2] + rows[..., :2] * strides, scaled(rows[..., 2:4], anchors[:, 2:4])
+        codes = rows[..., 4 : -1 - self.nc]
+        logits = rows[..., -1 - self.nc :]
+        centre = anchors[:, :2] + rows[..., :2] * strides
+        size = scaled(rows[..., 2:4], anchors[:, 2:4])
         boxes = torch.cat([centre, size, anchors[:, 4:] + self.objective.coder.decode(codes)[..., None]], -1)
         second = self._rows(self.second_out, features) if self.second_out and self.training else None
         return Yolov3Outputs(boxes, codes, logits, second, anchors, levels)
@@ -96,7 +101,9 @@ class RotatedYolo(Head):
     def losses(self, raw: Yolov3Outputs, targets: Targets, gains: Gains) -> dict[str, Tensor]:
         gains = gains.relative()
         image, anchor, target = match_angled(self._cell_anchors(), raw.levels, targets.boxes, targets.images)
-        true, prior, count = targets.boxes[target], raw.anchors[anchor], max(len(anchor), 1)
+        true = targets.boxes[target]
+        prior = raw.anchors[anchor]
+        count = max(len(anchor), 1)
         counted = dense.outside_slivers(targets, raw.levels, len(raw.boxes), self.per_cell)
         classes = functional.one_hot(targets.classes[target], self.nc).float()
 
@@ -108,7 +115,8 @@ class RotatedYolo(Head):
             objectness_loss = dense.focal_loss(logits[..., :1], counted, objects, gains._replace(class_weights=None))
             return objectness_loss + gains.cls * class_loss / count
 
-        turn, weights = wrapped(true[:, 4] - prior[:, 4]), torch.ones_like(true[:, 0])
+        turn = wrapped(true[:, 4] - prior[:, 4])
+        weights = torch.ones_like(true[:, 0])
         predicted = raw.boxes[image, anchor]
         terms = self.objective(predicted, raw.codes[image, anchor], true, weights, gains, turn)
         # A box from a neighbouring cell may start clear of its object, where overlap gives no gradient.

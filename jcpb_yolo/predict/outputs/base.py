@@ -19,7 +19,10 @@ class Output(ABC, Generic[S]):
     has_fixed_names = False  # whatever the sources are called
 
     def __init__(self, folder: Path, options: S, names: dict[int, str], has_headings: bool) -> None:
-        self.folder, self.options, self.names, self.has_headings = folder, options, names, has_headings
+        self.folder = folder
+        self.options = options
+        self.names = names
+        self.has_headings = has_headings
         self._open = ExitStack()
         self.start()
 
@@ -46,7 +49,8 @@ class GrowingFile:
     """Text added to over a run. It takes its name when closed, unless a write failed."""
 
     def __init__(self, path: Path, footer: str) -> None:
-        self._footer, self._failed = footer, False
+        self._footer = footer
+        self._failed = False
         self._open = ExitStack()
         temporary = self._open.enter_context(replacing(path))
         with named_write_errors(path):

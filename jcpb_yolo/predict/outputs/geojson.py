@@ -24,10 +24,12 @@ def map_columns(found: Detections, outlines: np.ndarray) -> dict[str, np.ndarray
 
 class GeoJson(Output[SourceSettings]):
     def write(self, prediction: Prediction) -> None:
-        found, outlines = prediction.detections, prediction.on_the_map
+        found = prediction.detections
+        outlines = prediction.on_the_map
         if outlines is None:
             raise InputError(f"{prediction.source.name} has no coordinate system or position, so it gets no GeoJSON")
-        columns, features = map_columns(found, outlines), []
+        columns = map_columns(found, outlines)
+        features = []
         for index, category in enumerate(found.classes.tolist()):
             properties = {"class": self.names[category]} | {key: values[index] for key, values in columns.items()}
             feature = {"type": "Feature", "geometry": _geometry(outlines[index]), "properties": properties}

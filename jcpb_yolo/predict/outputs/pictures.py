@@ -35,11 +35,17 @@ def drawn(prediction: Prediction, settings: SourceSettings) -> np.ndarray:
 def draw_detections(image: np.ndarray, found: Detections, names: dict[int, str], style: Style) -> np.ndarray:
     if not style.show_boxes:
         return image.copy()
-    classes, ids, labels = found.classes.tolist(), found.ids, []
+    classes = found.classes.tolist()
+    ids = found.ids
+    labels = []
     for i, (category, score) in enumerate(zip(classes, found.scores.tolist(), strict=True)):
         name = names[category] if ids is None else f"#{ids[i]} {names[category]}"
-        labels.append(" ".join([name] * style.show_labels + [f"{score:.2f}"] * style.show_conf))
-    colours = [colour(index) for index in (classes if ids is None else ids.tolist())]
+        words = [name] if style.show_labels else []
+        if style.show_conf:
+            words.append(f"{score:.2f}")
+        labels.append(" ".join(words))
+    coloured_by = classes if ids is None else ids.tolist()
+    colours = [colour(index) for index in coloured_by]
     image = draw_boxes(image, found.corners, colours, labels, style.line_width)
     draw_headings(image, found, colours, style.line_width)
     return image
@@ -68,7 +74,9 @@ class Pictures(Output[SourceSettings]):
         self._last_number = 0
 
     def write(self, prediction: Prediction) -> None:
-        image, frame, source = drawn(prediction, self.options), prediction.frame, prediction.source
+        image = drawn(prediction, self.options)
+        frame = prediction.frame
+        source = prediction.source
         if frame is None:
             write_image(self.folder / f"{source.output}.jpg", image, is_drawn=True)
             return
@@ -80,7 +88,8 @@ class Pictures(Output[SourceSettings]):
                 self.folder / f"{source.output}.mp4", frame.fps / stride, (image.shape[1], image.shape[0])
             )
             self._add_frame = self._open.enter_context(video)
-            self._source, self._last_number = source, frame.number - stride
+            self._source = source
+            self._last_number = frame.number - stride
         for _ in range((frame.number - self._last_number) // stride):  # frames dropped from a camera keep their time
             self._add_frame(image)
         self._last_number = frame.number

@@ -20,7 +20,9 @@ CSV_HEADER = "file,frame,class,score,cx,cy,length,width,angle_deg"
 
 
 def yolo_text(found: Detections, size: tuple[int, int], with_scores: bool) -> str:
-    extra_columns = [found.scores.round(6)] * with_scores + ([] if found.ids is None else [found.ids])
+    extra_columns = [found.scores.round(6)] if with_scores else []
+    if found.ids is not None:
+        extra_columns.append(found.ids)
     return yolo.to_text(found.corners, found.classes, size, *extra_columns)
 
 
@@ -50,15 +52,21 @@ class Csv(Output[DetectorSettings]):
     spans_the_run = has_fixed_names = True
 
     def start(self) -> None:
-        header = CSV_HEADER + ",id" * (self.options.mode == "track") + ",heading_deg,heading_conf" * self.has_headings
+        header = CSV_HEADER
+        if self.options.mode == "track":
+            header += ",id"
+        if self.has_headings:
+            header += ",heading_deg,heading_conf"
         self._file = self.growing_file("predictions.csv", header + "\r\n")
 
     def write(self, prediction: Prediction) -> None:
-        found, frame = prediction.detections, prediction.frame.number if prediction.frame else None
+        found = prediction.detections
+        frame = prediction.frame.number if prediction.frame else None
         numbers = np.column_stack(
             [found.scores.round(5), found.boxes[:, :4].round(2), np.degrees(found.boxes[:, 4]).round(3)]
         )
-        rows, headings = [], _headings(found, np.degrees(found.heading_angles).round(3))
+        rows = []
+        headings = _headings(found, np.degrees(found.heading_angles).round(3))
         for i, (category, values) in enumerate(zip(found.classes.tolist(), numbers.tolist(), strict=True)):
             track = [] if found.ids is None else [int(found.ids[i])]
             rows.append([prediction.source.name, frame, self.names[category], *values, *track, *headings[i]])
@@ -71,7 +79,8 @@ class Json(Output[DetectorSettings]):
     spans_the_run = has_fixed_names = True
 
     def start(self) -> None:
-        self._file, self._separator = self.growing_file("predictions.json", "[", "\n]\n"), "\n"
+        self._file = self.growing_file("predictions.json", "[", "\n]\n")
+        self._separator = "\n"
 
     def write(self, prediction: Prediction) -> None:
         shared: dict[str, Any] = {"image_id": prediction.source.output.as_posix(), "file_name": prediction.source.name}
@@ -105,7 +114,8 @@ class DotaTasks(Output[DetectorSettings]):
         }
 
     def write(self, prediction: Prediction) -> None:
-        image, found = prediction.output.as_posix(), prediction.detections
+        image = prediction.output.as_posix()
+        found = prediction.detections
         for task, shapes in ((1, found.corners.reshape(-1, 8)), (2, enclosing_boxes(found.boxes))):
             for category, score, shape in zip(
                 found.classes.tolist(), found.scores.tolist(), shapes.tolist(), strict=True

@@ -25,7 +25,9 @@ class Viewer(Output[SourceSettings]):
     def write(self, prediction: Prediction) -> None:
         if prediction.frame:
             raise InputError(f"save_html=True shows still images, and {prediction.source.name} is a video")
-        scene, found, tiles = prediction.scene, prediction.detections, self.folder / f"{prediction.output}_tiles"
+        scene = prediction.scene
+        found = prediction.detections
+        tiles = self.folder / f"{prediction.output}_tiles"
         top = max(math.ceil(math.log2(max(scene.size) / _TILE)), 0)
         _write_tile(scene, tiles, top, 0, 0)
         content = {
@@ -48,7 +50,8 @@ class Viewer(Output[SourceSettings]):
         if not gsd and (outlines := prediction.on_the_map) is not None:
             length, width, bearing = Measures.of(outlines, prediction.detections.headings)
             return {"Length, m": length, "Width, m": width, "Bearing, °": bearing}
-        unit, (length, width) = "m" if gsd else "px", boxes[:, 2:4].T * (gsd or 1)
+        unit = "m" if gsd else "px"
+        (length, width) = boxes[:, 2:4].T * (gsd or 1)
         return {f"Length, {unit}": length, f"Width, {unit}": width, "Angle, °": np.degrees(boxes[:, 4])}
 
 
@@ -56,7 +59,8 @@ def _write_tile(scene: Scene, folder: Path, level: int, column: int, row: int) -
     """Write a tile and all below it. Each is made from its four children, so the scene is read once."""
     span = _TILE << level
     x0, y0 = column * span, row * span
-    x1, y1 = min(x0 + span, scene.size[0]), min(y0 + span, scene.size[1])
+    x1 = min(x0 + span, scene.size[0])
+    y1 = min(y0 + span, scene.size[1])
     if x1 <= x0 or y1 <= y0 or not scene.has_ground((x0, y0, x1, y1)):
         return None
     if level:
