@@ -6,17 +6,16 @@ import zipfile
 import zlib
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 import torch
 from ultralytics.nn.modules import OBB
-from ultralytics.nn.tasks import guess_model_task, torch_safe_load
+from ultralytics.nn.tasks import BaseModel, guess_model_task, torch_safe_load
 from ultralytics.utils.downloads import GITHUB_ASSETS_NAMES, attempt_download_asset
 
 from jcpb_yolo import __version__
 from jcpb_yolo.config import InputProfile, PixelMapping
 from jcpb_yolo.errors import InputError
-from jcpb_yolo.files import write_file
+from jcpb_yolo.files import Document, write_file
 from jcpb_yolo.nn.model import OrientedModel
 
 FORMAT = 1
@@ -27,12 +26,14 @@ _MOST_UNPACKING = 4  # torch stores tensors unpacked
 @dataclass
 class Checkpoint:
     path: Path
-    model: Any  # an OrientedModel, or the engine's own model for stock weights
-    arguments: dict[str, Any]  # of the run that trained it
-    training: dict[str, Any] | None = None  # what resuming needs; only an unfinished run's last.pt has it
+    model: BaseModel  # an OrientedModel, or the engine's own model for stock weights
+    arguments: Document  # of the run that trained it
+    training: Document | None = None  # what resuming needs; only an unfinished run's last.pt has it
 
 
-def save_checkpoint(path: Path, model: Any, arguments: dict[str, Any], training: dict[str, Any] | None = None) -> None:
+def save_checkpoint(
+    path: Path, model: BaseModel, arguments: dict[str, object], training: dict[str, object] | None = None
+) -> None:
     weights = {name: tensor.detach().cpu().contiguous() for name, tensor in model.state_dict().items()}
     if not all(tensor.isfinite().all() for tensor in weights.values()):
         raise FloatingPointError(f"the model's weights are not finite, so {path} was left as it is")
@@ -93,9 +94,9 @@ def _check_archive(path: Path) -> None:
             raise ValueError(f"{damaged} fails its checksum")
 
 
-def _rebuild(path: Path, content: Any) -> Checkpoint:
+def _rebuild(path: Path, content: object) -> Checkpoint:
     version = content.get(_FORMAT_KEY) if isinstance(content, dict) else None
-    if not isinstance(version, int):
+    if not (isinstance(content, dict) and isinstance(version, int)):
         raise InputError(f"{path} holds neither a jcpb_yolo checkpoint nor Ultralytics OBB weights")
     if version > FORMAT:
         raise InputError(
@@ -121,7 +122,7 @@ def _load_stock(path: Path) -> Checkpoint:
         content, _ = torch_safe_load(str(path.resolve()), safe_only=True)
     except (TypeError, ModuleNotFoundError, AttributeError, RuntimeError) as error:
         raise InputError(f"{path} holds pickled code that is not Ultralytics' own, so it is not opened") from error
-    model: Any = content.get("ema") or content.get("model")
+    model: BaseModel = content.get("ema") or content.get("model")
     if not (issubclass(type(model), torch.nn.Module) and hasattr(model, "yaml")):
         raise InputError(f"{path} holds no Ultralytics model")
     model.profile = InputProfile(scaling=PixelMapping.in_file_order(model.yaml.get("channels", 3)))

@@ -7,10 +7,14 @@ import signal
 import sys
 from collections import deque
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING
 
 from jcpb_yolo import __version__
 from jcpb_yolo.errors import InputError, did_you_mean
+from jcpb_yolo.files import Document
+
+if TYPE_CHECKING:
+    from jcpb_yolo.model import YOLO
 
 USAGE = """\
 usage: jcpb MODE key=value ...
@@ -76,7 +80,7 @@ def main(argv: list[str] | None = None) -> int:
     return 0
 
 
-def parse(words: list[str]) -> tuple[str, dict[str, Any]]:
+def parse(words: list[str]) -> tuple[str, Document]:
     """The mode, and the values by key. A bare key means key=True."""
     mode = None
     values = {}
@@ -107,7 +111,7 @@ def _rejoined(words: list[str]) -> list[str]:
     return joined
 
 
-def _value(key: str, text: str) -> Any:
+def _value(key: str, text: str) -> object:
     if key in _TEXT_KEYS or (key == "source" and not re.fullmatch(r"\[.*\]", text)):
         return text
     if text.lower() in _WORDS:
@@ -136,26 +140,26 @@ def _help(key: str) -> None:
     print(keys_page() if key == "keys" else key_help(key))
 
 
-def _model_name(values: dict[str, Any], default: str | None = None) -> str:
+def _model_name(values: Document, default: str | None = None) -> str:
     name = values.pop("model", default)
     if name is None:
         raise InputError("model= is missing: give trained weights, such as model=runs/obb/train/weights/best.pt")
     return name
 
 
-def _model(values: dict[str, Any], default: str | None = None) -> Any:
+def _model(values: Document, default: str | None = None) -> "YOLO":
     name = _model_name(values, default)
     from jcpb_yolo import YOLO
 
     return YOLO(name, plugins=values.get("plugins"))
 
 
-def _train(values: dict[str, Any]) -> None:
+def _train(values: Document) -> None:
     resume = values.get("resume")
     _model(values, resume if isinstance(resume, str) else "").train(**values)
 
 
-def _val(values: dict[str, Any]) -> None:
+def _val(values: Document) -> None:
     if values.get("predictions"):
         from jcpb_yolo.commands.scoring import score_predictions
 
@@ -164,7 +168,7 @@ def _val(values: dict[str, Any]) -> None:
         _model(values).val(**values)
 
 
-def _predict(values: dict[str, Any], mode: str = "predict") -> None:
+def _predict(values: Document, mode: str = "predict") -> None:
     name = _model_name(values)
     from jcpb_yolo.settings import PredictSettings, TrackSettings
     from jcpb_yolo.short_way import open_for_predicting
@@ -174,7 +178,7 @@ def _predict(values: dict[str, Any], mode: str = "predict") -> None:
     deque(getattr(model, mode)(**{"save": True} | values | {"stream": True}), maxlen=0)
 
 
-def _info(values: dict[str, Any]) -> None:
+def _info(values: Document) -> None:
     from jcpb_yolo.nn.summary import describe
     from jcpb_yolo.settings import check_keys
 
@@ -182,13 +186,13 @@ def _info(values: dict[str, Any]) -> None:
     model = _model(values, "jcpb-n.yaml")
     if isinstance(model.model, str):
         raise InputError(f"info needs a .pt or .yaml model, not {model.model}")
-    print(describe(model.model, values.get("imgsz", model.overrides.get("imgsz", 640))))
+    print(describe(model.model, (model.overrides | values).get("imgsz", 640)))
 
 
-def _tool(name: str, package: str = "commands") -> Callable[[dict[str, Any]], None]:
+def _tool(name: str, package: str = "commands") -> Callable[[Document], None]:
     """The function `name` of the module of that name, called with the values as its arguments."""
 
-    def run(values: dict[str, Any]) -> None:
+    def run(values: Document) -> None:
         import inspect
         from importlib import import_module
 
@@ -206,7 +210,7 @@ def _tool(name: str, package: str = "commands") -> Callable[[dict[str, Any]], No
     return run
 
 
-MODES: dict[str, Callable[[dict[str, Any]], None]] = {
+MODES: dict[str, Callable[[Document], object]] = {
     "train": _train,
     "tune": lambda values: _model(values, "").tune(**values),
     "val": _val,

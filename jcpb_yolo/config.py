@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, fields
 from functools import lru_cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from jcpb_yolo.errors import InputError, did_you_mean
+from jcpb_yolo.files import Document
 
 T = TypeVar("T")
 
@@ -21,13 +22,13 @@ MODEL_SETTINGS = ("nms_rule", "keep_ratio", "swa")  # a model YAML can give thes
 PROTOCOLS = {"coco": "coco", "voc07": "voc07", "voc12": "voc12", "dota": "voc07"}
 
 
-def choose(key: str, word: Any, options: Mapping[str, T]) -> T:
+def choose(key: str, word: object, options: Mapping[str, T]) -> T:
     if str(word).lower() not in options:
         raise InputError(f"{key} is '{word}'; it must be one of {', '.join(options)}.{did_you_mean(word, options)}")
     return options[str(word).lower()]
 
 
-def from_mapping(kind: type[T], values: Any, prefix: str = "") -> T:
+def from_mapping(kind: type[T], values: object, prefix: str = "") -> T:
     """The dataclass `kind` from a user's mapping; an unknown key names the nearest one."""
     known = [item.name for item in fields(kind)]  # type: ignore[arg-type]
     if not isinstance(values, Mapping):
@@ -44,7 +45,7 @@ def name_key(name: str) -> str:
     return re.sub(r'[\s_,;|"-]+', " ", unicodedata.normalize("NFC", name)).strip().casefold()
 
 
-def _require(holds: bool, key: str, value: Any, expected: str) -> None:
+def _require(holds: bool, key: str, value: object, expected: str) -> None:
     if not holds:
         raise InputError(f"{key}={value} is not valid; expected {expected}")
 
@@ -124,14 +125,14 @@ class InputProfile:
     has_front: tuple[bool, ...] = ()  # by class; empty if the network gives no headings
 
     @classmethod
-    def from_stored(cls, stored: Mapping[str, Any]) -> "InputProfile":
+    def from_stored(cls, stored: Document) -> "InputProfile":
         values = _with_tuples(stored)
         values["scaling"] = PixelMapping(**_with_tuples(stored["scaling"]))
         return cls(**values)
 
 
-def _with_tuples(stored: Mapping[str, Any]) -> dict[str, Any]:
-    def frozen(value: Any) -> Any:
+def _with_tuples(stored: Mapping[str, object]) -> Document:
+    def frozen(value: object) -> object:
         return tuple(map(frozen, value)) if isinstance(value, list) else value
 
     return {key: frozen(value) for key, value in stored.items()}

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from copy import deepcopy
-from typing import Any
 
 import torch
+from ultralytics.nn.tasks import BaseModel
 
 from jcpb_yolo.backends.base import to_float_input
 from jcpb_yolo.backends.torch import stride_of
@@ -21,7 +21,7 @@ _KEYS = {"imgsz", "device", "rect", "bands", "stretch", "vid_stride", "workers",
 
 
 def embeddings(
-    model: Any, source: SourceLike | None, rows: Sequence[int] | None, settings: PredictSettings
+    model: BaseModel, source: SourceLike | None, rows: Sequence[int] | None, settings: PredictSettings
 ) -> Iterator[torch.Tensor]:
     """Each image is shrunk to `imgsz`, whole."""
     if idle := settings.given.keys() - _KEYS:
@@ -38,7 +38,9 @@ def embeddings(
 
 
 @torch.no_grad()
-def _vectors(model: Any, reader: SourceReader, rows: list[int], settings: PredictSettings) -> Iterator[torch.Tensor]:
+def _vectors(
+    model: BaseModel, reader: SourceReader, rows: list[int], settings: PredictSettings
+) -> Iterator[torch.Tensor]:
     means: list[torch.Tensor] = []
     for row in rows:
         model.model[row].register_forward_hook(

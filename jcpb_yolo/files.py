@@ -18,6 +18,8 @@ import yaml
 
 from jcpb_yolo.errors import FolderInUse, InputError
 
+Document = dict[str, Any]  # a mapping as YAML, JSON or a checkpoint gives it: only its reader knows its shape
+
 MOST_YAML_MEGABYTES = 1
 MOST_YAML_DEPTH = 32
 MOST_YAML_VALUES = 100_000
@@ -43,7 +45,7 @@ class _Bounded(yaml.composer.Composer):
 
     def compose_node(self: Any, parent: Any, index: Any) -> Any:
         mark = self.peek_event().start_mark
-        self.depth = self.depth + 1
+        self.depth += 1
         node: Any = super().compose_node(parent, index) if self.depth <= MOST_YAML_DEPTH else None
         self.depth -= 1
         if node is not None and node.end_mark and not hasattr(node, "count"):
@@ -89,7 +91,7 @@ def read_text(path: Path, most_megabytes: int = 1024) -> str:
         raise InputError(f"{path}:{line}: this is not UTF-8 text; save the file as UTF-8") from None
 
 
-def read_yaml(path: Path, as_typed: bool = False) -> dict[str, Any]:
+def read_yaml(path: Path, as_typed: bool = False) -> Document:
     """A YAML mapping. With `as_typed`, every value stays text, so a class called `no` or `010` keeps its name."""
     text = read_text(path, MOST_YAML_MEGABYTES)
     try:

@@ -12,6 +12,7 @@ from typing_extensions import Self, Unpack
 from jcpb_yolo.backends import open_export, runs_without_torch
 from jcpb_yolo.backends.base import Network
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.files import Document
 from jcpb_yolo.predict.predictor import Callbacks, Predictor
 from jcpb_yolo.predict.run import PredictRun, RunMemory, collected
 from jcpb_yolo.results.arrays import as_tensor, as_values
@@ -68,7 +69,7 @@ class YOLO:
         self.exporter: Exporter | None = None
         self.metrics: Metrics | None = None
         self._file = "" if model is None else str(model).strip()
-        self._export_overrides: dict[str, Any] = {"model": self._file}
+        self._export_overrides: Document = {"model": self._file}
         self._weights = self._open_weights(plugins)
         if verbose and self._weights and not self.ckpt_path:
             self.info()
@@ -184,7 +185,7 @@ class YOLO:
         self.exporter = Exporter(settings, self.callbacks)
         return self.exporter(module)
 
-    def benchmark(self, data: PathLike, **keys: Any) -> list[dict[str, object]]:
+    def benchmark(self, data: PathLike, **keys: object) -> list[dict[str, object]]:
         """Accuracy and latency in each format, as `jcpb benchmark` prints them."""
         from importlib import import_module  # the command stands above this class
 
@@ -253,7 +254,7 @@ class YOLO:
         return self._weights.module if self._weights else self._file
 
     @model.setter
-    def model(self, module: Any) -> None:
+    def model(self, module: object) -> None:
         self._weights_for("setting model").module = module
         self.predictor = None
 
@@ -270,7 +271,7 @@ class YOLO:
         return next(self.parameters()).device if self._weights else None
 
     @property
-    def overrides(self) -> dict[str, Any]:
+    def overrides(self) -> Document:
         """Keys that every call inherits, such as the `imgsz` of the run that trained the model."""
         return self._weights.overrides if self._weights else self._export_overrides
 
@@ -283,7 +284,7 @@ class YOLO:
         """The network that a call with these keys would run on."""
         return self._predictor(self._settings(kind, keys)).model
 
-    def predict_run(self, source: SourceLike, **keys: object) -> PredictRun[Any]:
+    def predict_run(self, source: SourceLike, **keys: object) -> PredictRun[SourceSettings]:
         """What lies under `predict`, for commands: no result objects, and no callbacks."""
         settings = self._settings(PredictSettings, keys)
         return start_run(settings, self._predictor(settings).model, source, RunMemory(), False)
@@ -303,7 +304,7 @@ class YOLO:
             raise InputError(f"{action} needs a .pt or .yaml model; {self._file} can only predict, track and val")
         return self._weights
 
-    def _build_engine(self, keys: dict[str, Any]) -> str:
+    def _build_engine(self, keys: Document) -> str:
         if str(keys.pop("format", "")).lower() not in {"engine", "tensorrt"}:
             raise InputError(f"{self._file}: only format=engine can be made from an ONNX file; others need the .pt")
         if fixed := keys.keys() - _ENGINE_KEYS:
@@ -341,7 +342,7 @@ class YOLO:
 
 def start_run(
     settings: SourceSettings, network: Network, source: SourceLike | None, memory: RunMemory, persist: bool
-) -> PredictRun[Any]:
+) -> PredictRun[SourceSettings]:
     """Of the kind that `settings` asks for. Surveys and tracking need packages that plain predicting doesn't."""
     if isinstance(settings, TrackSettings):
         from jcpb_yolo.tracking.run import TrackingRun

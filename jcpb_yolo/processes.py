@@ -4,7 +4,8 @@ import atexit
 import os
 from collections.abc import Callable, Iterable
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, TypeVar
+from types import ModuleType
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from jcpb_yolo.errors import InputError
 
@@ -19,13 +20,13 @@ MEETING_FILE = "JCPB_MEETING_FILE"  # the variable that names it, if they meet t
 _PATIENCE = timedelta(days=7)  # one process may get far slower files; torchrun itself ends all if one dies
 
 
-def device_list(device: Any) -> list[str]:
+def device_list(device: object) -> list[str]:
     """`device=` as one entry per process."""
     parts = device if isinstance(device, list | tuple) else str("" if device is None else device).split(",")
     return [text for part in parts if (text := str(part).strip("[]() "))]
 
 
-def own_device(device: Any) -> Any:
+def own_device(device: T) -> T | str:
     """This process's entry of `device=`, or by default its own GPU."""
     devices = device_list(device)
     if COUNT == 1 or len(devices) == 1:
@@ -39,7 +40,7 @@ def own_device(device: Any) -> Any:
     return devices[LOCAL_RANK]
 
 
-def join() -> Any:
+def join() -> ModuleType:
     """torch.distributed, started. Objects and CPU tensors go over gloo, and CUDA tensors over NCCL."""
     import torch
     from torch import distributed
@@ -63,10 +64,10 @@ def gathered(value: T) -> list[T]:
 
 def from_first(make: Callable[[], T]) -> T:
     """What the first process makes, in all of them."""
-    values: list[Any] = [make() if RANK == 0 else None]
+    values = [make() if RANK == 0 else None]
     if COUNT > 1:
         join().broadcast_object_list(values)
-    return values[0]
+    return cast(T, values[0])
 
 
 def copy_from_first(tensors: Iterable["Tensor"]) -> None:
@@ -90,7 +91,7 @@ def shards(weights: Iterable[float]) -> list[int]:
     for weight in weights:
         numbers.append(number)
         if (load := load + weight) > 1 - 1e-9:
-            number = number + 1
+            number += 1
             load = 0.0
     return numbers
 

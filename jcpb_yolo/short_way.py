@@ -5,9 +5,9 @@ import sys
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from jcpb_yolo.backends.converted import ConvertedNetwork, Entry, suits_onnxruntime
+from jcpb_yolo.files import Document
 from jcpb_yolo.model import YOLO
 from jcpb_yolo.predict.predictor import Predictor
 from jcpb_yolo.results.arrays import as_values
@@ -21,7 +21,7 @@ _DRIVERS = ("nvcuda.dll", "amdhip64.dll") if sys.platform == "win32" else ("libc
 class _AlreadyConverted(YOLO):
     """It never opens the checkpoint."""
 
-    def __init__(self, name: str, content: bytes, description: dict[str, Any]) -> None:
+    def __init__(self, name: str, content: bytes, description: Document) -> None:
         super().__init__(name)
         self._converted = ConvertedNetwork(content, description)
         self.overrides.update(description["overrides"], model=name)
@@ -33,7 +33,7 @@ class _AlreadyConverted(YOLO):
         return Predictor(self._converted, settings, self.callbacks, partial(Result, held_as=as_values))
 
 
-def open_for_predicting(name: str, kind: type[SourceSettings], given: dict[str, Any]) -> YOLO:
+def open_for_predicting(name: str, kind: type[SourceSettings], given: Document) -> YOLO:
     """The model file `name`, for one run with the keys `given`."""
     file = Path(name)
     if not (file.suffix.lower() == ".pt" and file.is_file() and _runs_converted(kind, given)):
@@ -49,7 +49,7 @@ def open_for_predicting(name: str, kind: type[SourceSettings], given: dict[str, 
     return model
 
 
-def _runs_converted(kind: type[SourceSettings], given: dict[str, Any]) -> bool:
+def _runs_converted(kind: type[SourceSettings], given: dict[str, object]) -> bool:
     settings = resolve(kind, {}, with_current_names(given))
     is_on_cpu = str(settings.device).lower() == "cpu" if settings.device is not None else not _may_have_gpu()
     return is_on_cpu and suits_onnxruntime(settings) and not settings.plugins

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
+from ultralytics.nn.tasks import BaseModel
 from ultralytics.utils import TQDM, colorstr
 from ultralytics.utils.plotting import plot_images
 
@@ -143,7 +143,7 @@ class Validator:
     def _forward_with_losses(self, inputs: list[Input], images: np.ndarray) -> Sequence[np.ndarray]:
         network = self.network
         assert isinstance(network, TorchNetwork)
-        model: Any = network.module
+        model: BaseModel = network.module
         objects = [self._example(item).objects for item in inputs]
         height, width, channels = images.shape[1:]
 

@@ -3,14 +3,15 @@
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from ultralytics.nn.modules import OBB
+from ultralytics.nn.tasks import BaseModel
 
 from jcpb_yolo.checkpoint import Checkpoint, load_checkpoint, require_oriented, save_checkpoint
 from jcpb_yolo.compat.metrics import Metrics
 from jcpb_yolo.config import MODEL_SETTINGS
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.files import Document
 from jcpb_yolo.nn.definition import load_definition
 from jcpb_yolo.nn.model import OrientedModel
 from jcpb_yolo.nn.registry import load_plugin
@@ -33,21 +34,21 @@ _PASSED_TO_TRAINING = ("model", "imgsz", "device")
 
 
 class Weights:
-    module: Any  # an OrientedModel, or Ultralytics' own model for stock weights
+    module: BaseModel  # an OrientedModel, or Ultralytics' own model for stock weights
 
     def __init__(self, name: str, plugins: object) -> None:
         """`name` is a YAML or a checkpoint. Without one, the model is the default until weights say otherwise."""
         self._plugins = checked("plugins", plugins)
         for plugin in self._plugins:
             load_plugin(plugin)
-        self.overrides: dict[str, Any] = {}
+        self.overrides: Document = {}
         self.checkpoint_path: str | None = None
         self.trainer: Trainer | None = None
         self._has_learned = False
         self._open(name or DEFAULT_MODEL)
         self.is_unnamed = not name
 
-    def train(self, trainer: type[Trainer] | None, given: dict[str, Any], callbacks: Callbacks) -> Metrics:
+    def train(self, trainer: type[Trainer] | None, given: Document, callbacks: Callbacks) -> Metrics:
         """Afterwards this holds the best weights."""
         resumed, start = None, None
         if resume := given.pop("resume", False):
@@ -120,7 +121,7 @@ class Weights:
         best = folder / "best.pt"
         self._adopt(load_checkpoint(best if best.exists() else folder / "last.pt"))
 
-    def _new_run(self, given: dict[str, Any]) -> tuple[TrainSettings, OrientedModel | None]:
+    def _new_run(self, given: dict[str, object]) -> tuple[TrainSettings, OrientedModel | None]:
         """Its settings, and the model whose weights it starts from, if any."""
         if self.is_unnamed and (named := model_in_cfg(given)):
             self._open(named)

@@ -3,7 +3,7 @@
 import ast
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ import numpy as np
 from jcpb_yolo import processes
 from jcpb_yolo.config import PROFILE_KEY, InputProfile, PixelMapping
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.files import Document
 from jcpb_yolo.imagery.channels import swapped_order
 from jcpb_yolo.runtime import CPU_THREADS, HOST_CORES
 
@@ -34,7 +35,7 @@ class Network(ABC):
     names: dict[int, str]
     stride: int
     profile: InputProfile
-    export_args: dict[str, Any]  # what was fixed when it was exported
+    export_args: Document  # what was fixed when it was exported
     input_size: list[int] | None  # height and width, if the model states them
     any_size: bool
     gives_final_boxes: bool
@@ -72,7 +73,7 @@ class ExportedNetwork(Network):
     input_type: np.dtype = np.dtype(np.float32)
     batch_range = (1, 1)  # the fewest and most images of one run
 
-    def __init__(self, path: Path, metadata: Mapping[str, Any]) -> None:
+    def __init__(self, path: Path, metadata: Document) -> None:
         """`metadata` is Ultralytics'. ONNX holds its values as text, and the other formats as they are."""
         if metadata.get("task") != "obb":
             raise InputError(f"{path} is not an oriented-box export of this package or of Ultralytics")
@@ -105,7 +106,7 @@ class ExportedNetwork(Network):
         """The output for an input in the file's own layout and type."""
 
 
-def stock_profile(metadata: Mapping[str, Any]) -> InputProfile:
+def stock_profile(metadata: Document) -> InputProfile:
     return InputProfile(scaling=PixelMapping.in_file_order(int(metadata.get("channels", 3))))
 
 
@@ -128,5 +129,5 @@ def gpu_index(device: Device) -> int | None:
     return None if name == "cpu" else int(index)
 
 
-def _value(stored: Any) -> Any:
+def _value(stored: object) -> Any:
     return ast.literal_eval(stored) if isinstance(stored, str) else stored

@@ -6,14 +6,15 @@ import warnings
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import asdict
-from typing import Any
 
 import numpy as np
 import torch
+from ultralytics.nn.tasks import BaseModel
 
 from jcpb_yolo.backends.base import to_float_input
 from jcpb_yolo.backends.converted import ConvertedNetwork, Entry
 from jcpb_yolo.backends.torch import has_only_known_blocks, stride_of
+from jcpb_yolo.files import Document
 from jcpb_yolo.runtime import LOGGER
 
 _TOLERANCE = 1e-3  # of a value, plus as much of its row's mean size
@@ -21,7 +22,7 @@ _SHARE_OF_CELLS = 0.95  # at a tie, rounding gives the second look another box
 _EXPORTING = threading.Lock()  # torch's exporter keeps global state
 
 
-def converted(model: Any) -> ConvertedNetwork | None:
+def converted(model: BaseModel) -> ConvertedNetwork | None:
     """From the cache, or made now. None for a model that has to stay on torch."""
     if not has_only_known_blocks(model):
         return None
@@ -40,7 +41,7 @@ def converted(model: Any) -> ConvertedNetwork | None:
     return None
 
 
-def _all_that_counts(model: Any) -> Iterator[bytes]:
+def _all_that_counts(model: BaseModel) -> Iterator[bytes]:
     """The model as it is in memory, where a script may have changed it."""
     yield repr(model.yaml).encode()
     for block in model.model.modules():
@@ -52,11 +53,11 @@ def _all_that_counts(model: Any) -> Iterator[bytes]:
         yield tensor.numpy().tobytes()
 
 
-def _describe(model: Any) -> dict[str, Any]:
+def _describe(model: BaseModel) -> Document:
     return {"names": list(model.names.values()), "stride": stride_of(model), "profile": asdict(model.profile)}
 
 
-def _exportable(model: Any) -> Any:
+def _exportable(model: BaseModel) -> BaseModel:
     copy = deepcopy(model).cpu().float().eval().requires_grad_(False)
     copy.end2end = False
     head = copy.model[-1]
@@ -65,7 +66,7 @@ def _exportable(model: Any) -> Any:
     return copy
 
 
-def _agrees(network: ConvertedNetwork, model: Any) -> bool:
+def _agrees(network: ConvertedNetwork, model: BaseModel) -> bool:
     """At another size than it was traced at."""
     shape = 2, 3 * network.stride, 4 * network.stride, model.yaml.get("channels", 3)
     images = to_float_input(np.random.default_rng(0).integers(0, 255, shape, np.uint8))
@@ -77,7 +78,7 @@ def _agrees(network: ConvertedNetwork, model: Any) -> bool:
     return bool((np.abs(found - expected) <= allowed).mean((0, 2)).min() >= _SHARE_OF_CELLS)
 
 
-def _exported(model: Any, side: int) -> bytes:
+def _exported(model: BaseModel, side: int) -> bytes:
     file = io.BytesIO()
     with _EXPORTING, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the tracer's, about constants

@@ -11,14 +11,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from jcpb_yolo.backends.base import Network, Streams, to_float_input
 from jcpb_yolo.backends.onnx import Sessions
 from jcpb_yolo.config import InputProfile
-from jcpb_yolo.files import cache_folder, stamp, write_file
+from jcpb_yolo.files import Document, cache_folder, stamp, write_file
 from jcpb_yolo.settings import DetectorSettings
 
 _MOST_KEPT_BYTES = 1 << 30
@@ -37,7 +36,7 @@ class ConvertedNetwork(Network):
     gives_final_boxes = False
     runtime = "ONNX Runtime"
 
-    def __init__(self, content: bytes, description: dict[str, Any]) -> None:
+    def __init__(self, content: bytes, description: Document) -> None:
         """`description` has the model's `names`, `stride` and `profile`, as plain data."""
         self.content = content
         self.description = description
@@ -70,7 +69,7 @@ class Entry:
             digest.update(part)
         self._path = cache_folder("converted") / digest.hexdigest()[:32]
 
-    def read(self) -> tuple[bytes, dict[str, Any]] | None:
+    def read(self) -> tuple[bytes, Document] | None:
         """The ONNX model and its description, unless they are missing or damaged."""
         try:
             checksum, header, content = self._path.read_bytes().split(b"\n", 2)
@@ -82,7 +81,7 @@ class Entry:
             os.utime(self._path)
         return content, json.loads(header)
 
-    def write(self, content: bytes, description: dict[str, Any]) -> None:
+    def write(self, content: bytes, description: dict[str, object]) -> None:
         """Where that fails, as in a read-only home, each start converts."""
         header = json.dumps(description).encode()
         with suppress(OSError):

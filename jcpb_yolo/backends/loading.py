@@ -2,7 +2,6 @@
 
 import json
 from copy import deepcopy
-from typing import Any
 
 import torch
 from torch import nn
@@ -57,7 +56,7 @@ def wrap(module: nn.Module, device: torch.device, profile: InputProfile, setting
     return CudaNetwork(module, device, profile, layout, batch, replays)
 
 
-def _open_backend(model: nn.Module | str, settings: DetectorSettings) -> Any:
+def _open_backend(model: nn.Module | str, settings: DetectorSettings) -> AutoBackend:
     device = choose_device(settings)
     try:
         backend = AutoBackend(

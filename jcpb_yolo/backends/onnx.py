@@ -7,14 +7,13 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnxruntime
 
 from jcpb_yolo.backends.base import CPU_STREAMS, Device, ExportedNetwork, Streams, gpu_index
 from jcpb_yolo.errors import InputError
-from jcpb_yolo.files import cache_folder
+from jcpb_yolo.files import Document, cache_folder
 from jcpb_yolo.runtime import CPU_THREADS, LOGGER
 
 _TENSORRT = "TensorrtExecutionProvider"
@@ -22,7 +21,7 @@ _CUDA = "CUDAExecutionProvider"
 _CPU = "CPUExecutionProvider"
 _INPUT_TYPES = {"tensor(uint8)": np.uint8, "tensor(float16)": np.float16}
 
-Provider = str | tuple[str, dict[str, Any]]
+Provider = str | tuple[str, Document]
 
 
 class OnnxNetwork(ExportedNetwork):
@@ -129,7 +128,7 @@ def _report_unused_gpu(path: Path, device: Device) -> None:
     LOGGER.warning(f"{problem}.")
 
 
-def _engine_cache(path: Path) -> dict[str, Any]:
+def _engine_cache(path: Path) -> dict[str, object]:
     """A folder for each content: onnxruntime's key ignores the weights, so a new export would get the old engine."""
     digest = hashlib.sha256(path.read_bytes() + onnxruntime.__version__.encode()).hexdigest()[:32]
     folder = cache_folder("tensorrt") / digest

@@ -8,9 +8,10 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 from jcpb_yolo.errors import InputError
 
+# Field numbers in onnx.proto.
 _METADATA = 14
 _KEY = 1
-_VALUE = 2  # field numbers in onnx.proto
+_VALUE = 2
 
 
 def read_metadata(path: Path) -> dict[str, str]:

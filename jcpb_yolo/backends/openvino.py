@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from jcpb_yolo.backends.base import CPU_STREAMS, Device, ExportedNetwork, Stream
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import read_yaml
 from jcpb_yolo.runtime import CPU_THREADS, LOGGER
+
+if TYPE_CHECKING:
+    import openvino
 
 METADATA = "metadata.yaml"
 
@@ -33,7 +36,7 @@ class OpenVinoNetwork(ExportedNetwork):
         batch, _, height, _ = self._model.input().partial_shape
         self.any_size = height.is_dynamic
         self.batch_range = (1, sys.maxsize) if batch.is_dynamic else (batch.get_length(),) * 2
-        self._compiled: dict[int, Any] = {}  # by the number of streams
+        self._compiled: dict[int, openvino.CompiledModel] = {}  # by the number of streams
         self._lock = threading.Lock()
         self._thread = threading.local()
         self.runtime = f"OpenVINO {openvino.__version__.partition('-')[0]}, {self._device}"
@@ -48,7 +51,7 @@ class OpenVinoNetwork(ExportedNetwork):
             self._thread.request = self._compile(getattr(self._thread, "streams", 1)).create_infer_request()
         return self._thread.request.infer([batch], share_inputs=True)[0]
 
-    def _compile(self, streams: int) -> Any:
+    def _compile(self, streams: int) -> "openvino.CompiledModel":
         options: dict[str, object] = {}
         if self._device != "NPU":  # by default it decodes in half precision where it can, which moves boxes by pixels
             options["INFERENCE_PRECISION_HINT"] = "f32"

@@ -5,24 +5,26 @@ import math
 import threading
 import weakref
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from jcpb_yolo.backends.base import Device, ExportedNetwork, gpu_index
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.files import Document
 from jcpb_yolo.runtime import LOGGER
 
 _LENGTH_BYTES = 4
 
 
-def pack_engine(metadata: dict[str, Any], plan: bytes) -> bytes:
+def pack_engine(metadata: dict[str, object], plan: bytes) -> bytes:
     """As Ultralytics writes it: the length of the metadata, the metadata as JSON, and TensorRT's plan."""
     text = json.dumps(metadata).encode()
     return len(text).to_bytes(_LENGTH_BYTES, "little") + text + plan
 
 
-def unpack_engine(path: Path) -> tuple[dict[str, Any], bytes]:
+def unpack_engine(path: Path) -> tuple[Document, bytes]:
     content = path.read_bytes()
     end = _LENGTH_BYTES + int.from_bytes(content[:_LENGTH_BYTES], "little")
     try:
@@ -32,7 +34,7 @@ def unpack_engine(path: Path) -> tuple[dict[str, Any], bytes]:
         raise InputError(f"{path} has no class names, as one from trtexec hasn't, or is damaged; {advice}") from None
 
 
-def import_tensorrt() -> Any:
+def import_tensorrt() -> ModuleType:
     import tensorrt
 
     if not hasattr(tensorrt.NetworkDefinitionCreationFlag, "STRONGLY_TYPED"):

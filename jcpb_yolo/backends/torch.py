@@ -4,12 +4,12 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from ultralytics.nn.modules import OBB
+from ultralytics.nn.tasks import BaseModel
 
 from jcpb_yolo.backends.base import CPU_STREAMS, Network, Streams
 from jcpb_yolo.config import InputProfile
@@ -26,7 +26,7 @@ class TorchNetwork(Network):
     def __init__(
         self, module: nn.Module, device: torch.device, profile: InputProfile, layout: torch.memory_format
     ) -> None:
-        described: Any = module  # AutoBackend and the models share these attributes, but no type
+        described: BaseModel = module  # AutoBackend and the models share these attributes, but no type
         is_export = getattr(module, "format", "pt") != "pt"
         input_type = torch.float32 if is_export else next(module.parameters()).dtype
         self.module = module
@@ -68,7 +68,7 @@ class TorchNetwork(Network):
             return list(output.cpu().numpy())
 
 
-def stride_of(module: Any) -> int:
+def stride_of(module: BaseModel) -> int:
     """What the sides of its inputs are multiples of."""
     return max(int(torch.as_tensor(module.stride).max()), 32)
 

@@ -3,14 +3,13 @@
 from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from tqdm import tqdm
 
 from jcpb_yolo.detections import Detections
 from jcpb_yolo.evaluation.audit import LEAST_SCORE, Suspect, find_suspects
 from jcpb_yolo.evaluation.report import thumbnail, write_page
-from jcpb_yolo.files import csv_rows, write_file
+from jcpb_yolo.files import Document, csv_rows, write_file
 from jcpb_yolo.imagery.opening import open_scene
 from jcpb_yolo.labels.annotations import Sample
 from jcpb_yolo.labels.classes import renumber_classes
@@ -23,7 +22,7 @@ _SCALES = [1.0, 1.4]  # a closer pass finds more of the small objects, and time 
 _HEADER = ["suspicion", "kind", "image", "object", "label", "predicted", "score", "x", "y"]
 
 
-def audit(model: str, samples: list[Sample], names: list[str], folder: Path, keys: dict[str, Any]) -> None:
+def audit(model: str, samples: list[Sample], names: list[str], folder: Path, keys: Document) -> None:
     """`keys` are predict's, and val's `class_map`."""
     detector = YOLO(model, plugins=keys.get("plugins"))
     keys = {"conf": LEAST_SCORE, "scales": _SCALES, "verbose": False} | keys
@@ -44,9 +43,9 @@ def audit(model: str, samples: list[Sample], names: list[str], folder: Path, key
             for (*_, label, detection), row in own:
                 true = samples[index].corners[label] if label >= 0 else None
                 row["picture"] = thumbnail(scene, true, found[index].corners[detection] if detection >= 0 else None)
-                parts = [f"label: {row['label']}"] * (label >= 0) + [f"{row['predicted']} {row['score']}"] * (
-                    detection >= 0
-                )
+                parts = [f"label: {row['label']}"] if label >= 0 else []
+                if detection >= 0:
+                    parts.append(f"{row['predicted']} {row['score']}")
                 row |= {"caption": "; ".join(parts), "file": samples[index].image.name}
     write_page(folder / "suspects.html", "suspects.html", title="Labels to look at", figures=rows[:_GALLERY_SIZE])
     kinds = Counter(suspect.kind for suspect in suspects[:_GALLERY_SIZE])

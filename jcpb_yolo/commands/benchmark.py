@@ -3,18 +3,17 @@
 import shutil
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from jcpb_yolo.errors import InputError, did_you_mean
-from jcpb_yolo.files import claim_folder, csv_rows, write_file
+from jcpb_yolo.files import Document, claim_folder, csv_rows, write_file
 from jcpb_yolo.labels.subsets import scored_samples
 from jcpb_yolo.model import YOLO
 from jcpb_yolo.runtime import LOGGER
 from jcpb_yolo.settings import ValSettings, resolve
 
-VARIANTS: dict[str, dict[str, Any] | None] = {
+VARIANTS: dict[str, Document | None] = {
     "pytorch": None,
     "onnx": {},
     "onnx-nms": {"nms": True, "conf": 0.01},  # val's threshold, which is fixed in the graph
@@ -33,13 +32,13 @@ _TIMED_IMAGES, _WARM_UP = 100, 3
 def benchmark(
     model: str,
     data: str,
-    format: Any = None,
-    imgsz: Any = None,
-    device: Any = None,
-    plugins: Any = None,
+    format: str | list[str] | None = None,
+    imgsz: int | None = None,
+    device: str | int | None = None,
+    plugins: str | list[str] | None = None,
     project: str = "runs/obb",
     name: str = "benchmark",
-) -> list[dict[str, Any]]:
+) -> list[Document]:
     """Export, score on val and time each variant in `format`, by default all that can run here.
 
     Every variant gets the same square input. Times are median milliseconds per image, one image at a time.
@@ -58,7 +57,7 @@ def benchmark(
     if Path(model).suffix != ".pt":
         raise InputError(f"model={model}: benchmark exports each format itself, so it needs a .pt")
     source = YOLO(model, plugins=plugins)
-    common = {"imgsz": imgsz or source.overrides.get("imgsz", 640), "device": device}
+    common: Document = {"imgsz": imgsz or source.overrides.get("imgsz", 640), "device": device}
     samples, _ = scored_samples(resolve(ValSettings, {}, {"data": data}))
     images = [sample.image for sample in samples[:_TIMED_IMAGES]]
     folder = claim_folder(Path(project, name))
@@ -75,7 +74,7 @@ def benchmark(
             images[:1] * _WARM_UP + images, stream=True, rect=False, verbose=False, batch=1, **common
         )
         times = np.median([[result.speed[stage] for stage in _STAGES] for result in results][_WARM_UP:], axis=0)
-        parts = (file.iterdir() if file.is_dir() else [file])
+        parts = file.iterdir() if file.is_dir() else [file]
         size = sum(part.stat().st_size for part in parts)
         scores = {"AP50": metrics.box.map50, "AP75": metrics.box.map75, "mAP": metrics.box.map}
         rows.append(
@@ -84,7 +83,7 @@ def benchmark(
             | dict(zip(("read", "preprocess", "network", "postprocess"), times.round(2).tolist(), strict=True))
         )
 
-    table: list[list[Any]] = [list(rows[0]), *(list(row.values()) for row in rows)]
+    table: list[list[object]] = [list(rows[0]), *(list(row.values()) for row in rows)]
     write_file(folder / "benchmark.csv", csv_rows(table))
     LOGGER.info("\n" + "\n".join("".join(f"{cell:>12}" for cell in line) for line in table))
     LOGGER.info(f"Times are ms per image. Results saved to {folder}")

@@ -1,7 +1,6 @@
 """`jcpb check`: what is in a dataset, and everything that is wrong with it."""
 
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
@@ -36,9 +35,9 @@ def check(
     project: str = "runs/obb",
     name: str = "check",
     exist_ok: bool = False,
-    bands: Any = None,
+    bands: list[int] | str | None = None,
     model: str | None = None,
-    **keys: Any,
+    **keys: object,
 ) -> Dataset:
     """Print counts and problems, and write plots and drawn labels. Raises if a problem would stop a run.
 
@@ -138,7 +137,7 @@ def _counts(dataset: Dataset) -> dict[str, np.ndarray]:
 
 def _table(dataset: Dataset, counts: dict[str, np.ndarray]) -> str:
     splits = dataset.splits.values()
-    rows: list[tuple[str, list[Any]]] = [
+    rows: list[tuple[str, list[object]]] = [
         ("", list(dataset.splits)),
         ("images", [len(samples) for samples in splits]),
         ("without objects", [sum(not len(sample.classes) for sample in samples) for samples in splits]),

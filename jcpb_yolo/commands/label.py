@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -28,7 +27,8 @@ from jcpb_yolo.predict.prediction import Prediction
 from jcpb_yolo.predict.run import PredictRun
 from jcpb_yolo.runtime import LOGGER
 from jcpb_yolo.settings import SourceSettings
-from jcpb_yolo.sources.finding import Source
+from jcpb_yolo.settings.resolving import checked
+from jcpb_yolo.sources.finding import Source, SourceLike
 from jcpb_yolo.sources.reading import SourceReader
 
 _LARGEST_WHOLE = 4096  # px; labelling tools load an image at once
@@ -48,7 +48,9 @@ class Piece:
     found: Detections  # in its own pixels
 
 
-def label(model: str, source: Any, to: str, out: str | None = None, top: int | None = None, **keys: Any) -> Path:
+def label(
+    model: str, source: SourceLike, to: str, out: str | None = None, top: int | None = None, **keys: object
+) -> Path:
     """Write the images of `source`, or `top` of them at even steps, with the model's boxes. Returns the new folder.
 
     `keys` are predict's.
@@ -58,7 +60,7 @@ def label(model: str, source: Any, to: str, out: str | None = None, top: int | N
         raise InputError(f"top={top} is not valid; expected a whole number from 1")
     if out:
         require_empty(out)
-    detector = YOLO(model, plugins=keys.get("plugins"))
+    detector = YOLO(model, plugins=checked("plugins", keys.get("plugins")))
     keys = {"name": "label", "verbose": False} | keys | {"exist_ok": False, "save_dir": out}
     run = detector.predict_run(source, **keys)
     if live := [own.name for own in run.sources if own.kind == "live"]:

@@ -1,7 +1,6 @@
 """`jcpb val predictions=DIR`: scoring any detector's files, without a model or torch."""
 
 from pathlib import Path
-from typing import Any
 
 from jcpb_yolo.config import PixelMapping
 from jcpb_yolo.evaluation.prediction_files import read_predictions
@@ -11,7 +10,7 @@ from jcpb_yolo.runtime import LOGGER
 from jcpb_yolo.settings import ValSettings, resolve
 
 
-def score_predictions(**values: Any) -> Scorecard:
+def score_predictions(**values: object) -> Scorecard:
     """Score the files in `predictions=` against a split of `data=`, and write metrics.json and the report."""
     options = resolve(ValSettings, {}, values)
     samples, names = scored_samples(options)

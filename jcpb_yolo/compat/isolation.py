@@ -2,7 +2,6 @@
 
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from ultralytics.utils import callbacks, plotting
 
@@ -15,7 +14,7 @@ def install() -> None:
     """Stock objects in the same process keep their callbacks."""
     stock_callbacks = callbacks.add_integration_callbacks
 
-    def add_callbacks(instance: Any) -> None:
+    def add_callbacks(instance: object) -> None:
         if not isinstance(instance, Isolated):
             stock_callbacks(instance)
 

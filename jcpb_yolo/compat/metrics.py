@@ -1,7 +1,7 @@
 """Our exact scores in the engine's metrics object, with its plots."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from ultralytics.utils.metrics import ConfusionMatrix, OBBMetrics, plot_mc_curve, plot_pr_curve
@@ -62,7 +62,7 @@ class Metrics(OBBMetrics):
         own = figures([self.card.classes[i]])
         return *super().class_result(i), own["AP75"], or_nan(own["angle_error"])
 
-    def plot(self, folder: Path, on_plot: Any) -> None:
+    def plot(self, folder: Path, on_plot: Callable[..., None]) -> None:
         # Escaped, because matplotlib reads text between dollar signs as a formula.
         labels = {index: name.replace("$", r"\$") for index, name in self.names.items()}
         box = self.box

@@ -11,7 +11,7 @@ from jcpb_yolo.errors import InputError
 def install() -> None:
     open_stock = Model.__init__
 
-    def open_either(self: Any, model: Any = "yolo26n.pt", task: str | None = None, verbose: bool = False) -> None:
+    def open_either(self: Model, model: Any = "yolo26n.pt", task: str | None = None, verbose: bool = False) -> None:
         if not hasattr(model, "predict_run"):  # ours alone has that
             open_stock(self, model, task, verbose)
             return

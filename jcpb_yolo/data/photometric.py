@@ -2,12 +2,15 @@
 
 import math
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
 from jcpb_yolo.errors import InputError, did_you_mean
+
+if TYPE_CHECKING:
+    import albumentations
 
 _LUMA = np.array([0.114, 0.587, 0.299])  # of blue, green and red
 _AROUND_GREY = np.array([[0, 1, -1], [-1, 0, 1], [1, -1, 0]]) / math.sqrt(3)  # a quarter turn of hue
@@ -24,7 +27,7 @@ def jitter_colour(image: np.ndarray, gains: tuple[float, float, float], rng: np.
     return cv2.transform(image, (1 + value) * (grey + (1 + saturation) * colour))
 
 
-def build_transforms(entries: list[dict[str, dict[str, Any]]]) -> Any:
+def build_transforms(entries: list[dict[str, dict[str, object]]]) -> "albumentations.Compose | None":
     """An albumentations pipeline of exactly these transforms, or None if there are none."""
     if not entries:
         return None

@@ -1,7 +1,8 @@
 """Why it missed: the kinds of error at IoU 0.5, what each costs, and AP over slices of the objects."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from jcpb_yolo.evaluation.average_precision import AVERAGE_PRECISION, precision_
 from jcpb_yolo.evaluation.matching import IGNORED, THRESHOLDS, UNMATCHED
 from jcpb_yolo.evaluation.scorecard import Scorecard
 from jcpb_yolo.evaluation.scores import AP75_INDEX
+from jcpb_yolo.files import Document
 from jcpb_yolo.geometry import angle_error, fit_boxes, rotated_iou
 
 KINDS = {
@@ -22,7 +24,7 @@ KINDS = {
 }
 _FIXABLE = ("wrong class", "wrong angle", "poor fit")
 _FIT_IOU, _NEAR_IOU = 0.5, 0.1
-_SLICES: dict[str, tuple[Any, list[float]]] = {
+_SLICES: dict[str, tuple[Callable[[np.ndarray], np.ndarray], list[float]]] = {
     "Size (square root of the area, px)": (lambda b: np.sqrt(b[:, 2] * b[:, 3]), [0, 8, 16, 32, 64, 128, 256, np.inf]),
     "Aspect ratio": (lambda b: b[:, 2] / np.maximum(b[:, 3], 1e-9), [1, 1.1, 1.5, 2, 3, 5, 8, np.inf]),
     "True angle (degrees; the first and last rows meet at the boundary)": (
@@ -137,20 +139,25 @@ class Diagnosis:
         return self._mean_ap(match, scores, classes, counted, [score.index for score in self.card.classes])
 
     def _mean_ap(
-        self, match: np.ndarray, scores: np.ndarray, classes: np.ndarray, counted: np.ndarray, over: Any = None
+        self,
+        match: np.ndarray,
+        scores: np.ndarray,
+        classes: np.ndarray,
+        counted: np.ndarray,
+        over: list[int] | None = None,
     ) -> float:
         totals = np.bincount(self.true_classes[counted], minlength=len(self.card.names))
         order = np.flatnonzero(match != IGNORED)
         order = order[np.argsort(-scores[order], kind="stable")]
         average = AVERAGE_PRECISION[self.card.protocol]
         values = []
-        scored_classes = np.flatnonzero(totals) if over is None else over
+        scored_classes = np.flatnonzero(totals).tolist() if over is None else over
         for index in scored_classes:
             curve = precision_recall(match[order[classes[order] == index]] >= 0, totals[index])
             values.append(average(*curve) if totals[index] else 1.0)  # nothing left to find
         return float(np.mean(values)) if values else 0.0
 
-    def slices(self) -> dict[str, list[dict[str, Any]]]:
+    def slices(self) -> dict[str, list[Document]]:
         """AP by size, aspect ratio and angle. As in COCO, a false detection counts in the slice of its own box."""
         tables = {}
         for title, (measure, edges) in _SLICES.items():

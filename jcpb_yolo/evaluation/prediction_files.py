@@ -36,7 +36,7 @@ def read_predictions(folder: Path, samples: list[Sample], names: list[str], merg
     """Each sample's detections. Those on tiles of a sample are moved into it, and merged by NMS at `merge_iou`."""
     if not folder.exists():
         raise InputError(f"predictions={folder}: no such folder")
-    candidates = (walk(folder) if folder.is_dir() else [folder])
+    candidates = walk(folder) if folder.is_dir() else [folder]
     files = [file for file in candidates if file.suffix.lower() == ".txt"]
     report = Report()
     if task_files := [file for file in files if file.name.lower().startswith("task1_")]:

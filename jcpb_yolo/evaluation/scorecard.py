@@ -3,13 +3,12 @@
 import json
 import math
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from jcpb_yolo.evaluation.matching import ImageMatches, Outlines
 from jcpb_yolo.evaluation.scores import CURVE_POINTS, figures, score_classes
-from jcpb_yolo.files import write_file
+from jcpb_yolo.files import Document, write_file
 from jcpb_yolo.labels.annotations import Sample
 from jcpb_yolo.runtime import LOGGER
 
@@ -41,7 +40,7 @@ class Scorecard:
         padded = np.pad(self.f1.sum(0), _SMOOTHING // 2, mode="edge")
         self.best_point = int(np.convolve(padded, np.ones(_SMOOTHING), "valid").argmax())
 
-    def as_dict(self) -> dict[str, Any]:
+    def as_dict(self) -> Document:
         """The content of metrics.json."""
         precision = self.precision[:, self.best_point]
         recall = self.recall[:, self.best_point]

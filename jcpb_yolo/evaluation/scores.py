@@ -1,12 +1,12 @@
 """A whole split's figures, per class."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from jcpb_yolo.evaluation.average_precision import AVERAGE_PRECISION, best_precision_at, precision_recall
 from jcpb_yolo.evaluation.matching import IGNORED, THRESHOLDS, ImageMatches
+from jcpb_yolo.files import Document
 from jcpb_yolo.geometry import angle_error, fit_boxes
 
 CURVE_POINTS = np.linspace(0, 1, 1000)
@@ -73,7 +73,7 @@ def angle_errors(image: ImageMatches) -> np.ndarray:
     return errors
 
 
-def figures(classes: list[ClassScore]) -> dict[str, Any]:
+def figures(classes: list[ClassScore]) -> Document:
     """AP as the mean over `classes`, from 0 to 1, and the mean angle error in degrees; None if nothing matched."""
     ap = np.mean([score.ap for score in classes], 0) if classes else np.zeros(len(THRESHOLDS))
     errors = np.concatenate([np.empty(0), *(score.angle_errors for score in classes)])

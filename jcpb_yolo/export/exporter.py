@@ -11,11 +11,11 @@ from copy import deepcopy
 from dataclasses import asdict, replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import onnx
 import ultralytics.utils
 from ultralytics.engine import exporter
+from ultralytics.nn.tasks import BaseModel
 
 from jcpb_yolo.backends.base import to_float_input
 from jcpb_yolo.backends.loading import load_network, load_on_torch
@@ -67,7 +67,7 @@ class Exporter(Isolated, exporter.Exporter):
             raw |= {"device": None}  # traced on the CPU, so that the graph is the same on every machine
         super().__init__(overrides=engine_values(settings) | raw, _callbacks=callbacks)
 
-    def __call__(self, model: Any) -> str:
+    def __call__(self, model: BaseModel) -> str:
         """Export into a temporary folder, check the result, and only then put it beside the weights."""
         profile = getattr(model, "profile", InputProfile())
         self.profile = replace(profile, nms_rule=self.settings.nms_rule or profile.nms_rule)
@@ -175,7 +175,7 @@ class Exporter(Isolated, exporter.Exporter):
         onnx.checker.check_model(network)
         return network
 
-    def _check(self, model: Any, made: Path) -> None:
+    def _check(self, model: BaseModel, made: Path) -> None:
         settings = self.settings
         predicting = replace(PredictSettings.like(settings), quantize=None, device="cpu", given={})
         reference = Detector.for_run(load_on_torch(model, predicting), predicting)

@@ -6,11 +6,10 @@ import zipfile
 from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 from jcpb_yolo.backends.onnx_metadata import read_metadata
 from jcpb_yolo.backends.tensorrt import unpack_engine
-from jcpb_yolo.files import read_yaml
+from jcpb_yolo.files import Document, read_yaml
 
 _LAYOUTS = {None: "raw", True: "nms", False: "end2end"}  # by `nms=`
 _PRECISIONS = {16: "fp16", 8: "int8"}
@@ -39,7 +38,7 @@ def _kind(export: Path) -> str | None:
     return f"{kind}_uint8" if args.get("uint8") else kind
 
 
-def _export_arguments(export: Path) -> dict[str, Any]:
+def _export_arguments(export: Path) -> Document:
     if export.is_dir():
         return read_yaml(export / "metadata.yaml")["args"]
     if export.suffix == ".engine":

@@ -5,7 +5,6 @@ import subprocess
 import tempfile
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import onnx
 import yaml
@@ -16,7 +15,7 @@ from jcpb_yolo.errors import InputError
 from jcpb_yolo.export.graphs import body_nodes, dense_nodes
 
 
-def write_ncnn(network: onnx.ModelProto, metadata: dict[str, Any], folder: Path, is_half: bool) -> None:
+def write_ncnn(network: onnx.ModelProto, metadata: dict[str, object], folder: Path, is_half: bool) -> None:
     network = onnx.shape_inference.infer_shapes(network)
     graph = network.graph
     inside = {node.name for node in body_nodes(graph)}

@@ -1,7 +1,6 @@
 """An OpenVINO folder from an ONNX export."""
 
 from pathlib import Path
-from typing import Any
 
 import onnx
 import yaml
@@ -9,7 +8,7 @@ import yaml
 from jcpb_yolo.backends.openvino import METADATA
 
 
-def write_openvino(network: onnx.ModelProto, metadata: dict[str, Any], file: Path) -> None:
+def write_openvino(network: onnx.ModelProto, metadata: dict[str, object], file: Path) -> None:
     """`file` is the .xml in the new folder."""
     import openvino
 

@@ -4,14 +4,13 @@ import ast
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from jcpb_yolo.backends.base import Device, gpu_index
 from jcpb_yolo.backends.onnx_metadata import read_metadata
 from jcpb_yolo.backends.tensorrt import cuda_call, import_tensorrt, pack_engine
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.export.naming import free_path
-from jcpb_yolo.files import write_file
+from jcpb_yolo.files import Document, write_file
 from jcpb_yolo.runtime import LOGGER
 
 
@@ -44,7 +43,7 @@ def require_gpu(device: Device) -> None:
 
 def build_engine(source: Path, target: Path, batch: int | None = None, workspace: float | None = None) -> None:
     """A dynamic file gives an engine for 1 to `batch` images of its `imgsz`. `workspace` is in GB."""
-    metadata: dict[str, Any] = dict(read_metadata(source))
+    metadata: Document = dict(read_metadata(source))
     if metadata.get("task") != "obb":
         raise InputError(f"{source} is not an oriented-box export of this package or of Ultralytics")
     for key in ("args", "batch", "end2end", "imgsz", "names", "stride"):

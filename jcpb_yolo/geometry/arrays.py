@@ -1,6 +1,7 @@
 """Treating NumPy arrays and tensors alike, without importing torch for those who only use NumPy."""
 
 import sys
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ def is_tensor(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
-def namespace(value: Array) -> Any:
+def namespace(value: Array) -> ModuleType:
     return sys.modules["torch"] if is_tensor(value) else np
 
 

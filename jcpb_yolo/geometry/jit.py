@@ -15,7 +15,7 @@ _WORK_PER_THREAD = 200_000  # pairs; below this, starting a thread costs more th
 inlined = numba.njit(inline="always", error_model="numpy", fastmath=_FAST_MATH)
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., object]) -> Any:
     options = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH}
     try:
         return numba.njit(cache=True, **options)(function)

@@ -158,9 +158,10 @@ def _shared_area(a: np.ndarray, b: np.ndarray, triangle: np.ndarray, scratch: np
 def _overlaps(
     a: np.ndarray, b: np.ndarray, is_convex: np.ndarray, tree: RTree
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    # Empty lists of a type that numba can see.
     rows = [0][:0]
     columns = [0][:0]
-    areas = [0.0][:0]  # empty lists of a type that numba can see
+    areas = [0.0][:0]
     stack = np.empty(STACK_SIZE, np.int64)
     found = np.empty(len(b) + 1, np.uint64)
     triangle = np.empty((3, 2))

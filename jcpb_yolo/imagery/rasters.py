@@ -4,7 +4,6 @@ import threading
 import warnings
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import rasterio
@@ -131,7 +130,7 @@ class RasterScene(Scene):
     def _dtype_of(self, bands: list[int]) -> str:
         return np.result_type(*(page.dtypes[own - 1] for page, own in (self._places[band - 1] for band in bands))).name
 
-    def _read(self, bands: list[int], **area: Any) -> np.ndarray:
+    def _read(self, bands: list[int], **area: object) -> np.ndarray:
         if len(self._pages) == 1 and len(set(self._raster.dtypes)) == 1:
             return self._raster.read(bands, **area)
         return np.stack([page.read(own, **area) for page, own in (self._places[band - 1] for band in bands)])

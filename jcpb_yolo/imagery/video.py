@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
 import numpy as np
@@ -15,6 +15,9 @@ import numpy as np
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import replacing
 from jcpb_yolo.imagery.windows import Size
+
+if TYPE_CHECKING:
+    import av
 
 _USUAL_FPS = 30.0
 _TIMEOUT = 15.0  # seconds that a stream may stay silent
@@ -32,7 +35,7 @@ class Frame(NamedTuple):
     time: float = 0.0  # seconds since the first frame
 
 
-def usable_fps(stated: Any) -> float:
+def usable_fps(stated: Fraction | float | None) -> float:
     return float(stated) if stated and 0 < stated < 1000 else _USUAL_FPS
 
 
@@ -68,12 +71,12 @@ def decode_video(location: Path | str, name: str, stride: int, is_live: bool) ->
         raise InputError(f"{name} {problem}{f' after {count} frames' * bool(count)}: {error.strerror}") from None
 
 
-def _end_time(packet: Any) -> float:
+def _end_time(packet: "av.Packet") -> float:
     stamp = packet.dts if packet.pts is None else packet.pts
     return 0.0 if stamp is None else float((stamp + (packet.duration or 0)) * packet.time_base)
 
 
-def _ends_early(container: Any, stream: Any, reached: float, fps: float) -> bool:
+def _ends_early(container: "av.container.InputContainer", stream: "av.VideoStream", reached: float, fps: float) -> bool:
     kind = container.format.name.partition(",")[0]
     stated = (container.duration or 0) / 1e6
     if kind == "avi":  # FFmpeg shortens a cut AVI's duration to fit, but not its count of frames
@@ -81,7 +84,7 @@ def _ends_early(container: Any, stream: Any, reached: float, fps: float) -> bool
     return bool(reached < stated - (2 / fps if kind in _EXACT_DURATIONS else 1 + stated / 20))
 
 
-def _upright(frame: Any) -> np.ndarray:
+def _upright(frame: "av.VideoFrame") -> np.ndarray:
     """Phones store their orientation beside the frames."""
     return np.ascontiguousarray(np.rot90(frame.to_ndarray(format="bgr24"), round(frame.rotation / 90)))
 
@@ -107,7 +110,9 @@ def video_file(path: Path, fps: float, size: Size) -> Iterator[Callable[[np.ndar
     with replacing(path) as temporary:
         try:
             with av.open(str(temporary.absolute()), "w", options={"movflags": "+faststart"}) as container:
-                stream: Any = container.add_stream("libx264", Fraction(fps).limit_denominator(1001), options=_H264)
+                stream: av.VideoStream = container.add_stream(
+                    "libx264", Fraction(fps).limit_denominator(1001), options=_H264
+                )
                 stream.width, stream.height = (side + side % 2 for side in size)
                 with ThreadPoolExecutor(1) as encoder:
                     yield add_frame

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ SLIVER = 2  # `difficult` as DOTA's tile splitters write it for a small part of 
 
 
 class Shape(NamedTuple):
-    points: Any  # (K, 2) with K ≥ 3
+    points: np.ndarray  # (K, 2) with K ≥ 3
     category: str | int  # a name, or an index into the dataset's names
     difficult: int
     where: str  # file and line, for messages

@@ -3,13 +3,12 @@
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import yaml
 
 from jcpb_yolo.config import name_key
 from jcpb_yolo.errors import InputError, did_you_mean
-from jcpb_yolo.files import read_text, read_yaml, write_file
+from jcpb_yolo.files import Document, read_text, read_yaml, write_file
 
 SPLITS = ("train", "val", "test")
 _PREDICTIONS_YAML = "predicted.yaml"
@@ -101,14 +100,14 @@ def read_class_list(path: Path) -> list[str]:
     return _checked([line.strip() for line in read_text(path).strip().splitlines()], path)
 
 
-def _texts(content: dict[str, Any], key: str, path: Path) -> list[str]:
+def _texts(content: Document, key: str, path: Path) -> list[str]:
     values = content[key] if isinstance(content.get(key), list) else [content.get(key, "")]
     if not all(isinstance(value, str) for value in values):
         raise InputError(f"{path}: {key} must be a path or a list of paths")
     return [value.strip().replace("\\", "/") for value in values if value not in {"", "null", "~", "None"}]
 
 
-def _find_root(path: Path, stated: str, entries: dict[str, list[str]], source: Any) -> Path:
+def _find_root(path: Path, stated: str, entries: dict[str, list[str]], source: object) -> Path:
     """`path:` beside the YAML. One from another machine falls back to the YAML's folder, if the data is there."""
     folder = path.parent
     candidates = [folder / Path(stated).expanduser(), folder / Path(stated).name]
@@ -130,7 +129,7 @@ def _find_entry(root: Path, folder: Path, text: str) -> Path | None:
     return next((Path(os.path.abspath(place)) for place in candidates if place.exists()), None)
 
 
-def _names(content: dict[str, Any], path: Path) -> list[str] | None:
+def _names(content: Document, path: Path) -> list[str] | None:
     names = content.get("names") or None
     count = content.get("nc", "")
     if isinstance(names, dict):

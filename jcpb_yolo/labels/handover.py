@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import quote
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
@@ -42,7 +42,7 @@ def _write_xml(path: Path, root: Element) -> None:
     write_file(path, tostring(root, "unicode") + "\n")
 
 
-def _write_json(path: Path, content: Any) -> None:
+def _write_json(path: Path, content: object) -> None:
     write_file(path, json.dumps(content, indent=1) + "\n")
 
 
@@ -96,12 +96,17 @@ def write_anylabeling(folder: Path, proposals: list[Proposal], names: list[str])
     for proposal in proposals:
         image = proposal.sample.image
         (width, height) = proposal.sample.size
-        shapes: list[dict[str, Any]] = [
+        shapes: list[dict[str, object]] = [
             {"label": box.name, "score": box.score, "points": box.corners.round(3).tolist(), "shape_type": "rotation"}
             | {"direction": math.radians(box.degrees), "group_id": None, "difficult": False, "flags": {}}
             for box in _boxes(proposal, names)
         ]
-        content: dict[str, Any] = {"version": "2.4.0", "flags": {}, "description": "Model-labelled", "shapes": shapes}
+        content: dict[str, object] = {
+            "version": "2.4.0",
+            "flags": {},
+            "description": "Model-labelled",
+            "shapes": shapes,
+        }
         content |= {"imagePath": image.name, "imageData": None, "imageHeight": height, "imageWidth": width}
         _write_json(image.with_suffix(".json"), content)
     write_file(folder / "classes.txt", "".join(f"{name}\n" for name in names))

@@ -1,7 +1,6 @@
 """Any timm model as a YAML row."""
 
 from itertools import pairwise
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -21,7 +20,7 @@ class Timm(nn.Module):
         c1: int,
         name: str,
         pretrained: bool = False,
-        options: dict[str, Any] | None = None,
+        options: dict[str, object] | None = None,
         *,
         frozen_stride: int = 0,
     ) -> None:

@@ -18,6 +18,7 @@ from ultralytics.utils.torch_utils import initialize_weights
 
 from jcpb_yolo.config import LossSettings, from_mapping
 from jcpb_yolo.errors import InputError, did_you_mean
+from jcpb_yolo.files import Document
 from jcpb_yolo.nn.heads.base import Head
 from jcpb_yolo.nn.registry import MODULES, OWN_MODULES, find_module
 
@@ -25,12 +26,14 @@ MOST_CLASSES = 10_000
 MOST_ROWS = 1000
 MOST_REPEATS = 256
 MOST_PARAMETERS = 1_000_000_000
+Maps = Any  # what a user's block gives: a tensor, or lists of them
+
 _PROBE_SIZE = 256
 _FINE_STRIDE = 4
 _MODERN_BLOCKS = {"C3k2", "A2C2f", "C2fCIB"}  # the engine gives models that use one the lighter class tower
 
 
-def build_layers(definition: dict[str, Any], download: bool) -> nn.Sequential:
+def build_layers(definition: Document, download: bool) -> nn.Sequential:
     """The layers of `definition`, tagged as the engine expects. Without `download`, no row fetches weights."""
     source = definition.get("yaml_file", "model")
     try:
@@ -51,7 +54,7 @@ def build_layers(definition: dict[str, Any], download: bool) -> nn.Sequential:
 
 
 class _Builder:
-    def __init__(self, definition: dict[str, Any], download: bool) -> None:
+    def __init__(self, definition: Document, download: bool) -> None:
         self.definition = definition
         self.download = download
         for section in ("backbone", "head"):
@@ -69,9 +72,9 @@ class _Builder:
         self.options = {str(key): self._literal(value) for key, value in (definition.get("options") or {}).items()}
         self.known_options: set[str] = set()
         self.layers: list[nn.Module] = []
-        self.outputs: list[Any] = []
+        self.outputs: list[Maps] = []
 
-    def add(self, row: Any) -> None:
+    def add(self, row: object) -> None:
         if not (isinstance(row, list) and len(row) == 4 and isinstance(row[2], str) and isinstance(row[3], list)):
             raise ValueError("a row is [from, repeats, module, [args]]")
         source, repeats, name, args = *deepcopy(row[:3]), [self._at_scale(arg) for arg in deepcopy(row[3])]
@@ -89,7 +92,7 @@ class _Builder:
             inputs = [self._output(s) for s in source]
 
         if issubclass(module, OBB):
-            layer = self._stock_head(module, args, inputs)
+            layer: Any = self._stock_head(module, args, inputs)
         elif engine_builds_it:
             layer = self._stock_block(name, repeats, args, inputs)
         else:
@@ -115,7 +118,7 @@ class _Builder:
         layer.np = sum(p.numel() for p in layer.parameters())
         self.layers.append(layer)
 
-    def _with_fine_row(self, levels: Any) -> list[int]:
+    def _with_fine_row(self, levels: int | list[int]) -> list[int]:
         """A head's `from`, after the row that its second look reads: the backbone's last at stride 4, if it has one."""
         if not isinstance(levels, list):
             raise ValueError("options.second_look needs the head's 'from' as a list of rows, such as [16, 19, 22]")
@@ -128,7 +131,7 @@ class _Builder:
         sides = [x.shape[-2] for x in self.outputs if torch.is_tensor(x) and x.ndim == 4 and x.shape[-2] > 1]
         return _PROBE_SIZE / min(sides, default=_PROBE_SIZE // 32)
 
-    def _output(self, source: Any) -> Any:
+    def _output(self, source: object) -> Maps:
         built = len(self.outputs)
         if source == -1 and not built:
             return torch.zeros(1, self.definition.get("channels", 3), _PROBE_SIZE, _PROBE_SIZE)
@@ -136,7 +139,7 @@ class _Builder:
             raise ValueError(f"'from' must name an earlier row, or be -1; got {source}")
         return self.outputs[source]
 
-    def _stock_block(self, name: str, repeats: int, args: list[Any], inputs: Any) -> Any:
+    def _stock_block(self, name: str, repeats: int, args: list[object], inputs: Maps) -> nn.Module:
         if name == "TorchVision" and not self.download:
             args[2:3] = [None]
         alone = {
@@ -149,12 +152,12 @@ class _Builder:
         first = feature_maps(feature_maps(inputs)[0])[0]  # CBFuse takes several rows that each give several maps
         return tasks.parse_model(alone, first.shape[1], verbose=False)[0][0]
 
-    def _stock_head(self, module: Any, args: list[Any], inputs: Any) -> Any:
-        module.legacy = not any(row[2] in _MODERN_BLOCKS for row in self.rows)  # class-level state in the engine
+    def _stock_head(self, module: type[OBB], args: list[object], inputs: Maps) -> nn.Module:
+        module.legacy = not any(row[2] in _MODERN_BLOCKS for row in self.rows)  # class-level state in Ultralytics
         options = self.definition.get("reg_max", 16), self.definition.get("end2end")
         return module(*map(self._literal, args), *options, [x.shape[1] for x in inputs])
 
-    def _own_module(self, module: Any, repeats: int, args: list[Any], inputs: Any) -> Any:
+    def _own_module(self, module: type[nn.Module], repeats: int, args: list[object], inputs: Maps) -> nn.Module:
         """Fill the constructor's parameters by their names (docs/models.md), and the rest from the row's args."""
         repeats = max(round(repeats * self.depth), 1) if repeats > 1 else 1
         parameters = inspect.signature(module).parameters.values()
@@ -168,7 +171,7 @@ class _Builder:
         free = [name for name in names if name not in known]
         if len(args) > len(free):
             raise ValueError(f"{module.__name__} takes the args {free}; got {len(args)} values")
-        values = {name: known[name] for name in names if name in known}
+        values: Document = {name: known[name] for name in names if name in known}
         values |= dict(zip(free, map(self._literal, args), strict=False))
         for option in (p for p in parameters if p.kind is p.KEYWORD_ONLY):
             self.known_options.add(option.name)
@@ -185,14 +188,16 @@ class _Builder:
         values |= {name: width for name in ("c1", "in_channels") if name in names}
         return nn.Sequential(layer, *(module(**values) for _ in range(repeats - 1)))
 
-    def _at_scale(self, value: Any) -> Any:
+    def _at_scale(self, value: object) -> object:
         """A mapping with a value for each scale stands for this scale's."""
-        is_by_scale = isinstance(value, dict) and value and value.keys() <= (self.definition.get("scales") or {}).keys()
-        if is_by_scale and self.scale not in value:
+        scales = self.definition.get("scales") or {}
+        if not (isinstance(value, dict) and value and value.keys() <= scales.keys()):
+            return value
+        if self.scale not in value:
             raise ValueError(f"{value} has no value for scale '{self.scale}'")
-        return value[self.scale] if is_by_scale else value
+        return value[self.scale]
 
-    def _literal(self, value: Any) -> Any:
+    def _literal(self, value: object) -> object:
         value = self._at_scale(value)
         if value == "nc":
             return self.definition["nc"]
@@ -202,13 +207,13 @@ class _Builder:
         return value
 
 
-def feature_maps(output: Any) -> list[Any]:
+def feature_maps(output: Maps) -> list[Maps]:
     """A row gives one map, or several."""
     return list(output) if isinstance(output, list | tuple) else [output]
 
 
 @torch.no_grad()
-def _probe(layer: nn.Module, inputs: Any) -> Any:
+def _probe(layer: nn.Module, inputs: Maps) -> Maps:
     try:
         return layer.eval()(inputs)
     except RuntimeError as error:
@@ -216,7 +221,7 @@ def _probe(layer: nn.Module, inputs: Any) -> Any:
         raise ValueError(f"it can't take inputs of shape {shapes} (at {_PROBE_SIZE} px): {error}") from error
 
 
-def _checked(option: inspect.Parameter, value: Any) -> Any:
+def _checked(option: inspect.Parameter, value: object) -> object:
     """`value`, if it is of the kind that the option's default is. Otherwise `flase` would switch something on."""
     allowed = {bool: (bool,), int: (int,), float: (int, float)}.get(type(option.default))
     if allowed and type(value) not in allowed:
@@ -224,7 +229,7 @@ def _checked(option: inspect.Parameter, value: Any) -> Any:
     return value
 
 
-def _find_module(name: str) -> tuple[Any, bool]:
+def _find_module(name: str) -> tuple[type[nn.Module], bool]:
     """The class that a row names, and whether the engine's `parse_model` knows it."""
     if registered := find_module(name):
         return registered, False
@@ -249,7 +254,7 @@ def _find_module(name: str) -> tuple[Any, bool]:
     return found, engine_builds_it
 
 
-def _scaling(definition: dict[str, Any]) -> tuple[str, float, float, float]:
+def _scaling(definition: Document) -> tuple[str, float, float, float]:
     scales = definition.get("scales")
     if not scales:
         return "n", definition.get("depth_multiple", 1.0), definition.get("width_multiple", 1.0), float("inf")

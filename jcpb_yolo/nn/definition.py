@@ -2,13 +2,12 @@
 
 import re
 from pathlib import Path
-from typing import Any
 
 from ultralytics.utils import ROOT as ENGINE_ROOT
 
 from jcpb_yolo.config import CFG_DIR, MODEL_SETTINGS, MOST_BANDS
 from jcpb_yolo.errors import InputError, did_you_mean
-from jcpb_yolo.files import read_yaml
+from jcpb_yolo.files import Document, read_yaml
 from jcpb_yolo.runtime import LOGGER
 
 _KEYS = (
@@ -21,7 +20,7 @@ _MISSPELT = 0.72  # how alike a key must be to one of ours
 _SCALE_IN_NAME = re.compile(r"-([nsmlx]|swin)(?=-|$)|(?<=\d)([nsmlx])(?=-|$)")
 
 
-def check_definition(definition: dict[str, Any], source: Any) -> dict[str, Any]:
+def check_definition(definition: dict[str, object], source: object) -> Document:
     channels = definition.get("channels", definition.get("ch", 3))
     if not isinstance(channels, int) or not 3 <= channels <= MOST_BANDS:
         raise InputError(f"{source}: channels is {channels}; expected 3 to {MOST_BANDS}. For grey, leave it out")
@@ -38,7 +37,7 @@ def check_definition(definition: dict[str, Any], source: Any) -> dict[str, Any]:
     return definition
 
 
-def load_definition(name: str | Path, beside: Path | None = None) -> dict[str, Any]:
+def load_definition(name: str | Path, beside: Path | None = None) -> Document:
     """The model YAML `name`: the user's file, first in the folder `beside`, or one of ours or one of the engine's.
 
     `jcpb-s.yaml` is that file if it exists, and otherwise `jcpb.yaml` at scale `s`.

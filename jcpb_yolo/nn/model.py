@@ -11,7 +11,9 @@ from torch.utils._pytree import tree_map_only
 from ultralytics.nn.tasks import BaseModel, OBBModel
 
 from jcpb_yolo.config import InputProfile, PixelMapping
+from jcpb_yolo.data.batches import Batch
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.files import Document
 from jcpb_yolo.losses.assigner import Level, count_cells, widened
 from jcpb_yolo.nn.builder import build_layers
 from jcpb_yolo.nn.heads.base import Gains, Head, Targets
@@ -19,15 +21,15 @@ from jcpb_yolo.nn.heads.base import Gains, Head, Targets
 
 class OrientedModel(OBBModel):
     task = "obb"
-    model: Any  # the layers
+    model: Any  # the layers, with the attributes that Ultralytics puts on them
     args: SimpleNamespace  # the run's keys, as the stock loss reads them
     class_weights: Tensor | None = None
 
-    def __init__(self, definition: dict[str, Any], names: dict[int, str] | None = None, download: bool = False) -> None:
+    def __init__(self, definition: Document, names: dict[int, str] | None = None, download: bool = False) -> None:
         BaseModel.__init__(self)  # not OBBModel's, whose builder knows only the engine's modules
         self.yaml = deepcopy(definition) | ({"nc": len(names)} if names else {})
-        layers: Any = build_layers(self.yaml, download)
-        self.model = layers
+        self.model = build_layers(self.yaml, download)
+        layers = self.model
         self.save = sorted(
             {
                 f % row for row, layer in enumerate(layers) for f in _as_list(layer.f) if f != -1
@@ -54,7 +56,7 @@ class OrientedModel(OBBModel):
             raise InputError("nms=False needs a model trained with 'end2end: true' in its YAML")
         head.end2end = wanted
 
-    def loss(self, batch: dict[str, Any], preds: Any = None) -> tuple[Tensor, dict[str, Tensor]]:
+    def loss(self, batch: Batch, preds: object = None) -> tuple[Tensor, dict[str, Tensor]]:
         """The batch's loss terms, scaled by its size as the engine expects, and their values by name."""
         head = self.model[-1]
         images = batch["img"]
@@ -63,10 +65,12 @@ class OrientedModel(OBBModel):
             preds = tree_map_only(Tensor, Tensor.float, preds)
             return super().loss(batch | {"bboxes": _stock_angles(batch["bboxes"])}, preds)
         gains = Gains(self.args.box, self.args.cls, self.args.angle, self.class_weights)
-        terms = head.losses(preds if self.training else preds[1], targets_of(batch), gains)
+        terms = head.losses(
+            preds[1] if isinstance(preds, tuple) and not self.training else preds, targets_of(batch), gains
+        )
         return torch.stack(list(terms.values())) * len(images), {name: term.detach() for name, term in terms.items()}
 
-    def count_cells(self, batch: dict[str, Any]) -> tuple[int, int]:
+    def count_cells(self, batch: Batch) -> tuple[int, int]:
         """The `room` that a batch needs: how many cells lie around its objects, and around its ignored boxes."""
         targets = targets_of(batch)
         (height, width) = batch["img"].shape[2:]
@@ -76,7 +80,7 @@ class OrientedModel(OBBModel):
         return count_cells(widened(targets.boxes, levels), levels), count_cells(targets.ignored_boxes, levels)
 
 
-def targets_of(batch: dict[str, Any]) -> Targets:
+def targets_of(batch: Batch) -> Targets:
     height, width = batch["img"].shape[2:]
 
     def in_pixels(boxes: Tensor) -> Tensor:

@@ -1,8 +1,9 @@
 """The table that `jcpb info` prints."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
+from ultralytics.nn.tasks import BaseModel
 from ultralytics.utils.torch_utils import get_flops
 
 from jcpb_yolo.config import InputProfile
@@ -18,10 +19,10 @@ class RowShape(NamedTuple):
     strides: list[int]
 
 
-def row_shapes(model: Any) -> list[RowShape]:
+def row_shapes(model: BaseModel) -> list[RowShape]:
     side = 2 * max(int(model.stride.max()), 128)
     channels = model.yaml.get("channels", 3)
-    outputs: list[Any] = []
+    outputs: list[object] = []
     hooks = [layer.register_forward_hook(lambda _, __, output: outputs.append(output)) for layer in model.model]
     was_training = model.training
     try:
@@ -36,7 +37,7 @@ def row_shapes(model: Any) -> list[RowShape]:
     return [*shapes, RowShape([], [int(stride) for stride in getattr(model.model[-1], "stride", [])])]
 
 
-def describe(model: Any, imgsz: int | list[int] = 640) -> str:
+def describe(model: BaseModel, imgsz: int | list[int] = 640) -> str:
     """Each row's sources, parameters, output channels and stride, then the totals."""
     height, width = (imgsz, imgsz) if isinstance(imgsz, int) else imgsz
     lines = [f"{'row':>3}  {'from':<18}{'module':<16}{'parameters':>12}  {'channels':<22}stride"]

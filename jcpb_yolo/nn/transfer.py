@@ -2,14 +2,16 @@
 
 import re
 from dataclasses import asdict
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor, nn
 from ultralytics.nn.modules import OBB, OBB26, Conv, Detect
+from ultralytics.nn.tasks import BaseModel
 
 from jcpb_yolo.config import name_key
 from jcpb_yolo.errors import bullet_list
+from jcpb_yolo.files import Document
 from jcpb_yolo.nn.backbones import with_inputs
 from jcpb_yolo.nn.heads.base import Head
 from jcpb_yolo.nn.heads.carried import CarriedHead
@@ -41,7 +43,7 @@ class Transfer(NamedTuple):
         return text
 
 
-def shaped_for(source: Any, model: Any) -> dict[str, Any]:
+def shaped_for(source: BaseModel, model: BaseModel) -> Document:
     """`model`'s definition, with a JCPB head laid out to hold all that `source`'s head knows."""
     head, given = model.model[-1], source.model[-1]
     if type(head) is not JCPB or not isinstance(given, JCPB | OBB) or given.cv2 is None:
@@ -54,7 +56,7 @@ def shaped_for(source: Any, model: Any) -> dict[str, Any]:
     return model.yaml | {"options": (model.yaml.get("options") or {}) | {"carried": asdict(carried)}}
 
 
-def transfer_weights(source: Any, target: Any, remap_classes: bool = True) -> Transfer:
+def transfer_weights(source: BaseModel, target: BaseModel, remap_classes: bool = True) -> Transfer:
     """Copy what `target` can use of `source`. Class rows follow their class's name."""
     head = target.model[-1]
     last = len(target.model) - 1
@@ -80,7 +82,7 @@ def transfer_weights(source: Any, target: Any, remap_classes: bool = True) -> Tr
     return Transfer(carried / sum(p.numel() for p in target.parameters()), new, unused, new_classes)
 
 
-def matched_rows(source: Any, target: Any) -> dict[int, int]:
+def matched_rows(source: BaseModel, target: BaseModel) -> dict[int, int]:
     """The source's row for each of the target's that has one: the pairing, in order, that carries the most weights."""
     worth = _pair_worths(source, target)
     best = np.zeros(np.add(worth.shape, 1))
@@ -100,7 +102,7 @@ def matched_rows(source: Any, target: Any) -> dict[int, int]:
     return pairs
 
 
-def _pair_worths(source: Any, target: Any) -> np.ndarray:
+def _pair_worths(source: BaseModel, target: BaseModel) -> np.ndarray:
     """(target rows, source rows) without the heads: the parameters that fit, where both rows have the same stride."""
     own_shapes = row_shapes(target)[:-1]
     given_shapes = row_shapes(source)[:-1]
@@ -116,7 +118,7 @@ def _pair_worths(source: Any, target: Any) -> np.ndarray:
     return worth
 
 
-def _row_tensors(source: Any, target: Any) -> list[Tensors]:
+def _row_tensors(source: BaseModel, target: BaseModel) -> list[Tensors]:
     """Of the source's rows but the head, with the first one fitted to the target's bands."""
     rows = [dict(layer.state_dict()) for layer in source.model[:-1]]
     given, own = (model.yaml.get("channels", 3) for model in (source, target))
@@ -135,15 +137,15 @@ def _parameter_count(layer: nn.Module, tensors: Tensors) -> int:
     return sum(parameter.numel() for name, parameter in layer.named_parameters() if name in tensors)
 
 
-def _row_name(layer: Any) -> str:
-    return f"row {layer.i}, {layer.type.rpartition('.')[2]}"
+def _row_name(layer: nn.Module) -> str:
+    return f"row {layer.i}, {str(layer.type).rpartition('.')[2]}"
 
 
-def _level_inputs(head: Any) -> set[tuple[float, int]]:
+def _level_inputs(head: Detect) -> set[tuple[float, int]]:
     return {(stride, tower[0].conv.in_channels) for stride, tower in zip(head.stride.tolist(), head.cv2, strict=True)}
 
 
-def _stock_layout(head: Any) -> CarriedHead:
+def _stock_layout(head: OBB) -> CarriedHead:
     return CarriedHead(
         box_width=head.cv2[0][2].in_channels,
         class_width=head.cv3[0][2].in_channels,
@@ -154,7 +156,7 @@ def _stock_layout(head: Any) -> CarriedHead:
     )
 
 
-def _head_tensors(given: Any, head: Any) -> Tensors:
+def _head_tensors(given: nn.Module, head: object) -> Tensors:
     """`given`'s tensors under the names that `head` has for them."""
     tensors = dict(given.state_dict())
     if not (isinstance(given, JCPB | Detect) and isinstance(head, JCPB | Detect)):
@@ -174,7 +176,7 @@ def _head_tensors(given: Any, head: Any) -> Tensors:
     return {f"one2one.{name}": tensor for name, tensor in renamed.items()} | renamed
 
 
-def _order_classes(tensors: Tensors, source: Any, target: Any) -> list[str]:
+def _order_classes(tensors: Tensors, source: BaseModel, target: BaseModel) -> list[str]:
     """Put the class rows among `tensors` in the target's order, and return the classes that the source lacks.
 
     If no name is shared, rows go by position where the counts agree, and otherwise all start fresh.
@@ -193,7 +195,7 @@ def _order_classes(tensors: Tensors, source: Any, target: Any) -> list[str]:
     return [name for row, name in target.names.items() if row not in rows]
 
 
-def _class_parameters(head: Any) -> list[str]:
+def _class_parameters(head: nn.Module) -> list[str]:
     if isinstance(head, Head):
         return head.class_parameters()
     return [name for name, _ in head.named_parameters() if re.fullmatch(r"(one2one_)?cv3\.\d+\.2\.\w+", name)]

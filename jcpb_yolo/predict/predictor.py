@@ -47,7 +47,7 @@ class Predictor(Generic[Result]):
         keys = _GPU_SETUP_KEYS if self.model.is_on_gpu else _SETUP_KEYS
         return all(getattr(self.args, key) == getattr(settings, key) for key in keys)
 
-    def __call__(self, run: PredictRun[Any]) -> Iterator[Result]:
+    def __call__(self, run: PredictRun[SourceSettings]) -> Iterator[Result]:
         self.args = run.options
         self.save_dir = run.save_dir or run.options.planned_save_dir()
         return self._results(run)
@@ -56,7 +56,7 @@ class Predictor(Generic[Result]):
         for callback in self.callbacks.get(event, ()):
             callback(self)
 
-    def _results(self, run: PredictRun[Any]) -> Iterator[Result]:
+    def _results(self, run: PredictRun[SourceSettings]) -> Iterator[Result]:
         self.run_callbacks("on_predict_start")
         with closing(run.predictions()) as predictions:
             for prediction in predictions:

@@ -15,7 +15,7 @@ import numpy as np
 
 from jcpb_yolo import processes
 from jcpb_yolo.detections import Detections
-from jcpb_yolo.files import read_text, stamp, write_file
+from jcpb_yolo.files import Document, read_text, stamp, write_file
 from jcpb_yolo.predict.prediction import Prediction
 from jcpb_yolo.settings import SourceSettings
 from jcpb_yolo.sources.finding import Source
@@ -35,7 +35,7 @@ _IRRELEVANT = {"resume", "source", "model", "device", "batch", "verbose", "show"
 _IRRELEVANT |= {"project", "name", "exist_ok", "save_dir"}
 
 
-def describe_job(settings: SourceSettings, source: Any) -> dict[str, Any]:
+def describe_job(settings: SourceSettings, source: Any) -> Document:
     """What must be the same for one run to go on with another's work."""
     items = source if isinstance(source, list | tuple) else [source]
     job = {key: value for key, value in settings.as_dict().items() if key not in _IRRELEVANT}
@@ -48,7 +48,7 @@ def describe_job(settings: SourceSettings, source: Any) -> dict[str, Any]:
     return job | {"model": stamp(Path(settings.model or "."))}
 
 
-def find_folder(planned: Path, job: dict[str, Any]) -> tuple[Path | None, str]:
+def find_folder(planned: Path, job: dict[str, object]) -> tuple[Path | None, str]:
     """The latest of `planned` and its numbered siblings that holds this job; if none does, the reason."""
     pattern = re.compile(re.escape(planned.name) + r"(-\d+)?")
     reason = "no earlier run has these sources"
@@ -63,7 +63,7 @@ def find_folder(planned: Path, job: dict[str, Any]) -> tuple[Path | None, str]:
     return None, reason
 
 
-def start_job(folder: Path, job: dict[str, Any]) -> None:
+def start_job(folder: Path, job: dict[str, object]) -> None:
     for file in (folder / FOLDER).glob("*.sqlite*"):
         file.unlink()
     write_file(folder / FOLDER / "job.json", json.dumps(job))

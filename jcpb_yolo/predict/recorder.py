@@ -2,7 +2,6 @@
 
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 from jcpb_yolo import processes
 from jcpb_yolo.files import locked, remove_leftovers
@@ -45,7 +44,7 @@ class ResumableRecorder(Recorder):
         network: Described,
         stack: ExitStack,
         sources: list[Source],
-        new_job: dict[str, Any] | None,
+        new_job: dict[str, object] | None,
     ) -> None:
         """`new_job` describes a job that starts; None goes on with the one in `folder`."""
         self.sources = sources

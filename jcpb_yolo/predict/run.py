@@ -31,7 +31,7 @@ from jcpb_yolo.sources.reading import SourceReader
 from jcpb_yolo.zoom.series import Arrays
 
 T = TypeVar("T")
-S = TypeVar("S", bound=SourceSettings)
+S = TypeVar("S", bound=SourceSettings, covariant=True)
 
 _NO_WINDOW = "show=True needs a screen and the opencv-python build with windows; use save=True"
 

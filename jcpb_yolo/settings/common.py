@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from typing_extensions import Self
 
 from jcpb_yolo.config import PixelMapping
 from jcpb_yolo.errors import InputError
-from jcpb_yolo.files import claim_folder
+from jcpb_yolo.files import Document, claim_folder
 from jcpb_yolo.settings.values import (
     All,
     Bands,
@@ -63,7 +63,7 @@ class Settings:
     )
     merge: bool = key(True, "each kept box becomes the score-weighted mean of those that NMS drops in its favour")
 
-    given: dict[str, Any] = field(default_factory=dict)  # what the user set, as opposed to defaults
+    given: Document = field(default_factory=dict)  # what the user set, as opposed to defaults
 
     @classmethod
     def key_names(cls) -> list[str]:
@@ -74,10 +74,10 @@ class Settings:
         """This mode's settings, with `other`'s values of the keys that both have."""
         names = set(cls.key_names()).intersection(other.key_names())
         given = {name: value for name, value in other.given.items() if name in names}
-        values: dict[str, Any] = cls.own_defaults | {name: getattr(other, name) for name in names}
+        values: Document = cls.own_defaults | {name: getattr(other, name) for name in names}
         return cls(**values, given=given)
 
-    def as_dict(self) -> dict[str, Any]:
+    def as_dict(self) -> Document:
         return {"mode": self.mode} | {name: getattr(self, name) for name in self.key_names()}
 
     @property
@@ -144,7 +144,7 @@ class DetectorSettings(ClassSettings):
 
     class_conf: dict[str, float] | str | None = None  # a `conf=` that is not one number; `conf` is then the default
 
-    def as_dict(self) -> dict[str, Any]:
+    def as_dict(self) -> Document:
         return super().as_dict() | {"conf": self.class_conf or self.conf}
 
     @property

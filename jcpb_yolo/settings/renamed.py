@@ -1,8 +1,8 @@
 """Keys that Ultralytics has renamed or dropped, and still accepts."""
 
 from collections.abc import Mapping
-from typing import Any
 
+from jcpb_yolo.files import Document
 from jcpb_yolo.runtime import LOGGER
 
 _RENAMED = {"boxes": "show_boxes", "line_thickness": "line_width"}
@@ -10,7 +10,7 @@ _INVERTED = {"hide_labels": "show_labels", "hide_conf": "show_conf"}
 _DROPPED = ("label_smoothing", "save_hybrid", "crop_fraction", "keras")
 
 
-def with_current_names(given: Mapping[str, object]) -> dict[str, Any]:
+def with_current_names(given: Mapping[str, object]) -> Document:
     current = dict(given)
     for old in _RENAMED.keys() & current:
         current[_RENAMED[old]] = current.pop(old)

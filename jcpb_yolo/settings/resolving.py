@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from jcpb_yolo.config import NMS_RULES, PROTOCOLS, choose
 from jcpb_yolo.errors import InputError, did_you_mean
-from jcpb_yolo.files import read_yaml
+from jcpb_yolo.files import Document, read_yaml
 from jcpb_yolo.settings.common import Settings
 from jcpb_yolo.settings.modes import KEYS, KNOWN_KEYS, STOCK_ONLY, modes_with
 from jcpb_yolo.settings.predicting import SourceSettings
@@ -34,7 +34,7 @@ def resolve(kind: type[S], inherited: Mapping[str, object], given: Mapping[str, 
     names = set(kind.key_names())
     own = {key: value for key, value in own.items() if key in names}
     changed = {key: value for key, value in plain(dict(inherited)).items() if key in names} | own
-    values: dict[str, Any] = dict(kind.own_defaults)
+    values: Document = dict(kind.own_defaults)
     if changed.get("conf") is None:
         changed.pop("conf", None)
     elif issubclass(kind, SourceSettings) and _is_per_class(changed["conf"]):
@@ -56,7 +56,7 @@ def _refuse_idle_keys(kind: type[Settings], given: Mapping[str, object], where: 
         raise InputError(f"{where}{key}={value} is not supported in {kind.mode}" + (modes and f"; it is for {modes}"))
 
 
-def _from_cfg(kind: type[Settings], file: Path) -> dict[str, Any]:
+def _from_cfg(kind: type[Settings], file: Path) -> dict[str, object]:
     """Keys of other modes are passed over, so that a whole args.yaml serves any mode."""
     if not file.is_file():
         raise InputError(f"cfg={file}: no such file")
@@ -74,7 +74,7 @@ def _is_per_class(conf: object) -> bool:
     return isinstance(conf, str) and (conf == "best" or conf.lower().endswith(".json"))
 
 
-def checked(key: str, value: Any) -> Any:
+def checked(key: str, value: object) -> Any:
     """`value` in the usual form for `key`."""
     usual = _usual_form(key, plain(value))
     if isinstance(usual, float) and usual.is_integer() and not fits(usual, KEYS[key]):
@@ -84,7 +84,7 @@ def checked(key: str, value: Any) -> Any:
     return usual
 
 
-def _usual_form(key: str, value: Any) -> Any:
+def _usual_form(key: str, value: Any) -> object:
     if key == "bands" and str(value).lower() == "all":
         return "all"
     if value is None and key not in _LISTS:
@@ -121,7 +121,7 @@ def _usual_form(key: str, value: Any) -> Any:
     return value
 
 
-def _transforms(entry: Any) -> list[dict[str, dict[str, Any]]]:
+def _transforms(entry: object) -> list[dict[str, dict[str, object]]]:
     """An entry of `augmentations=` as plain data, which a checkpoint can hold: [{name: arguments}, ...]."""
     if isinstance(entry, str):
         entry = {entry: {}}
@@ -133,7 +133,7 @@ def _transforms(entry: Any) -> list[dict[str, dict[str, Any]]]:
     return [{name: arguments or {}} for name, arguments in entry.items()]
 
 
-def _with_quantize(given: Mapping[str, object]) -> dict[str, Any]:
+def _with_quantize(given: Mapping[str, object]) -> dict[str, object]:
     """Ultralytics' `half=True` and `int8=True` as `quantize=`."""
     rest = {key: value for key, value in given.items() if key not in {"half", "int8"}}
     if given.get("int8"):
@@ -143,13 +143,13 @@ def _with_quantize(given: Mapping[str, object]) -> dict[str, Any]:
     return rest
 
 
-def model_in_cfg(given: dict[str, Any]) -> str:
+def model_in_cfg(given: Document) -> str:
     """The model that a `cfg=` file names, if any."""
     file = Path(given.get("cfg") or "")
     return str(read_yaml(file).get("model") or "") if file.is_file() else ""
 
 
-def check_keys(values: dict[str, Any], known: Collection[str], where: str = "") -> dict[str, Any]:
+def check_keys(values: dict[str, object], known: Collection[str], where: str = "") -> Document:
     for key in values:
         if key not in known:
             raise InputError(f"{where}unknown key '{key}'.{did_you_mean(key, known)}")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import NoneType, UnionType
-from typing import Annotated, Any, Union, get_args, get_origin
+from typing import Annotated, Any, Union, cast, get_args, get_origin
 
 _DESCRIPTIONS = {bool: "True or False", int: "a whole number", float: "a number", str: "text", NoneType: "nothing"}
 _DESCRIPTIONS[object] = "many things"
@@ -22,7 +22,7 @@ def between(least: float, most: float = math.inf, noun: str = "a number") -> Rul
     return Rule(f"{noun} from {least:g}" + (f" to {most:g}" if most < math.inf else ""), lambda v: least <= v <= most)
 
 
-def fits(value: object, hint: Any) -> bool:
+def fits(value: object, hint: object) -> bool:
     origin, parts = get_origin(hint), get_args(hint)
     if origin is Annotated:
         return fits(value, parts[0]) and parts[1].holds(value)
@@ -30,15 +30,17 @@ def fits(value: object, hint: Any) -> bool:
         return any(fits(value, part) for part in parts)
     if origin is list:
         return isinstance(value, list) and all(fits(item, parts[0]) for item in value)
-    if hint in {int, float}:
-        return isinstance(value, int | hint) and not isinstance(value, bool) and math.isfinite(value)
-    return isinstance(value, origin or hint)
+    if hint is int:
+        return isinstance(value, int) and not isinstance(value, bool)
+    if hint is float:
+        return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+    return isinstance(value, cast(type, origin or hint))
 
 
-def describe(hint: Any) -> str:
+def describe(hint: object) -> str:
     origin, parts = get_origin(hint), get_args(hint)
     if origin is Annotated:
         return parts[1].expected
     if origin in {Union, UnionType}:
         return ", or ".join(describe(part) for part in parts if part is not NoneType)
-    return "a list" if origin is list else _DESCRIPTIONS[hint]
+    return "a list" if origin is list else _DESCRIPTIONS[cast(type, hint)]

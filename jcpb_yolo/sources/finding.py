@@ -53,16 +53,17 @@ class Source:
     context: str = ""  # changes if the other files that its boxes depend on do
 
 
-def find_sources(source: Any, save_dir: Path | None = None) -> list[Source]:
+def find_sources(source: object, save_dir: Path | None = None) -> list[Source]:
     """Everything that `source` names. Outputs mirror the tree below the folder that the files share.
 
     Inside a searched folder, `save_dir` and its numbered siblings are passed over: they hold earlier results.
     """
     if source is None:
         raise InputError("source= is missing: give an image, folder, glob, video, camera index or array")
-    items, bases = [], []
-    items = source if isinstance(source, list | tuple) else [source]
-    for item in items:
+    items: list[object] = []
+    bases = []
+    given = source if isinstance(source, list | tuple) else [source]
+    for item in given:
         if isinstance(item, os.PathLike) or (isinstance(item, str) and not _is_stream(item)):
             files, base = _files(Path(item).expanduser(), save_dir)
             items += files
@@ -119,7 +120,7 @@ def _files(path: Path, save_dir: Path | None) -> tuple[list[Path], Path]:
     return [file for file in files if file.suffix.lower() in _MEDIA_SUFFIXES], base
 
 
-def _source(item: Any, index: int, root: Path) -> Source:
+def _source(item: object, index: int, root: Path) -> Source:
     if isinstance(item, Path):
         kind = "video" if item.suffix.lower() in VIDEO_SUFFIXES else "image"
         return Source(kind, item, str(item), item.relative_to(root).with_suffix(""))

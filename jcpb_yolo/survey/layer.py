@@ -67,7 +67,7 @@ class Layer(Output[PredictSettings]):
         outlines = prediction.outlines
         if outlines is None or not len(found):
             return
-        columns: dict[str, Any] = {"class": [self.names[index] for index in found.classes.tolist()]}
+        columns: dict[str, object] = {"class": [self.names[index] for index in found.classes.tolist()]}
         name = source.name.encode(errors="backslashreplace").decode()
         shared = {"source": name, "date": source.date or None, "visit": source.visit}
         columns |= map_columns(found, outlines) | {key: [value] * len(found) for key, value in shared.items()}

@@ -11,7 +11,6 @@ from copy import copy
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import shapely
@@ -20,7 +19,7 @@ from jcpb_yolo.config import PixelMapping
 from jcpb_yolo.detect.request import SceneRequest, Share, SharedWork
 from jcpb_yolo.detections import Detections
 from jcpb_yolo.errors import InputError
-from jcpb_yolo.files import stamp
+from jcpb_yolo.files import Document, stamp
 from jcpb_yolo.geometry import fit_boxes
 from jcpb_yolo.geometry.headings import fronts_of
 from jcpb_yolo.imagery.opening import open_scene
@@ -90,11 +89,9 @@ class Survey:
         scene = self._clipped(Mosaic([raster], self._open, surface.scaling))
         return replace(prediction, scene=scene, detections=_moved(found, surface, raster), outlines=outlines)
 
-    def _lay_out(
-        self, rasters: list[MappedRaster], scaling: PixelMapping, fuse: bool | None
-    ) -> dict[Path, dict[str, Any]]:
+    def _lay_out(self, rasters: list[MappedRaster], scaling: PixelMapping, fuse: bool | None) -> dict[Path, Document]:
         """Build the surfaces. Returns what the sources of the wanted rasters must say of them."""
-        notes: dict[Path, dict[str, Any]] = {}
+        notes: dict[Path, dict[str, object]] = {}
         visits = find_visits(rasters, scaling, fuse)
         for visit in visits:
             if not (wanted := [raster for raster in visit.rasters if self._is_wanted(raster)]):

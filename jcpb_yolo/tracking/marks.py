@@ -4,13 +4,12 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import shapely
 
 from jcpb_yolo.errors import InputError
-from jcpb_yolo.files import read_text
+from jcpb_yolo.files import Document, read_text
 from jcpb_yolo.imagery.windows import Size
 
 _MOST_MEGABYTES = 256  # LabelMe holds the frame too
@@ -82,7 +81,7 @@ def read_drawing(path: Path, kind: str) -> Drawing:
     return Drawing(path, marks, (width, height) if width and height else None)
 
 
-def _labelme_shapes(content: dict[str, Any]) -> Iterator[tuple[str, object, shapely.Geometry]]:
+def _labelme_shapes(content: Document) -> Iterator[tuple[str, object, shapely.Geometry]]:
     for entry in content["shapes"]:
         type_name = entry.get("shape_type") or "polygon"
         points = np.array(entry["points"], float)
@@ -93,7 +92,7 @@ def _labelme_shapes(content: dict[str, Any]) -> Iterator[tuple[str, object, shap
             yield type_name, entry.get("label"), build and build(points)
 
 
-def _geojson_shapes(content: dict[str, Any]) -> Iterator[tuple[str, object, shapely.Geometry]]:
+def _geojson_shapes(content: Document) -> Iterator[tuple[str, object, shapely.Geometry]]:
     for feature in content["features"] if content["type"] == "FeatureCollection" else [content]:
         properties = {key.lower(): value for key, value in (feature.get("properties") or {}).items()}
         name = next((properties[key] for key in ("name", "label", "id") if properties.get(key) is not None), None)

@@ -4,11 +4,11 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
-from typing import Any
 
 import numpy as np
 import torch
 from torch.utils.data import DataLoader, Sampler
+from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from jcpb_yolo import processes
 from jcpb_yolo.data.augment import TrainingViews, ViewKey
@@ -54,7 +54,7 @@ class TrainingLoader(DataLoader):
             generator=torch.Generator(),  # leaves the global random state alone
         )
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> _BaseDataLoaderIter:
         with _script_hidden():
             return super().__iter__()
 

@@ -9,9 +9,10 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+# From malloc.h.
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
-_M_MMAP_MAX = -4  # from malloc.h
+_M_MMAP_MAX = -4
 _KEEPING = {_M_MMAP_MAX: 0, _M_TRIM_THRESHOLD: -1}
 # Setting any of them stops glibc from adapting the thresholds, so they get the values that it adapts up to.
 _USUAL = {_M_MMAP_MAX: 65536, _M_MMAP_THRESHOLD: 32 << 20, _M_TRIM_THRESHOLD: 64 << 20}

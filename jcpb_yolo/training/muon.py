@@ -6,16 +6,18 @@ older GPUs only emulate, and takes its rates as Python numbers, which a CUDA gra
 
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
+from jcpb_yolo.files import Document
+
 _MUON_SHARE = 0.2
+# Muon's quintic, which takes every singular value to about 1.
 _A = 3.4445
 _B = -4.7750
-_C = 2.0315  # Muon's quintic, which takes every singular value to about 1
+_C = 2.0315
 # Five iterations, in rounds that each make the Gram matrix anew. In a longer round, its rounding errors would explode.
 _FLOAT32_ROUNDS = (2, 3)  # short enough for TF32
 _HALF_ROUNDS = (1, 1, 1, 1, 1)
@@ -24,7 +26,7 @@ _HALF_ROUNDS = (1, 1, 1, 1, 1)
 class MuSGD(Optimizer):
     """A group without `use_muon` gets plain Nesterov SGD. Its `lr` and `momentum` may be tensors."""
 
-    def __init__(self, groups: list[dict[str, Any]], precision: torch.dtype) -> None:
+    def __init__(self, groups: list[dict[str, object]], precision: torch.dtype) -> None:
         """It orthogonalises in `precision`."""
         super().__init__(groups, {"weight_decay": 0.0})
         self.precision = precision
@@ -62,7 +64,7 @@ class MuSGD(Optimizer):
         return [self.state[weight][key] for weight in weights]
 
 
-def _stepped(group: dict[str, Any]) -> list[Tensor]:
+def _stepped(group: Document) -> list[Tensor]:
     return [weight for weight in group["params"] if weight.grad is not None]
 
 

@@ -2,9 +2,9 @@
 
 import math
 from dataclasses import replace
-from typing import Any
 
 from jcpb_yolo.config import choose
+from jcpb_yolo.files import Document
 from jcpb_yolo.settings import TrainSettings
 
 # Learning rates from scratch, and from pretrained weights.
@@ -27,7 +27,7 @@ def with_recipe(
     automatic = "AdamW" if is_pretrained and not is_yolo else "MuSGD"
     optimizers = {"auto": automatic} | {name.lower(): name for name in _RATES}
     settings = replace(settings, optimizer=choose("optimizer", settings.optimizer, optimizers))
-    values: dict[str, Any] = {"lr0": _RATES[settings.optimizer][is_pretrained]}
+    values: Document = {"lr0": _RATES[settings.optimizer][is_pretrained]}
     # Those who set a turn mean every view, and a heading must be learned all round.
     if given.keys().isdisjoint({"degrees", "flipud"}) and not has_heading:
         values |= _POSES
@@ -41,6 +41,6 @@ def with_recipe(
     return replace(settings, **{key: value for key, value in values.items() if key not in given})
 
 
-def _by_length(epochs: int, steps_per_epoch: int) -> dict[str, Any]:
+def _by_length(epochs: int, steps_per_epoch: int) -> dict[str, object]:
     warm_up = min(max(_WARM_UP_STEPS / steps_per_epoch, 1.0), _MOST_WARM_UP * epochs)
     return {"warmup_epochs": round(warm_up, 2), "close_mosaic": math.ceil(_WITHOUT_MOSAIC * epochs)}

@@ -1,7 +1,5 @@
 """The settings of a resumed run."""
 
-from typing import Any
-
 from jcpb_yolo.checkpoint import Checkpoint
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.settings import TrainSettings, resolve
@@ -26,7 +24,7 @@ _MAY_CHANGE = SPEED_KEYS | {
 }
 
 
-def resumed_settings(checkpoint: Checkpoint, given: dict[str, Any]) -> TrainSettings:
+def resumed_settings(checkpoint: Checkpoint, given: dict[str, object]) -> TrainSettings:
     """The stored settings, for the folder in which the checkpoint now lies."""
     if checkpoint.training is None:
         raise InputError(

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, fields, replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -16,6 +15,7 @@ from jcpb_yolo.data.augment import Augmentation, TrainingViews
 from jcpb_yolo.data.dataset_stats import measure_stretch, with_file_bands
 from jcpb_yolo.data.photometric import build_transforms
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.files import Document
 from jcpb_yolo.labels.annotations import Sample
 from jcpb_yolo.labels.dataset import Dataset
 from jcpb_yolo.labels.fronts import frontless_classes
@@ -89,7 +89,7 @@ def _splits(
 
 
 def prepare(
-    settings: TrainSettings, definition: dict[str, Any], weights: OrientedModel | None, resumed: Checkpoint | None
+    settings: TrainSettings, definition: Document, weights: OrientedModel | None, resumed: Checkpoint | None
 ) -> tuple[TrainSettings, OrientedModel, TrainingData]:
     """Completed settings, and the model `definition` from the matching tensors of `weights`, or the `resumed` one."""
     if processes.COUNT > 1 and (settings.batch < 1 or settings.batch % processes.COUNT):
@@ -139,7 +139,7 @@ def _is_frozen(name: str, settings: TrainSettings) -> bool:
     return ".dfl" in name or any(f"model.{row}." in name for row in rows)
 
 
-def _for_run(definition: dict[str, Any], settings: TrainSettings, channels: int) -> dict[str, Any]:
+def _for_run(definition: Document, settings: TrainSettings, channels: int) -> dict[str, object]:
     if channels != definition.get("channels", 3):
         definition = definition | {"channels": channels}
     options = definition.get("options") or {}
@@ -156,7 +156,7 @@ def _has_front(settings: TrainSettings, data: TrainingData) -> tuple[bool, ...]:
 
 
 def _new_model(
-    settings: TrainSettings, definition: dict[str, Any], weights: OrientedModel | None, names: dict[int, str]
+    settings: TrainSettings, definition: dict[str, object], weights: OrientedModel | None, names: dict[int, str]
 ) -> OrientedModel:
     has_backbone = weights is not None and all(
         weights.yaml.get(key) == definition.get(key) for key in ("backbone", "scale")

@@ -1,11 +1,11 @@
 """Where a run starts when no model is named: published weights, under a JCPB head."""
 
-from typing import Any
-
 from ultralytics.nn.modules import Detect
+from ultralytics.nn.tasks import BaseModel
 
 from jcpb_yolo.checkpoint import Checkpoint, load_checkpoint
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.files import Document
 from jcpb_yolo.nn.definition import load_definition
 from jcpb_yolo.nn.model import OrientedModel
 
@@ -24,7 +24,7 @@ def published_weights() -> Checkpoint:
         ) from error
 
 
-def definition_for(weights: Any) -> dict[str, Any]:
+def definition_for(weights: BaseModel) -> Document:
     """The model that keeps all of `weights`: their own body, of whatever family and scale, with our head."""
     default = load_definition(DEFAULT_MODEL)
     given = weights.yaml

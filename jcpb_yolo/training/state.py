@@ -1,14 +1,15 @@
 """What a checkpoint holds of an unfinished run. The keys are those of checkpoint format 1."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from jcpb_yolo.files import Document
 from jcpb_yolo.runtime import LOGGER
 
 if TYPE_CHECKING:
     from jcpb_yolo.training.loop import Trainer
 
 
-def state_of(trainer: "Trainer") -> dict[str, Any]:
+def state_of(trainer: "Trainer") -> Document:
     """The averaged weights are the checkpoint's model."""
     return {
         "epoch": trainer.epoch,
@@ -23,7 +24,7 @@ def state_of(trainer: "Trainer") -> dict[str, Any]:
     }
 
 
-def restore(trainer: "Trainer", state: dict[str, Any]) -> None:
+def restore(trainer: "Trainer", state: Document) -> None:
     """Into a trainer whose model and average both start as the checkpoint's model."""
     model, optimizer = trainer.model, trainer.optimizer
     model.load_state_dict(state["weights"])

@@ -1,7 +1,6 @@
 """The command."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -18,12 +17,12 @@ from jcpb_yolo.settings.resolving import checked
 
 def ablate(
     recipe: str,
-    seeds: Any = None,
-    variants: Any = None,
-    edit: Any = None,
+    seeds: int | list[int] | None = None,
+    variants: str | list[str] | None = None,
+    edit: object = None,
     project: str = "runs/obb",
     name: str | None = None,
-    **overrides: Any,
+    **overrides: object,
 ) -> list[Row]:
     """Train and score what the recipe's folder still lacks, then write the table. `overrides` are training keys.
 

@@ -1,7 +1,5 @@
 """What each variant costs to run."""
 
-from typing import Any
-
 import numpy as np
 
 from jcpb_yolo.commands.ablation.runs import Run
@@ -18,13 +16,14 @@ def measure_costs(runs: list[Run]) -> list[dict[str, float]]:
 
     The runs take turns on each image, so that a busy machine slows all alike.
     """
-    models: list[Any] = [YOLO(run.weights) for run in runs]
+    models = [YOLO(run.weights) for run in runs]
     samples, _ = scored_samples(resolve(ValSettings, {}, runs[0].variant.val))
     times = []
     for sample in samples[:1] * _WARM_UP + samples[:_TIMED_IMAGES]:
         for model, run in zip(models, runs, strict=True):
             options = {key: value for key, value in run.variant.val.items() if key not in _NOT_FOR_PREDICT}
-            speed = model(sample.image, **options | {"verbose": False, "rect": False})[0].speed
+            options |= {"verbose": False, "rect": False}
+            speed = model.predict(sample.image, False, **options)[0].speed
             times.append(speed["inference"] + speed["postprocess"])
     medians = np.median(np.reshape(times, (-1, len(runs)))[_WARM_UP:], axis=0).tolist()
     sizes = [sum(p.numel() for p in model.model.fuse(verbose=False).parameters()) / 1e6 for model in models]

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from jcpb_yolo.config import CFG_DIR, from_mapping
 from jcpb_yolo.data.photometric import build_transforms
 from jcpb_yolo.errors import InputError, did_you_mean
-from jcpb_yolo.files import read_yaml
+from jcpb_yolo.files import Document, read_yaml
 from jcpb_yolo.nn.definition import check_definition, load_definition
 from jcpb_yolo.nn.model import OrientedModel
 from jcpb_yolo.settings import TrainSettings, ValSettings, check_keys, resolve
@@ -23,13 +22,13 @@ _ALSO_FOR_VAL = ("data", "device", "split")
 class Variant:
     name: str
     model: str = "jcpb-n.yaml"
-    edit: dict[str, Any] = field(default_factory=dict)  # changes to the model YAML
-    train: dict[str, Any] = field(default_factory=dict)
-    val: dict[str, Any] = field(default_factory=dict)
-    seeds: Any = 0
+    edit: Document = field(default_factory=dict)  # changes to the model YAML
+    train: Document = field(default_factory=dict)
+    val: Document = field(default_factory=dict)
+    seeds: list[int] = field(default_factory=lambda: [0])
     against: str | None = None  # the variant that its gain is measured from
     paper: dict[str, float] = field(default_factory=dict)  # published scores, in points
-    definition: dict[str, Any] = field(default_factory=dict, repr=False)
+    definition: Document = field(default_factory=dict, repr=False)
 
 
 _KEYS = dict.fromkeys(("model", "edit", "train", "val", "seeds", "against", "paper"))
@@ -44,7 +43,9 @@ def find_recipe(name: str) -> Path:
     return file
 
 
-def load_recipe(file: Path, overrides: dict[str, Any], seeds: Any = None, edit: Any = None) -> list[Variant]:
+def load_recipe(
+    file: Path, overrides: Document, seeds: int | list[int] | None = None, edit: object = None
+) -> list[Variant]:
     """The variants, each checked in full, so that no mistake waits for its turn in a long night.
 
     Top-level keys are every variant's defaults, and the command's `overrides`, `seeds` and `edit` beat both.
@@ -69,7 +70,7 @@ def load_recipe(file: Path, overrides: dict[str, Any], seeds: Any = None, edit: 
     return variants
 
 
-def _read(file: Path, below: tuple[Path, ...] = ()) -> dict[str, Any]:
+def _read(file: Path, below: tuple[Path, ...] = ()) -> Document:
     """With all but the variants of the recipe that it `extends`: one beside it, or one of ours."""
     own = dict(check_keys(read_yaml(file), _KEYS | dict.fromkeys(("variants", "extends")), f"{file}: "))
     if not (name := str(own.pop("extends", ""))):
@@ -80,7 +81,7 @@ def _read(file: Path, below: tuple[Path, ...] = ()) -> dict[str, Any]:
     return _merged({key: value for key, value in _read(base, (*below, base)).items() if key != "variants"}, own)
 
 
-def _complete(variant: Variant, folder: Path, overrides: dict[str, Any], names: list[str]) -> None:
+def _complete(variant: Variant, folder: Path, overrides: Document, names: list[str]) -> None:
     for key in ("edit", "train", "val", "paper"):
         if not isinstance(getattr(variant, key), dict):
             raise InputError(f"'{key}' must be lines of 'key: value'")
@@ -89,7 +90,7 @@ def _complete(variant: Variant, folder: Path, overrides: dict[str, Any], names: 
         raise InputError(f"seeds={variant.seeds}: expected different whole numbers, such as [0, 1, 2]")
     if variant.against is not None and variant.against not in names:
         raise InputError(f"against: no variant is called '{variant.against}'.{did_you_mean(variant.against, names)}")
-    if not all(type(value) in {int, float} for value in check_keys(variant.paper, _PAPER_KEYS).values()):
+    if not all(type(value) in {int, float} for value in check_keys(dict(variant.paper), _PAPER_KEYS).values()):
         raise InputError("'paper' must give scores as numbers")
     if taken := _SET_BY_ABLATE & {*variant.train, *variant.val, *overrides}:
         raise InputError(f"{min(taken)}= is set for each run; a recipe has 'model' and 'seeds' of its own")
@@ -110,6 +111,6 @@ def _complete(variant: Variant, folder: Path, overrides: dict[str, Any], names: 
     del variant.definition["yaml_file"]
 
 
-def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+def _merged(base: Document, changes: Document) -> dict[str, object]:
     both = {key for key in base.keys() & changes if isinstance(base[key], dict) and isinstance(changes[key], dict)}
     return base | changes | {key: _merged(base[key], changes[key]) for key in both}

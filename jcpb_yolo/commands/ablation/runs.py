@@ -4,14 +4,13 @@ import csv
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import yaml
 
 from jcpb_yolo.checkpoint import load_checkpoint
 from jcpb_yolo.commands.ablation.recipe import Variant
 from jcpb_yolo.errors import InputError
-from jcpb_yolo.files import read_text, safe_name, write_file
+from jcpb_yolo.files import Document, read_text, safe_name, write_file
 from jcpb_yolo.model import YOLO
 from jcpb_yolo.training.resuming import SPEED_KEYS
 
@@ -40,7 +39,7 @@ class Run:
         return self.folder / f"scores-{safe_name(self.variant.name)}.json"
 
     @property
-    def _training(self) -> dict[str, Any]:
+    def _training(self) -> dict[str, object]:
         return {"model": self.variant.definition, **_without_speed_keys(self.variant.train)}
 
     def refuse_if_changed(self) -> None:
@@ -50,7 +49,7 @@ class Run:
             if stored.get(key) != self._training.get(key):
                 raise InputError(f"{self.folder} was trained with another '{key}'; delete it, or set another name=")
 
-    def scores(self) -> dict[str, Any] | None:
+    def scores(self) -> Document | None:
         stored = json.loads(read_text(self._scores_file)) if self._scores_file.exists() else {}
         return stored if stored.get("val") == _without_speed_keys(self.variant.val) else None
 
@@ -69,5 +68,5 @@ class Run:
         write_file(self._scores_file, json.dumps(scores | {"val": _without_speed_keys(self.variant.val)}, indent=1))
 
 
-def _without_speed_keys(values: dict[str, Any]) -> dict[str, Any]:
+def _without_speed_keys(values: dict[str, object]) -> dict[str, object]:
     return {key: value for key, value in values.items() if key not in SPEED_KEYS}

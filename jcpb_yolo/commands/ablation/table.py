@@ -3,13 +3,12 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from jcpb_yolo.commands.ablation.recipe import SCORES, Variant
-from jcpb_yolo.files import csv_rows, replacing, write_file
+from jcpb_yolo.files import Document, csv_rows, replacing, write_file
 
 _PER_RUN = (*SCORES, "angle", "minutes")
 
@@ -17,7 +16,7 @@ _PER_RUN = (*SCORES, "angle", "minutes")
 @dataclass
 class Row:
     variant: Variant
-    by_seed: dict[int, dict[str, Any]]
+    by_seed: dict[int, Document]
     cost: dict[str, float]
 
     def values(self, key: str) -> list[float]:

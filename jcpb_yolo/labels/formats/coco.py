@@ -1,11 +1,12 @@
 """COCO JSON: one file for many images, with polygons in `segmentation`."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.files import Document
 from jcpb_yolo.geometry import polygon_area
 from jcpb_yolo.labels.annotations import Annotation, Report, Sample, Shape
 from jcpb_yolo.labels.formats.documents import Node, stated_size
@@ -23,8 +24,8 @@ def recognises(file: LabelFile) -> bool:
 def read(file: LabelFile, report: Report) -> list[Annotation]:
     root = file.json
 
-    def by_id(key: str, read_one: Any) -> dict[str, Any]:
-        table: dict[str, Any] = {}
+    def by_id(key: str, read_one: Callable[[Node], object]) -> Document:
+        table: dict[str, object] = {}
 
         def add(node: Node) -> None:
             if (identifier := node.identifier("id")) in table:
@@ -94,9 +95,9 @@ def _mask_outline(mask: Node) -> np.ndarray:
     return (pixels[:, None] + [[0, 0], [1, 0], [1, 1], [0, 1]]).reshape(-1, 2)
 
 
-def to_json(samples: list[Sample], names: list[str], image_folder: Path) -> dict[str, Any]:
+def to_json(samples: list[Sample], names: list[str], image_folder: Path) -> Document:
     images = []
-    objects: list[dict[str, Any]] = []
+    objects: list[dict[str, object]] = []
     for image_id, sample in enumerate(samples, 1):
         name = sample.image.relative_to(image_folder).as_posix()
         (width, height) = sample.size

@@ -5,23 +5,27 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from types import UnionType
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jcpb_yolo.errors import InputError
-from jcpb_yolo.files import read_bytes, read_text
+from jcpb_yolo.files import Document, read_bytes, read_text
 from jcpb_yolo.imagery.windows import Size
 from jcpb_yolo.labels.formats.values import number
+
+if TYPE_CHECKING:
+    from lxml import etree
 
 MOST_XML_MEGABYTES = 256
 MOST_JSON_MEGABYTES = 1024
 MOST_OBJECTS = 3_000_000
-_XML_OPTIONS: dict[str, Any] = {"resolve_entities": False, "no_network": True, "remove_comments": True}
+_XML_OPTIONS: Document = {"resolve_entities": False, "no_network": True, "remove_comments": True}
 
 
 class Element(NamedTuple):
     """An XML element. Tags compare in lower case."""
 
-    node: Any
+    node: "etree._Element"
     path: Path
 
     @property
@@ -66,12 +70,12 @@ class Node(NamedTuple):
     value: Any
     where: str
 
-    def get(self, key: str, default: Any = None) -> Any:
+    def get(self, key: str, default: object = None) -> Any:
         if not isinstance(self.value, dict):
             raise InputError(f"expected an object with '{key}'")
         return default if self.value.get(key) is None else self.value[key]
 
-    def need(self, key: str, kind: Any) -> Any:
+    def need(self, key: str, kind: type | UnionType) -> Any:
         if not isinstance(value := self.get(key), kind) or value == "":
             raise InputError(f"'{key}' is missing" if value in (None, "") else f"'{key}' can't be {value!r:.40}")
         return value
@@ -148,7 +152,7 @@ def xml_size(root: Element) -> Size | None:
     return stated_size(size.get("width"), size.get("height")) if size else None
 
 
-def stated_size(width: Any, height: Any) -> Size | None:
+def stated_size(width: object, height: object) -> Size | None:
     """The image size that a file states; tools write 0 or nothing when they don't know it."""
     try:
         size = round(number(width)), round(number(height))

@@ -25,7 +25,7 @@ def refuse_unread_rotation(fields: Iterable[tuple[str, Any]]) -> None:
             )
 
 
-def nested_fields(content: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+def nested_fields(content: dict[str, object]) -> Iterator[tuple[str, object]]:
     """A JSON object's fields, and those of the objects directly in it."""
     for key, value in content.items():
         yield from value.items() if isinstance(value, dict) else [(key, value)]

@@ -55,7 +55,7 @@ def number(value: Any, what: str = "coordinate") -> float:
     return result
 
 
-def points(values: Sequence[Any]) -> np.ndarray:
+def points(values: Sequence[object]) -> np.ndarray:
     """x1, y1, x2, y2... as (K, 2)."""
     if not isinstance(values, list | tuple) or len(values) % 2:
         raise InputError("coordinates must be a list of x, y pairs")
@@ -68,7 +68,7 @@ def points(values: Sequence[Any]) -> np.ndarray:
     return np.array([number(value) for value in values]).reshape(-1, 2)
 
 
-def point_pairs(pairs: Any) -> np.ndarray:
+def point_pairs(pairs: object) -> np.ndarray:
     """[[x, y], ...] as (K, 2); a third value, a height, is dropped."""
     if not isinstance(pairs, list) or not all(isinstance(pair, list) and len(pair) >= 2 for pair in pairs):
         raise InputError("points must be a list of [x, y]")
@@ -99,7 +99,7 @@ def is_boxlike(fields: Sequence[str]) -> bool:
     return bool(np.linalg.norm(corners[0] - corners[1] + corners[2] - corners[3]) < 0.3 * polygon_area(corners) ** 0.5)
 
 
-def difficulty(value: Any) -> int:
+def difficulty(value: object) -> int:
     word = str(value).strip().lower()
     if word not in _DIFFICULTY:
         raise InputError(f"difficult is {value!r}; expected 0, 1 or 2")

@@ -1,7 +1,6 @@
 """VOC-style XML, one file per image: SSDD, DIOR-R, roLabelImg, CVAT's export, and plain upright boxes."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -65,7 +64,7 @@ def _upright_or_cvat(element: Element, box: Element) -> np.ndarray:
     return rectangle(x0, y0, x1, y1)
 
 
-def _fields(element: Element) -> Iterator[tuple[str, Any]]:
+def _fields(element: Element) -> Iterator[tuple[str, object]]:
     yield from element.node.attrib.items()
     for child in element.children():
         yield child.tag, child.children() or child.node.text

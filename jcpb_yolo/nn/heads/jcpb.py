@@ -2,7 +2,7 @@
 
 import math
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -60,7 +60,7 @@ class JCPB(Head):
         quality: bool = False,
         second_look: bool = False,
         heading: bool = False,
-        carried: dict[str, Any] | None = None,
+        carried: dict[str, object] | None = None,
     ) -> None:
         super().__init__()
         self.nc = nc

@@ -161,11 +161,11 @@ class _OnnxNms(torch.autograd.Function):
     """ONNX's batched NonMaxSuppression: rows of image, class and box."""
 
     @staticmethod
-    def forward(context: Any, bounds: Tensor, scores: Tensor) -> Tensor:
+    def forward(context: object, bounds: Tensor, scores: Tensor) -> Tensor:
         kept = nms(bounds[0], scores[0, 0], _NMS_IOU)  # tracing needs only the right type and rank
         return functional.pad(kept[:, None], [2, 0])
 
     @staticmethod
-    def symbolic(graph: Any, bounds: Any, scores: Any) -> Any:
+    def symbolic(graph: Any, bounds: torch.Value, scores: torch.Value) -> object:
         most, iou = (graph.op("Constant", value_t=torch.tensor([value])) for value in (1 << 20, _NMS_IOU))
         return graph.op("NonMaxSuppression", bounds, scores, most, iou)

@@ -1,7 +1,6 @@
 """Map layers: RFC 7946 GeoJSON, one file per georeferenced scene."""
 
 import json
-from typing import Any
 
 import numpy as np
 
@@ -38,7 +37,7 @@ class GeoJson(Output[SourceSettings]):
         write_file(self.folder / f"{prediction.output}.geojson", text)
 
 
-def _geometry(outline: np.ndarray) -> dict[str, Any]:
+def _geometry(outline: np.ndarray) -> dict[str, object]:
     """Counter-clockwise, and cut in two where it crosses the antimeridian, as the RFC asks."""
     outline = outline.copy()
     outline[:, 0] = (outline[:, 0] + 180) % 360 - 180
@@ -55,7 +54,7 @@ def _geometry(outline: np.ndarray) -> dict[str, Any]:
     return {"type": "MultiPolygon", "coordinates": [_rings(np.array(west)), _rings(np.array(east) - (360, 0))]}
 
 
-def _rings(outline: np.ndarray) -> list[Any]:
+def _rings(outline: np.ndarray) -> list[object]:
     x, y = (outline - outline[0]).T
     ring = outline if (x * np.roll(y, -1) - y * np.roll(x, -1)).sum() > 0 else outline[::-1]
     return [np.vstack([ring, ring[:1]]).round(_DECIMALS).tolist()]

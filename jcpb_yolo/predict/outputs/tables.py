@@ -3,7 +3,6 @@
 import json
 import math
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -83,7 +82,10 @@ class Json(Output[DetectorSettings]):
         self._separator = "\n"
 
     def write(self, prediction: Prediction) -> None:
-        shared: dict[str, Any] = {"image_id": prediction.source.output.as_posix(), "file_name": prediction.source.name}
+        shared: dict[str, object] = {
+            "image_id": prediction.source.output.as_posix(),
+            "file_name": prediction.source.name,
+        }
         shared |= {"frame": prediction.frame.number} if prediction.frame else {}
         found = prediction.detections
         headings = _headings(found, found.heading_angles)
