@@ -19,7 +19,7 @@ from tempfile import TemporaryDirectory
 from xml.etree import ElementTree
 
 PAGES = ("tasks/obb.md", "datasets/obb/*.md")
-TEST_FILES = ("test_python.py", "test_engine.py", "test_cli.py", "test_exports.py", "test_solutions.py")
+TEST_FILES = ("test_python.py", "test_engine.py", "test_cli.py", "test_exports.py")
 OF_ONE_MODEL = ("model_methods", "predict_txt", "predict_csv", "predict_gray", "predict_ndarray", "predict_callback")
 OF_ONE_MODEL += ("workflow", "export_torchscript[", "export_onnx[", "export_onnx_nms_conf", "export_openvino[")
 PLUGIN = f"""
@@ -32,11 +32,12 @@ def pytest_collection_modifyitems(items):
 
 def localised(code, side, image):
     if side == "jcpb":
-        code = re.sub(r"( *)from ultralytics import .*\bYOLO\b.*\n", r"\g<0>\1from jcpb_yolo import YOLO\n", code)
+        code = re.sub(r"(?m)^( *)from ultralytics import .*\bYOLO\b.*\n", r"\g<0>\1from jcpb_yolo import YOLO\n", code)
         code = re.sub(r"run\(f?\"yolo ", lambda call: call[0].replace("yolo ", "jcpb "), code)
-    code = re.sub(r"\byolo(v8|11|26)[ns](-obb)?\.pt|path/to/best\.pt", "yolo26n-obb.pt", code)
-    code = re.sub(r"\b(coco8|DOTAv1(\.5)?|dota128|path/to/data)\.yaml", "dota8.yaml", code)
+    code = re.sub(r'\byolo(v8|11|26)[ns]-obb\.pt|path/to/best\.pt|(?<=spaces" / ")yolo26n\.pt', "yolo26n-obb.pt", code)
+    code = re.sub(r"\b(coco8|DOTAv1(\.5)?|dota128|path/to/\w*data\w*|your_dataset)\.yaml", "dota8.yaml", code)
     code = re.sub(r"https://ultralytics.com/images/\w+\.jpg", str(image), code)
+    code = code.replace('solution_assets("boats")', repr(str(image)))
     return re.sub(r"epochs=100, imgsz=\d+", "epochs=1, imgsz=64", code)
 
 
@@ -55,7 +56,7 @@ def prepare(folder, side, source, docs, weights, dota8):
     for place in (folder, folder / "weights", folder / "weights/path with spaces"):
         place.mkdir(exist_ok=True)
         shutil.copy(weights, place / "yolo26n-obb.pt")
-    image = next((folder / "dota8/images/val").iterdir())
+    image = min((folder / "dota8/images/val").iterdir())
     for file in (folder / "tests").glob("*.py"):
         file.write_text(localised(file.read_text(), side, image))
     pages = [f"{head}\n{textwrap.indent(localised(code, side, image), '    ')}" for head, code in tests_from(docs)]
@@ -70,6 +71,8 @@ def main(side, *paths):
         files = [f"tests/{name}" for name in ("test_docs.py", *TEST_FILES)]
         command = [sys.executable, "-m", "pytest", "-p", "only_obb", "--junitxml=report.xml", *files]
         own = {"YOLO_CONFIG_DIR": scratch, "YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "0"}
+        places = [f"{name}_dir={folder / name}" for name in ("weights", "runs", "datasets")]
+        subprocess.run(["yolo", "settings", *places], cwd=folder, env=os.environ | own, capture_output=True)
         subprocess.run(command, cwd=folder, env=os.environ | own, capture_output=True)
         for case in ElementTree.parse(folder / "report.xml").iter("testcase"):
             problems = [f"{child.tag}: {child.get('message', '')[:160]!r}" for child in case]

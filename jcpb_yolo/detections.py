@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from jcpb_yolo.geometry import box_corners, canonical, transform_boxes
-from jcpb_yolo.geometry.headings import front_first, heading_angles, heading_confidences, transform_headings
+from jcpb_yolo.geometry import box_corners, canonical, fit_boxes, transform_boxes
+from jcpb_yolo.geometry.headings import front_first, fronts_of, heading_angles, heading_confidences, transform_headings
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +71,13 @@ class Detections:
             return self
         headings = None if self.headings is None else transform_headings(self.headings, matrix)
         return replace(self, boxes=transform_boxes(self.boxes, matrix), headings=headings)
+
+    def with_corners(self, corners: np.ndarray) -> "Detections":
+        """With its `corners` moved by any map, which may skew them."""
+        if not len(self):
+            return self
+        headings = None if self.headings is None else fronts_of(corners) * self.heading_confidences[:, None]
+        return replace(self, boxes=fit_boxes(corners), headings=headings)
 
     def scaled(self, gain: float) -> "Detections":
         return replace(self, boxes=self.boxes * (gain, gain, gain, gain, 1))

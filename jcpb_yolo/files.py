@@ -180,6 +180,17 @@ def stamp(file: Path) -> str:
     return f"{status.st_size} {status.st_mtime_ns}" if status else str(file)
 
 
+def stamp_with_sidecars(file: Path) -> str:
+    """Changes if the file does, or any that a shapefile or database keeps beside it, or any within a folder."""
+    if file.is_dir():
+        return repr([stamp(part) for part in sorted(file.iterdir())])
+    sidecars = (
+        [file.with_suffix(suffix) for suffix in (".dbf", ".shx", ".prj")] if file.suffix.lower() == ".shp" else []
+    )
+    present = [part for part in (*sidecars, Path(f"{file}-wal")) if part.is_file() and part.stat().st_size]
+    return " ".join(map(stamp, [file, *present]))
+
+
 @contextmanager
 def locked(folder: Path, name: str = ".lock") -> Iterator[None]:
     """Hold `folder` against other processes. The system lets go if this one is killed."""

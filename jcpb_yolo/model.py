@@ -348,7 +348,7 @@ def start_run(
         from jcpb_yolo.tracking.run import TrackingRun
 
         return TrackingRun(settings, network, source, memory, persist)
-    if isinstance(settings, PredictSettings) and (settings.layer or settings.aoi):
+    if isinstance(settings, PredictSettings) and settings.is_survey:
         from jcpb_yolo.survey.run import SurveyRun
 
         return SurveyRun(settings, network, source, memory, persist)

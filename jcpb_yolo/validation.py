@@ -27,6 +27,7 @@ from jcpb_yolo.evaluation.headings import heading_figures
 from jcpb_yolo.evaluation.matching import Outlines
 from jcpb_yolo.evaluation.report import write_report
 from jcpb_yolo.evaluation.scorecard import HEADER, Scorecard
+from jcpb_yolo.imagery.warping import SquaredScene
 from jcpb_yolo.labels.annotations import Sample
 from jcpb_yolo.labels.subsets import scored_samples
 from jcpb_yolo.predict.outputs import open_outputs, wanted_outputs
@@ -158,9 +159,12 @@ class Validator:
     def _example(self, item: Input) -> Example:
         view, matrix = item.view, item.view.matrix
         (x0, y0), (x1, y1) = np.sort(np.reshape(view.window, (2, 2)) @ matrix[:2, :2].T + matrix[:2, 2], axis=0)
+        sample = self.samples[item.request.index]
+        if isinstance(shown := item.request.shown, SquaredScene):
+            sample = sample.moved(shown.matrix, shown.size)
         return Example(
             item.image,
-            objects_in(self.samples[item.request.index], matrix, (x0, y0, x1, y1), self.network.profile.has_front),
+            objects_in(sample, matrix, (x0, y0, x1, y1), self.network.profile.has_front),
             item.request.name,
         )
 
@@ -202,6 +206,8 @@ def validate(
     """Score `model`, a module or the path of an export, with the validator class `kind` or ours."""
     if settings.predictions:
         raise InputError("predictions= takes no model: call jcpb_yolo.commands.scoring.score_predictions")
+    if settings.aoi or settings.class_field or settings.visit:
+        raise InputError("aoi=, class_field= and visit= are for scoring a layer, given as predictions=")
     network = load_network(model, settings)
     samples, _ = scored_samples(settings, list(network.names.values()), network.profile)
     validator = (kind or Validator)(settings, samples, processes.from_first(settings.claim_save_dir), callbacks)

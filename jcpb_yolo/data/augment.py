@@ -1,7 +1,8 @@
 """Training views: mosaic, rotation, flips and scale, in one warp from each source image."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 import cv2
@@ -15,7 +16,9 @@ from jcpb_yolo.data.photometric import build_transforms, jitter_colour
 from jcpb_yolo.geometry import transform_boxes
 from jcpb_yolo.imagery.channels import colour_of
 from jcpb_yolo.imagery.opening import is_raster, open_scene
+from jcpb_yolo.imagery.scenes import Scene
 from jcpb_yolo.imagery.tiling import tile_windows
+from jcpb_yolo.imagery.warping import squared
 from jcpb_yolo.imagery.windows import Size, Window, clipped_window, scaled_size
 from jcpb_yolo.labels.annotations import Sample
 from jcpb_yolo.settings.values import Transforms
@@ -199,7 +202,7 @@ class TrainingViews:
         sample = self.samples[index]
         if self._is_windowed(index):
             x0, y0, x1, y1 = clipped_window(start, stop, sample.size)
-            with open_scene(sample.image, self.profile.scaling) as scene:
+            with self._opened(sample) as scene:
                 pixels = scene.read((x0, y0, x1, y1), scaled_size((x1 - x0, y1 - y0), self._kept_gain(index)))
             return pixels, np.array([x0, y0]), np.divide((x1 - x0, y1 - y0), pixels.shape[1::-1])
 
@@ -210,8 +213,14 @@ class TrainingViews:
         return pixels[y0:y1, x0:x1].copy(), step * (x0, y0), step
 
     def _decoded(self, index: int) -> np.ndarray:
-        with open_scene(self.samples[index].image, self.profile.scaling) as scene:
+        with self._opened(self.samples[index]) as scene:
             return scene.read(size=self._kept_size(index))
+
+    @contextmanager
+    def _opened(self, sample: Sample) -> Iterator[Scene]:
+        """A sample of another size than its image is in square ground pixels."""
+        with open_scene(sample.image, self.profile.scaling) as scene:
+            yield scene if scene.size == sample.size else squared(scene, self.profile.scaling.antialias)
 
     def _kept_gain(self, index: int) -> float:
         return min(1.5 * self._base_gain(index).max(), 1)  # enough detail for the usual largest zoom

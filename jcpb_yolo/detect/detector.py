@@ -1,17 +1,18 @@
 """The one path from scenes to detections, shared by predict, track and val."""
 
+import hashlib
 import math
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from jcpb_yolo.backends.base import Network
 from jcpb_yolo.detect.limits import limits_reached
-from jcpb_yolo.detect.request import Outcome, SceneRequest
+from jcpb_yolo.detect.request import Outcome, SceneRequest, Share
 from jcpb_yolo.detect.seams import join_tiles
 from jcpb_yolo.detect.selection import Selection
 from jcpb_yolo.detect.thresholds import class_thresholds
@@ -19,6 +20,7 @@ from jcpb_yolo.detections import Detections
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.imagery.fill import lies_on_fill
 from jcpb_yolo.imagery.scenes import Scene
+from jcpb_yolo.imagery.warping import SquaredScene, squared
 from jcpb_yolo.runtime import LOGGER
 from jcpb_yolo.settings import DetectorSettings, ValSettings
 from jcpb_yolo.threads import ordered_map, prefetched
@@ -37,6 +39,11 @@ class Input:
     image: np.ndarray = field(default_factory=lambda: np.empty(0))
     outcome: Outcome = field(default_factory=Outcome)
 
+    @cached_property
+    def content(self) -> tuple[View, bytes]:
+        """The same where two rasters that overlap were cut from one picture."""
+        return self.view, hashlib.sha256(np.ascontiguousarray(self.image).data).digest()
+
 
 Forward = Callable[[list[Input], np.ndarray], Sequence[np.ndarray]]  # gets the inputs, and their stacked images
 
@@ -46,7 +53,7 @@ class Batch:
     inputs: list[Input] = field(default_factory=list)
     completed: list[SceneRequest] = field(default_factory=list)  # those with no view left after these
     input_pixels: int = 0
-    held_pixels: int = 0  # of the completed jobs' scenes
+    held_pixels: int = 0  # of the completed requests' scenes
 
 
 @dataclass
@@ -83,7 +90,7 @@ class Detector:
         return cls(network, rule, planner, _selection(network, settings), settings.fixed_batch)
 
     def run(self, requests: Iterable[SceneRequest], overlap: bool = True) -> Generator[SceneRequest, None, None]:
-        """Finish the jobs in order, holding only a few batches.
+        """Finish the requests in order, holding only a few batches.
 
         With `overlap`, reading has its own thread and batches run side by side, while the caller writes.
         """
@@ -109,11 +116,7 @@ class Detector:
                     batch = Batch()
                 if request.failure:
                     break
-                item = Input(request, view)
-                request.outcomes.append(
-                    request.share.work.earlier(request.scene, view, item.outcome) if request.share else item.outcome
-                )
-                if request.outcomes[-1] is item.outcome:
+                if item := self._new_input(request, view):
                     batch.inputs.append(item)
                     batch.input_pixels += math.prod(view.canvas)
             batch.completed.append(request)
@@ -132,25 +135,43 @@ class Detector:
             return len(batch.inputs) >= self.batch
         return len(batch.inputs) >= self.network.largest_batch or batch.input_pixels >= self.network.batch_pixels
 
+    def _new_input(self, request: SceneRequest, view: View) -> Input | None:
+        """None if an earlier request has this very view."""
+        item = Input(request, view)
+        if (share := request.share) and not share.is_contested(view.window):
+            if earlier := share.work.recall((share.lattice, view)):
+                request.outcomes.append(earlier)
+                return None
+            share.work.remember((share.lattice, view), item.outcome)
+        request.outcomes.append(item.outcome)
+        return item
+
     def _plan(self, request: SceneRequest) -> None:
         if request.failure:
             return
-        scene, share = request.scene, request.share
+        share = request.share
         try:
-            scale = (share and share.work.scales.get(scene)) or self._scale(request)
+            if share:
+                scale = self._shared_zoom(request, share)
+            else:
+                request.shown = squared(request.scene, self.network.profile.scaling.antialias)
+                scale = self._zoom(request, request.shown)
         except InputError as error:
             request.failure = error
             return
-        request.passes = self.planner.plan(scene.size, scale, share and share.bounds)
-        if share:
-            share.work.scales[scene] = scale
-            request.passes = [
-                [view for view in views if share.wanted.has_ground(view.window)] for views in request.passes
-            ]
+        passes = self.planner.plan(request.shown.size, scale, share and share.bounds)
+        request.passes = [[view for view in views if request.shown.has_ground(view.window)] for views in passes]
         request.scale = scale._replace(tiles=len(request.passes[0]))
 
-    def _scale(self, request: SceneRequest) -> Zoom:
-        scene = request.share.wanted if request.share else request.scene
+    def _shared_zoom(self, request: SceneRequest, share: Share) -> Zoom:
+        zooms = share.work.zooms
+        for scene in share.probed:
+            if scene not in zooms:
+                zooms[scene] = self._zoom(request, scene)
+        finest = max(zooms[scene] for scene in share.probed)
+        return self.rule.whole(request.scene.size, finest.reason) if finest.is_whole else finest
+
+    def _zoom(self, request: SceneRequest, scene: Scene) -> Zoom:
         rule = self.rule
         georeference = scene.georeference if rule.profile.gsd_range and not rule.gsd else None
         if scale := rule.settled(scene.size, georeference.gsd(scene.size) if georeference else None):
@@ -158,47 +179,65 @@ class Detector:
         selection = replace(
             self.selection, conf=LEAST_SCORE, class_conf=None, agnostic=True, every_class=False, merge=False
         )
-        prober = Prober(rule, replace(self.planner, rect=True), partial(self._look, selection))
+        prober = Prober(rule, replace(self.planner, rect=True), partial(self._look, request, selection))
         with timed([request], "inference"):
             evidence = request.series.evidence(scene, prober) if request.series else prober.measure(scene)
         return evidence.choose(rule.ladder(scene.size))
 
     def _look(
-        self, selection: Selection, scene: Scene, views: list[View], images: list[np.ndarray]
+        self, request: SceneRequest, selection: Selection, scene: Scene, views: list[View], images: list[np.ndarray]
     ) -> list[Detections]:
         inputs = [Input(SceneRequest(scene, ""), view, image) for view, image in zip(views, images, strict=True)]
         for alike in _by_canvas(inputs):
-            self._run_network(alike, selection)
+            for item, output in zip(alike, self._outputs(alike), strict=True):
+                self._select(item, output, selection)
+                if scene is request.shown and item.view.window == (0, 0, *scene.size) and not self.forward:
+                    request.probed[item.view] = output
         return [item.outcome.found for item in inputs]
 
     def _detect(self, batch: Batch) -> Batch:
         for item in batch.inputs:
             try:
                 with timed([item.request], "preprocess"):
-                    item.image = item.view.render(item.request.scene)
+                    item.image = item.view.render(item.request.shown)
             except InputError as error:
                 item.outcome.failure = item.request.failure = error
-        for alike in _by_canvas(batch.inputs):
-            self._run_network(alike, self.selection, self.forward)
+        waiting = [item for item in batch.inputs if item.image.size and not self._is_known(item)]
+        for alike in _by_canvas(waiting):
+            for item, output in zip(alike, self._outputs(alike, self.forward), strict=True):
+                self._select(item, output, self.selection)
+                if share := item.request.share:
+                    share.work.remember(item.content, item.outcome)
         return batch
 
-    def _run_network(self, inputs: list[Input], selection: Selection, forward: Forward | None = None) -> None:
-        requests = [item.request for item in inputs]
-        is_final = self.network.gives_final_boxes
-        with timed(requests, "inference"):
+    def _is_known(self, item: Input) -> bool:
+        """Whether the network has run on these pixels. If so, the input now has its outcome."""
+        if (output := item.request.probed.pop(item.view, None)) is not None:
+            self._select(item, output, self.selection)
+            return True
+        if (share := item.request.share) and (earlier := share.work.recall(item.content)):
+            item.outcome.found = earlier.found
+            item.outcome.limits = earlier.limits
+            return True
+        return False
+
+    def _outputs(self, inputs: list[Input], forward: Forward | None = None) -> Sequence[np.ndarray]:
+        with timed([item.request for item in inputs], "inference"):
             images = np.stack([item.image for item in inputs]) if len(inputs) > 1 else inputs[0].image[None]
-            outputs = forward(inputs, images) if forward else self.network(images)
-        with timed(requests, "postprocess"):
-            for item, output in zip(inputs, outputs, strict=True):
-                found = selection.select(output, is_final)
-                if len(found) > selection.max_det:
-                    item.outcome.limits.add("max_det")
-                if is_final:
-                    item.outcome.limits |= limits_reached(output, len(found))
-                if item.request.scene.has_fill:
-                    found = found[~lies_on_fill(found.boxes, item.image)]
-                found = found[found.areas > 0][: selection.max_det]
-                item.outcome.found = found.transformed(np.linalg.inv(item.view.matrix))
+            return forward(inputs, images) if forward else self.network(images)
+
+    def _select(self, item: Input, output: np.ndarray, selection: Selection) -> None:
+        is_final = self.network.gives_final_boxes
+        with timed([item.request], "postprocess"):
+            found = selection.select(output, is_final)
+            if len(found) > selection.max_det:
+                item.outcome.limits.add("max_det")
+            if is_final:
+                item.outcome.limits |= limits_reached(output, len(found))
+            if item.request.shown.has_fill:
+                found = found[~lies_on_fill(found.boxes, item.image)]
+            found = found[found.areas > 0][: selection.max_det]
+            item.outcome.found = found.transformed(np.linalg.inv(item.view.matrix))
 
     def _finish(self, batch: Batch) -> list[SceneRequest]:
         groups = _by_canvas(batch.inputs) if self.after_batch else ()
@@ -214,6 +253,7 @@ class Detector:
             if request.outcomes and not request.failure:
                 with timed([request], "postprocess"):
                     request.detections = self._merged(request)
+                    _in_source_pixels(request)
         return batch.completed
 
     def _merged(self, request: SceneRequest) -> Detections:
@@ -222,12 +262,19 @@ class Detector:
         for views in filter(None, request.passes):
             own = [next(found) for _ in views]
             own = request.share.near(own) if request.share and not self.selection.agnostic else own
-            parts.append(join_tiles(views, own, request.scene.size) if len(views) > 1 else own[0])
+            parts.append(join_tiles(views, own, request.shown.size) if len(views) > 1 else own[0])
         merged = self.selection.suppress(Detections.concatenate(parts)) if request.view_count > 1 else parts[0]
         most = self.selection.max_det * max(map(len, request.passes))
         if len(merged) > most:
             request.limits.add("max_det")
         return merged[:most]
+
+
+def _in_source_pixels(request: SceneRequest) -> None:
+    if isinstance(shown := request.shown, SquaredScene) and shown.georeference:
+        corners = request.detections.corners
+        request.outlines = shown.georeference.outlines(corners)
+        request.detections = request.detections.with_corners(shown.in_source(corners))
 
 
 def _by_canvas(inputs: list[Input]) -> Iterator[list[Input]]:

@@ -1,7 +1,9 @@
 """A scene on its way through the detector."""
 
 import logging
+import threading
 from collections import OrderedDict
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +16,7 @@ from jcpb_yolo.errors import InputError
 from jcpb_yolo.imagery.scenes import Scene
 from jcpb_yolo.imagery.tiling import Bounds
 from jcpb_yolo.imagery.video import Frame
+from jcpb_yolo.imagery.windows import Window
 from jcpb_yolo.runtime import LOGGER
 from jcpb_yolo.zoom.rule import Zoom
 from jcpb_yolo.zoom.series import Series
@@ -34,25 +37,31 @@ class Outcome:
 
 
 class SharedWork:
-    """What jobs on parts of the same scenes need to do only once."""
+    """What requests for parts of the same ground need to do only once."""
 
     def __init__(self) -> None:
-        self.scales: dict[Scene, Zoom] = {}
-        self._outcomes: OrderedDict[tuple[Scene, View], Outcome] = OrderedDict()
+        self.zooms: dict[Scene, Zoom] = {}
+        self._outcomes: OrderedDict[Hashable, Outcome] = OrderedDict()
+        self._lock = threading.Lock()
 
-    def earlier(self, scene: Scene, view: View, outcome: Outcome) -> Outcome:
-        """The outcome that a job before has for this view, or else `outcome`, which later jobs then get."""
-        if len(self._outcomes) > _MOST_REMEMBERED_VIEWS:
-            self._outcomes.popitem(last=False)
-        return self._outcomes.setdefault((scene, view), outcome)
+    def recall(self, key: Hashable) -> Outcome | None:
+        return self._outcomes.get(key)
+
+    def remember(self, key: Hashable, outcome: Outcome) -> None:
+        with self._lock:
+            if len(self._outcomes) > _MOST_REMEMBERED_VIEWS:
+                self._outcomes.popitem(last=False)
+            self._outcomes[key] = outcome
 
 
 class Share(NamedTuple):
-    """The part of a scene that a job answers for."""
+    """The part of a scene that a request answers for."""
 
     bounds: Bounds
     work: SharedWork
-    wanted: Scene  # the scene with only the ground that is of interest
+    probed: list[Scene]  # it gets the finest of their zooms
+    lattice: Hashable  # scenes that have the same also have the same pixels, except in contested windows
+    is_contested: Callable[[Window], bool]
 
     def near(self, parts: list[Detections]) -> list[Detections]:
         """Without the boxes that lie too far off to be joined with one of its own, or to suppress it."""
@@ -70,7 +79,7 @@ class SceneRequest:
     name: str
     index: int = 0  # of its source or sample
     frame: Frame | None = None
-    shard: int = 0  # jobs of different shards never share a batch
+    shard: int = 0  # requests of different shards never share a batch
     series: Series | None = None
     share: Share | None = None
     scale: Zoom | None = None
@@ -80,7 +89,12 @@ class SceneRequest:
     failure: InputError | None = None
     progress: tqdm | None = None
     detections: Detections = field(default_factory=Detections.empty)
+    outlines: np.ndarray | None = None  # on the map, if the scene's pixels aren't square and so would skew them
     speed: dict[str, float] = field(default_factory=lambda: dict.fromkeys(STAGES, 0))
+    probed: dict[View, np.ndarray] = field(default_factory=dict)  # the network's outputs that the probe already has
+
+    def __post_init__(self) -> None:
+        self.shown = self.scene  # as the network sees it
 
     @property
     def view_count(self) -> int:

@@ -4,29 +4,37 @@ import cv2
 import numpy as np
 
 _FEWEST_GROUND_VALUES = 32  # with fewer, the picture is a drawing, and its background is no fill
+_FEWEST_FILL_VALUES = 8
+_LEAST_FILL_SHARE = 0.1
+_FAR = 0.5  # times the range of the ground's values
+_VERY_FAR = 5
+_FLAT = 3  # px; no texture is one value over so many
 _LARGEST_GLINT = 64 * 64  # px
 _GRID = np.stack(np.meshgrid(*[np.linspace(-0.4, 0.4, 5)] * 2), -1).reshape(-1, 2)  # in shares of a box's sides
 
 
 def untagged_fill(values: np.ndarray, corners: np.ndarray) -> float | None:
-    """The value, such as 0 or −9999, that stands far apart from the other sampled `values`, if there is one.
+    """The value, such as 0 or ±9999, that stands far apart from the other sampled `values`, if there is one.
 
-    The type's largest value is also that of a saturated object, so it counts only if it lies in the scene's `corners`.
+    A high whole number is also that of a saturated object, so it must lie in the scene's `corners` or cover much of it.
     """
     values = values[np.isfinite(values)]
     if not values.size:
         return None
     lowest, highest = values.min(), values.max()
-    top = (np.finfo if corners.dtype.kind == "f" else np.iinfo)(corners.dtype).max
     candidates = [lowest] if lowest <= 0 else []
-    if highest == top and (corners == top).any():
+    is_widespread = (corners == highest).any() or (values == highest).mean() > _LEAST_FILL_SHARE
+    if is_widespread or corners.dtype.kind == "f":
         candidates.append(highest)
     for value in candidates:
         ground = values[values != value]
+        if len(values) - len(ground) < _FEWEST_FILL_VALUES:
+            continue
         if len(np.unique(ground[:: len(ground) // 4096 + 1])) < _FEWEST_GROUND_VALUES:
             continue
         low, high = np.percentile(ground, (1, 99)).tolist()
-        if max(low - float(value), float(value) - high) > (high - low) / 2:
+        least_gap = _FAR if value == lowest or is_widespread else _VERY_FAR
+        if max(low - float(value), float(value) - high) > least_gap * (high - low):
             return float(value)
     return None
 
@@ -38,6 +46,25 @@ def without_glints(fill: np.ndarray) -> np.ndarray:
     is_fill[np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])] = True
     is_fill[0] = False
     return is_fill[labels]
+
+
+def ground_of(pixels: np.ndarray, gain: float) -> np.ndarray:
+    """Where blackened `pixels` are neither fill nor a wide patch of flat black or white, as a collar is.
+
+    They are shown at `gain` times their size in the source.
+    """
+    is_ground = pixels[..., 0] > 0
+    for low, high in ((0, 1), (255, 255)):
+        if not ((pixels[::_FLAT, ::_FLAT, :3] >= low) & (pixels[::_FLAT, ::_FLAT, :3] <= high)).all(-1).any():
+            continue
+        is_extreme = cv2.inRange(pixels[..., :3], (low,) * 3, (high,) * 3)
+        is_flat = cv2.morphologyEx(is_extreme, cv2.MORPH_OPEN, np.ones((_FLAT, _FLAT), np.uint8))
+        _, labels, statistics, _ = cv2.connectedComponentsWithStats(is_flat)
+        is_blank = statistics[:, cv2.CC_STAT_AREA] > _LARGEST_GLINT * gain**2
+        is_blank |= (statistics[:, [cv2.CC_STAT_HEIGHT, cv2.CC_STAT_WIDTH]] == is_flat.shape).any(1)  # a thin strip
+        is_blank[0] = False
+        is_ground &= ~is_blank[labels]
+    return is_ground
 
 
 def blacken(pixels: np.ndarray, fill: np.ndarray) -> None:

@@ -1,4 +1,4 @@
-"""Opening rasters with GDAL, which must stay on this disk: left alone, it follows a file's links to any host."""
+"""Opening rasters with GDAL, which left alone would follow a file's links to any host."""
 
 import math
 import re
@@ -11,13 +11,14 @@ from xml.etree import ElementTree
 import rasterio
 import rasterio.shutil
 from rasterio.enums import ColorInterp, Interleaving
-from rasterio.errors import NotGeoreferencedWarning
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
 
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import read_bytes, replacing
 from jcpb_yolo.imagery.bands import FileBands
 from jcpb_yolo.imagery.pictures import read_header
+from jcpb_yolo.imagery.remote import RemoteFile, retried
 from jcpb_yolo.imagery.scenes import MOST_DECODED_PIXELS
 from jcpb_yolo.imagery.turns import EXIF_ORIENTATION, Turn
 
@@ -37,12 +38,12 @@ _SOURCE_TAGS = {"sourcefilename", "sourcedataset", "dempath"}
 _ADDRESS = re.compile(r"://|/vsi|<", re.IGNORECASE)
 
 
-def environment() -> rasterio.Env:
-    return rasterio.Env(**_SETTINGS)
+def environment(file: Path | RemoteFile | None = None) -> rasterio.Env:
+    return rasterio.Env(**_SETTINGS | (file.gdal_settings if isinstance(file, RemoteFile) else {}))
 
 
-def open_raster(path: Path) -> DatasetReader:
-    raster = _open_local(path.absolute(), 0)
+def open_raster(path: Path | RemoteFile) -> DatasetReader:
+    raster = _open_remote(path) if isinstance(path, RemoteFile) else _open_local(path.absolute(), 0)
     if problem := _problem(raster):
         raster.close()
         raise InputError(f"{path} {problem}")
@@ -51,7 +52,7 @@ def open_raster(path: Path) -> DatasetReader:
 
 def further_pages(raster: DatasetReader) -> list[DatasetReader]:
     """A TIFF's pages after the first, whose bands count on from its own. A smaller page is a preview."""
-    listed = raster.tags(ns="SUBDATASETS") if raster.driver == "GTiff" else {}
+    listed = raster.tags(ns="SUBDATASETS") if _is_local_tiff(raster) else {}
     size = f"({raster.width}P x {raster.height}L"
     numbers = range(2, len(listed) // 2 + 1)
     names = [listed[f"SUBDATASET_{n}_NAME"] for n in numbers if size in listed[f"SUBDATASET_{n}_DESC"]]
@@ -76,7 +77,11 @@ def stored_turn(raster: DatasetReader) -> Turn:
     """The orientation in a TIFF's tags or a picture's EXIF, which GDAL doesn't apply."""
     if raster.driver in {"JPEG", "PNG", "WEBP"}:
         return read_header(Path(raster.name)).turn
-    return Turn.from_exif(_tiff_orientation(raster.name)) if raster.driver == "GTiff" else Turn()
+    return Turn.from_exif(_tiff_orientation(raster.name)) if _is_local_tiff(raster) else Turn()
+
+
+def _is_local_tiff(raster: DatasetReader) -> bool:
+    return raster.driver == "GTiff" and not raster.name.startswith("/vsicurl/")
 
 
 def _tiff_orientation(name: str) -> int | None:
@@ -104,24 +109,39 @@ def copy_virtual(source: Path, target: Path) -> None:
         rasterio.shutil.copy(raster, temporary, driver="VRT")
 
 
+def _open_remote(file: RemoteFile) -> DatasetReader:
+    """Only as a GeoTIFF, and without any file beside it."""
+    try:
+        with environment(file), warnings.catch_warnings():
+            warnings.simplefilter("ignore", NotGeoreferencedWarning)
+            raster = retried(lambda: DatasetReader(file.gdal_name, driver=["GTiff"]), RasterioError)
+            return _without_linked_overviews(raster, file)
+    except RasterioError as error:
+        raise InputError(file.without_secrets(f"{file} can't be read as a GeoTIFF: {error}")) from None
+
+
 def _open_local(path: Path, depth: int) -> DatasetReader:
     """GDAL opens the files that a raster refers to with any driver, so each of them is tried here first."""
     is_virtual = path.suffix.lower() == ".vrt"
     if depth > _DEEPEST_VRT:
         raise InputError(f"{path} refers to itself, or lies over {_DEEPEST_VRT} VRT files deep")
     beside = [Path(f"{path}{suffix}") for suffix in (".ovr", ".OVR", ".msk", ".MSK")]
-    for file in [*filter(Path.exists, beside), *(_virtual_sources(path) if is_virtual else ())]:
+    for file in [*filter(Path.exists, beside), *(virtual_sources(path) if is_virtual else ())]:
         _open_local(file, depth + 1).close()
     with environment(), warnings.catch_warnings():
         warnings.simplefilter("ignore", NotGeoreferencedWarning)
         raster = DatasetReader(path, driver=["VRT"] if is_virtual else _DRIVERS.split())
+    return _without_linked_overviews(raster, path)
+
+
+def _without_linked_overviews(raster: DatasetReader, path: Path | RemoteFile) -> DatasetReader:
     if elsewhere := raster.get_tag_item("OVERVIEW_FILE", "OVERVIEWS"):
         raster.close()
         raise InputError(f"{path} keeps its overviews in '{elsewhere}', which is not followed; build them anew")
     return raster
 
 
-def _virtual_sources(path: Path) -> set[Path]:
+def virtual_sources(path: Path) -> set[Path]:
     try:
         root = ElementTree.fromstring(read_bytes(path, _MOST_VRT_MEGABYTES))
     except (ElementTree.ParseError, LookupError, ValueError) as error:

@@ -19,6 +19,9 @@ from jcpb_yolo.imagery.windows import Size
 
 _CRS_NAME = re.compile(r"(?:urn:ogc:def:crs:)?(EPSG|OGC|ESRI):(?:[\d.]*:)?(\w+)", re.IGNORECASE)
 METRES_PER_DEGREE = 111_195  # on a sphere, which is within 0.6%
+_ABOUT_SQUARE = 1.05
+_TURN = 360
+_EASTWARD = 0.25  # turns; a scene lies east of its origin
 
 
 class Georeference(NamedTuple):
@@ -41,7 +44,7 @@ class Georeference(NamedTuple):
         places = projected(self.matrix, points.reshape(-1, 2))
         if self.crs != other.crs:
             places = np.column_stack(warp.transform(self.crs, other.crs, *places.T))
-        return projected(np.linalg.inv(other.matrix), places).reshape(points.shape)
+        return other._of_places(places).reshape(points.shape)
 
     def from_pixel(self, origin: np.ndarray) -> "Georeference":
         """The same grid, counted from `origin`."""
@@ -55,17 +58,45 @@ class Georeference(NamedTuple):
             moved = warp.transform(f"{code[1].upper()}:{code[2]}", self.crs, *points.T)
         except Exception as error:  # GDAL's errors have no public base class
             raise ValueError(f"can't be moved from {crs_name} to its map: {error}") from error
-        return projected(np.linalg.inv(self.matrix), np.column_stack(moved))
+        return self._of_places(np.column_stack(moved))
+
+    def of_degrees(self, points: np.ndarray) -> np.ndarray:
+        """The pixel positions of longitudes and latitudes (N, 2)."""
+        places = np.column_stack(warp.transform("OGC:CRS84", self.crs, *points.T))
+        return self._of_places(places)
 
     def gsd(self, size: Size) -> float | None:
         """Metres on the ground per pixel, mid-scene. A map's own metres can be far off, as Web Mercator's are."""
+        steps = self._ground_steps(size)
+        return None if steps is None else math.sqrt(abs(np.linalg.det(steps)))
+
+    def squaring(self, size: Size) -> np.ndarray | None:
+        """(2, 2) from its pixels to square ones of the same area. None if they are about square on the ground."""
+        if (steps := self._ground_steps(size)) is None:
+            return None
+        directions, lengths, _ = np.linalg.svd(steps)
+        if lengths[0] < _ABOUT_SQUARE * lengths[1]:
+            return None
+        stretch = (directions * lengths) @ directions.T / math.sqrt(lengths.prod())
+        return stretch.round(2)  # so that neighbouring rasters get the same
+
+    def _ground_steps(self, size: Size) -> np.ndarray | None:
+        """Metres east and north for a pixel's step along x, and along y."""
         try:
             centre, *neighbours = self.longitude_latitude(np.divide(size, 2) + np.array([[0, 0], [1, 0], [0, 1]]))
         except Exception:  # the scene lies outside its projection
             return None
         degrees = (np.array(neighbours) - centre + 180) % 360 - 180
-        area = abs(np.linalg.det(degrees)) * math.cos(math.radians(centre[1]))
-        return math.sqrt(area) * METRES_PER_DEGREE if 0 < area < math.inf else None
+        steps = degrees * (math.cos(math.radians(centre[1])), 1) * METRES_PER_DEGREE
+        return steps if abs(centre[1]) < 90 and 0 < abs(np.linalg.det(steps)) < math.inf else None
+
+    def _of_places(self, places: np.ndarray) -> np.ndarray:
+        """Of positions in its CRS. A longitude means the turn of the Earth that is nearest to the scene."""
+        if self.crs.is_geographic:
+            east_of_origin = (places[:, :1] - self.matrix[0, 2]) / _TURN
+            turns = np.round(east_of_origin - _EASTWARD)
+            places = places - turns * (_TURN, 0)
+        return projected(np.linalg.inv(self.matrix), places)
 
 
 def read_georeference(raster: DatasetReader, turn: Turn) -> Georeference | None:

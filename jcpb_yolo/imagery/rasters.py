@@ -2,7 +2,7 @@
 
 import threading
 import warnings
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +12,11 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from jcpb_yolo.config import PixelMapping
 from jcpb_yolo.errors import InputError
-from jcpb_yolo.files import write_file
+from jcpb_yolo.files import stamp, write_file
 from jcpb_yolo.imagery.fill import blacken, untagged_fill, without_glints
 from jcpb_yolo.imagery.gdal import environment, file_bands, further_pages, open_raster, stored_turn
 from jcpb_yolo.imagery.georeference import Georeference, read_georeference
+from jcpb_yolo.imagery.remote import RemoteFile, retried
 from jcpb_yolo.imagery.scenes import Scene, reading_size, resized
 from jcpb_yolo.imagery.stretch import Levels, choose_stretch, measure_levels, to_channels
 from jcpb_yolo.imagery.turns import Turn
@@ -27,7 +28,11 @@ _measured: dict[tuple[object, ...], tuple[float | None, list[Levels]]] = {}  # t
 
 
 class RasterScene(Scene):
-    def __init__(self, path: Path, scaling: PixelMapping) -> None:
+    def __init__(self, path: Path | RemoteFile, scaling: PixelMapping) -> None:
+        with environment(path):
+            self._open(path, scaling)
+
+    def _open(self, path: Path | RemoteFile, scaling: PixelMapping) -> None:
         self._path = path
         self._raster = open_raster(path)
         raster, self._lock = self._raster, threading.Lock()  # GDAL lets one thread at a time use a dataset
@@ -70,20 +75,28 @@ class RasterScene(Scene):
         return read_georeference(self._raster, self._turn)
 
     def read(self, window: Window | None = None, size: Size | None = None) -> np.ndarray:
-        window = self._turn.stored_window(window or (0, 0, *self.size), self._stored_size)
-        values, fill = self._values(window, reading_size(window, size and self._turn.size(size)))
+        window = window or (0, 0, *self.size)
+        return resized(self.sample(window, reading_size(window, size)), size, self._antialias)
+
+    def sample(self, window: Window, size: Size) -> np.ndarray:
+        values, fill = self._values(self._turn.stored_window(window, self._stored_size), self._turn.size(size))
         pixels = to_channels(values if self._palette is None else self._palette[values[..., 0]], self._stretch)
         if self._is_inverted:
             pixels = 255 - pixels
         if self.has_fill:
             blacken(pixels, fill)
-        return resized(self._turn.pixels(pixels), size, self._antialias)
+        return self._turn.pixels(pixels)
 
     def sample_pixels(self) -> np.ndarray:
         columns, rows = map(_sample_spans, self._stored_size)
-        parts = [self._values((x0, y0, x1, y1)) for y0, y1 in rows for x0, x1 in columns]
-        if all(fill.all() for _, fill in parts):  # the grid missed the ground, as it can beside a narrow strip
-            parts = [self._values((0, 0, *self._stored_size), scaled_size(self._stored_size, 1024 / max(self.size)))]
+        windows = [(x0, y0, x1, y1) for y0, y1 in rows for x0, x1 in columns]
+        if isinstance(self._path, RemoteFile) and self._raster.overviews(1):  # far fewer bytes
+            windows = []
+        parts = [self._values(window) for window in windows]
+        if all(fill.all() for _, fill in parts):  # the grid can miss a narrow strip of ground
+            parts = [
+                self._values((0, 0, *self._stored_size), scaled_size(self._stored_size, min(1024 / max(self.size), 1)))
+            ]
         values = np.concatenate([values[~fill] for values, fill in parts])
         nodata = self._raster.nodata  # some bands can lack a pixel that others have
         return values if nodata is None else np.where(values == nodata, np.nan, values)
@@ -137,8 +150,8 @@ class RasterScene(Scene):
 
     def _measure(self) -> tuple[float | None, list[Levels]]:
         """The value of any untagged fill, and the levels of the ground."""
-        status = self._path.stat()
-        key = (self._path.absolute(), status.st_mtime_ns, status.st_size, *self._bands)
+        file = self._path
+        key = (file if isinstance(file, RemoteFile) else (file.absolute(), stamp(file)), *self._bands)
         if found := _measured.get(key):
             return found
         values = self.sample_pixels()
@@ -153,25 +166,34 @@ class RasterScene(Scene):
 
     def _values(self, window: Window, size: Size | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The chosen bands (H, W, bands) as they are stored, and where they are fill."""
-        x0, y0, x1, y1 = window
-        area = {"window": ((y0, y1), (x0, x1)), "out_shape": size and size[::-1], "resampling": Resampling.nearest}
+        read = partial(self._stored_values, window, size)
         try:
-            with self._lock, environment():
-                values = self._read(self._bands, **area)
-                fill = np.zeros(values.shape[1:], bool)
-                if self._has_mask:
-                    fill = ~self._raster.read_masks(self._first_page_bands, **area).any(0)
-                if self.dtype == "uint8" and MaskFlags.nodata in self._mask_flags and fill.any():
-                    fill = without_glints(fill)
-                if self._alpha:
-                    fill |= self._raster.read(self._alpha, **area) == 0
+            with self._lock, environment(self._path):
+                values, fill = retried(read, RasterioError) if isinstance(self._path, RemoteFile) else read()
         except RasterioError as error:
-            raise InputError(f"{self._path} is damaged or cut short: {error.__cause__ or error}") from error
+            cause = error.__cause__ or error
+            if isinstance(self._path, RemoteFile):
+                raise InputError(self._path.without_secrets(f"{self._path} can't be fetched: {cause}")) from None
+            raise InputError(f"{self._path} is damaged or cut short: {cause}") from error
         if self._fill_value is not None:
             fill |= (values == self._fill_value).all(0)
         if values.dtype.kind == "f":
             fill |= np.isnan(values).all(0)
         return values.transpose(1, 2, 0), fill
+
+    def _stored_values(self, window: Window, size: Size | None) -> tuple[np.ndarray, np.ndarray]:
+        """The values (bands, H, W), and the fill that the file declares."""
+        x0, y0, x1, y1 = window
+        area = {"window": ((y0, y1), (x0, x1)), "out_shape": size and size[::-1], "resampling": Resampling.nearest}
+        values = self._read(self._bands, **area)
+        fill = np.zeros(values.shape[1:], bool)
+        if self._has_mask:
+            fill = ~self._raster.read_masks(self._first_page_bands, **area).any(0)
+        if self.dtype == "uint8" and MaskFlags.nodata in self._mask_flags and fill.any():
+            fill = without_glints(fill)
+        if self._alpha:
+            fill |= self._raster.read(self._alpha, **area) == 0
+        return values, fill
 
 
 def _sample_spans(length: int) -> list[tuple[int, int]]:

@@ -14,6 +14,7 @@ from jcpb_yolo.imagery.bands import FileBands
 from jcpb_yolo.imagery.channels import colour_of, in_parts
 from jcpb_yolo.imagery.fill import blacken, untagged_fill
 from jcpb_yolo.imagery.stretch import choose_stretch, measure_levels, to_channels
+from jcpb_yolo.imagery.tiling import tile_windows
 from jcpb_yolo.imagery.windows import Size, Window, scaled_size, window_size
 
 if TYPE_CHECKING:
@@ -36,6 +37,17 @@ class Scene(ABC):
     def has_ground(self, window: Window) -> bool:
         """False only where it is known, without reading, that there is nothing to see."""
         return True
+
+    def ground_windows(self, side: int) -> list[Window]:
+        """Tiles that cover its ground, row by row."""
+        return tile_windows(self.size, side, 0)
+
+    def sample(self, window: Window, size: Size) -> np.ndarray:
+        """Single pixels from across `window`, none mixed with another."""
+        x0, y0, x1, y1 = window
+        rows = ((np.arange(size[1]) + 0.5) * (y1 - y0) / size[1]).astype(int)
+        columns = ((np.arange(size[0]) + 0.5) * (x1 - x0) / size[0]).astype(int)
+        return self.read(window)[rows][:, columns]
 
     @abstractmethod
     def read(self, window: Window | None = None, size: Size | None = None) -> np.ndarray:

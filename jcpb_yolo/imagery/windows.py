@@ -10,6 +10,12 @@ def window_size(window: Window) -> Size:
     return window[2] - window[0], window[3] - window[1]
 
 
+def corners_of(window: Window) -> np.ndarray:
+    """(4, 2), clockwise on screen."""
+    x0, y0, x1, y1 = window
+    return np.array([[x0, y0], [x1, y0], [x1, y1], [x0, y1]], float)
+
+
 def scaled_size(size: Size, gain: float) -> Size:
     return max(round(size[0] * gain), 1), max(round(size[1] * gain), 1)
 

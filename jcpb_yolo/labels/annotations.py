@@ -1,6 +1,6 @@
 """Labels in memory: as a file states them, and bound to an image."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -55,6 +55,10 @@ class Sample:
     @cached_property
     def fronts(self) -> np.ndarray:
         return fronts_of(self.corners)
+
+    def moved(self, matrix: np.ndarray, size: Size) -> "Sample":
+        """On another grid of pixels."""
+        return replace(self, size=size, corners=self.corners @ matrix[:2, :2].T + matrix[:2, 2])
 
     def keep(self, chosen: np.ndarray, classes: np.ndarray | None = None) -> "Sample":
         """Only the `chosen` objects, renumbered to `classes` if given."""

@@ -13,6 +13,14 @@ from jcpb_yolo.settings import SourceSettings
 def of_wanted_size(prediction: Prediction, settings: SourceSettings) -> Prediction:
     if not (settings.length or settings.width):
         return prediction
+    is_wanted = has_wanted_size(prediction, settings)
+    outlines = None if prediction.outlines is None else prediction.outlines[is_wanted]
+    return replace(prediction, detections=prediction.detections[is_wanted], outlines=outlines)
+
+
+def has_wanted_size(prediction: Prediction, settings: SourceSettings) -> np.ndarray:
+    if not (settings.length or settings.width):
+        return np.ones(len(prediction.detections), bool)
     if settings.gsd:
         length, width = prediction.detections.boxes[:, 2:4].T * settings.gsd
     elif (outlines := prediction.on_the_map) is not None:
@@ -23,5 +31,4 @@ def of_wanted_size(prediction: Prediction, settings: SourceSettings) -> Predicti
     for metres, limits in ((length, settings.length), (width, settings.width)):
         if limits:
             is_wanted &= (metres >= limits[0]) & (metres <= limits[1])
-    outlines = None if prediction.outlines is None else prediction.outlines[is_wanted]
-    return replace(prediction, detections=prediction.detections[is_wanted], outlines=outlines)
+    return is_wanted

@@ -36,6 +36,7 @@ class Prediction:
     speed: dict[str, float]
     scale: Zoom | None = None
     outlines: np.ndarray | None = None  # if the run has placed them, the corners' longitude and latitude
+    record: bytes = b""  # what a kind of run keeps of it, for its conclusion
 
     def draw_over(self, picture: np.ndarray) -> None:
         """Add what a kind of run shows besides boxes."""

@@ -6,6 +6,7 @@ from pathlib import Path
 from jcpb_yolo import processes
 from jcpb_yolo.files import locked, remove_leftovers
 from jcpb_yolo.predict.outputs import Described, OutputKind, open_outputs
+from jcpb_yolo.predict.outputs.base import Output
 from jcpb_yolo.predict.prediction import Prediction
 from jcpb_yolo.predict.progress import FOLDER, Progress, start_job
 from jcpb_yolo.runtime import LOGGER
@@ -31,6 +32,10 @@ class Recorder:
 
     def finish(self) -> None:
         """After the last source."""
+
+    @property
+    def all_outputs(self) -> list[Output[SourceSettings]]:
+        return self.outputs
 
 
 class ResumableRecorder(Recorder):
@@ -90,7 +95,11 @@ class ResumableRecorder(Recorder):
         if processes.COUNT > 1 and processes.RANK == 0:
             self.progress.take_stock(self.sources, with_failed=True)
             self.run_wide = self.open_run_wide()
-            self._replay_until(len(self.sources))
+        self._replay_until(len(self.sources))
+
+    @property
+    def all_outputs(self) -> list[Output[SourceSettings]]:
+        return [*self.run_wide, *self.outputs]
 
     def _replay_until(self, index: int) -> None:
         while self.run_wide and self.replayed < index:

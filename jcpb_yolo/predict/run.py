@@ -51,7 +51,7 @@ class RunMemory:
 class PredictRun(Generic[S]):
     """Creating one finds the sources and claims the folder, so what is wrong with either is refused at once.
 
-    Other kinds of run replace the methods from `_prepared` to `_refined`.
+    Other kinds of run replace the methods from `_prepared` to `_conclude`.
     """
 
     def __init__(self, settings: S, network: Network, source: object, memory: RunMemory, persist: bool) -> None:
@@ -87,8 +87,8 @@ class PredictRun(Generic[S]):
         """Whether it can be done by another process, or in a later attempt."""
         return isinstance(source.location, Path)
 
-    def _check_new_run(self) -> None:
-        """Refuse what only a resumed run may do."""
+    def _check_start(self, earlier_attempt: Path | None) -> None:
+        """Refuse what this run may not do. One that resumes gets its folder."""
 
     def _read(self, reader: SourceReader, shards: dict[int, int]) -> Generator[SceneRequest, None, None]:
         return reader.requests(shards)
@@ -99,15 +99,19 @@ class PredictRun(Generic[S]):
     def _refined(self, prediction: Prediction) -> Prediction:
         return of_wanted_size(prediction, self.options)
 
+    def _conclude(self, recorder: Recorder) -> None:
+        """Write what needs all sources. A run that is stopped never gets here."""
+
     def _choose_folder(self, settings: SourceSettings) -> tuple[Path | None, bool]:
         """Where outputs go, and whether an earlier attempt's are there."""
         if self.job and self.options.resume:
             folder, reason = find_folder(settings.planned_save_dir().resolve(), self.job)
             if folder:
+                self._check_start(folder)
                 return folder, True
             LOGGER.warning(f"Starting from the first source: {reason}.")
             self.memory.planned_dir = None
-        self._check_new_run()
+        self._check_start(None)
         with self.memory.lock:
             return self._save_dir(settings) if self.output_kinds else None, False
 
@@ -175,10 +179,12 @@ class PredictRun(Generic[S]):
                         LOGGER.info(_log_line(prediction))
                     yield prediction
                     if options.show and not _show(prediction, options):
+                        recorder.finish()
                         break
             else:
                 end_source()
-            recorder.finish()
+                recorder.finish()
+                self._conclude(recorder)
         self._report(sorted(limits))
 
     def _recorder(self, stack: ExitStack) -> tuple[Recorder, list[int]]:
@@ -216,8 +222,9 @@ class PredictRun(Generic[S]):
 
     def _prediction(self, request: SceneRequest) -> Prediction:
         source = self.sources[request.index]
+        found = request.detections
         return Prediction(
-            source, request.frame, request.scene, request.detections, self.names, request.speed, request.scale
+            source, request.frame, request.scene, found, self.names, request.speed, request.scale, request.outlines
         )
 
     def _fail(self, index: int, error: InputError) -> None:

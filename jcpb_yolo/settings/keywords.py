@@ -189,6 +189,9 @@ class ValKeys(_SharedKeys, total=False):
     protocol: str
     class_map: Mapping[str, str] | None
     predictions: Path | None
+    aoi: Path | None
+    class_field: str | None
+    visit: int | None
     half: bool
     int8: bool
 
@@ -196,6 +199,8 @@ class ValKeys(_SharedKeys, total=False):
 class PredictKeys(_SourceKeys, total=False):
     layer: Path | None
     aoi: Path | None
+    crs: str | int | None
+    visits: str | Sequence[str] | None
     fuse: bool | None
     half: bool
     int8: bool

@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+from jcpb_yolo.errors import InputError
 from jcpb_yolo.settings.common import DetectorSettings
 from jcpb_yolo.settings.values import (
     Count,
     Metres,
     PathText,
+    VisitNames,
+    Visits,
     key,
 )
 
@@ -43,13 +46,23 @@ class PredictSettings(SourceSettings):
     mode = "predict"
     own_defaults: ClassVar[dict[str, object]] = {"batch": 1}
 
-    layer: PathText | None = key(None, "one .gpkg, .geojson or .parquet file for all rasters, with neighbours joined")
+    layer: PathText | None = key(None, "one .gpkg, .geojson, .shp, .fgb or .parquet file for all rasters")
     aoi: PathText | None = key(
         None, "a vector file of polygons: only they are looked at, and counts.csv has each one's objects"
     )
-    fuse: bool | None = key(
-        None, "True joins all rasters that touch, False none; unset keeps two visits to one place apart"
+    crs: str | int | None = key(None, "the layer's coordinate system, such as EPSG:32633; unset is WGS 84")
+    visits: Visits | VisitNames | None = key(
+        None, "how rasters split into times; unset is one, but stops where rasters that overlap disagree"
     )
+    fuse: bool | None = key(
+        None, "True is visits=one; False looks at each raster alone, and keeps what two of them both find twice"
+    )
+
+    @property
+    def is_survey(self) -> bool:
+        if (self.visits or self.crs) and not (self.layer or self.aoi):
+            raise InputError(f"{'visits' if self.visits else 'crs'}= is for a survey, which needs layer= or aoi=")
+        return bool(self.layer or self.aoi)
 
 
 @dataclass(frozen=True, kw_only=True)

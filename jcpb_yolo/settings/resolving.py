@@ -96,6 +96,8 @@ def _usual_form(key: str, value: Any) -> object:
             return str(value)
         case "layer" | "aoi" | "lines" | "zones" | "control_points":
             return os.path.expanduser(str(value))
+        case "visits":
+            return [str(name) for name in value] if isinstance(value, list) else str(value).lower()
         case "device":
             return value if isinstance(value, int | list) else str(value)
         case "quantize":

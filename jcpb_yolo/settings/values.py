@@ -42,6 +42,11 @@ Splits = Annotated[
 PerScene = Annotated[str, Rule("scene", lambda value: value == "scene")]
 Precision = Annotated[str, Rule("fp16, bf16 or fp32", lambda value: value in {"fp16", "bf16", "fp32"})]
 PasteMode = Annotated[str, Rule("flip or mixup", lambda value: value in {"flip", "mixup"})]
+Visits = Annotated[
+    str,
+    Rule("one, date, month, year, folder or file", {"one", "date", "month", "year", "folder", "file"}.__contains__),
+]
+VisitNames = Annotated[list[str], Rule("the names of folders or files, from the earliest", bool)]
 Bits = Annotated[int, Rule("8, 16 or 32", lambda value: value in {8, 16, 32})]
 PathText = Annotated[str, Rule("a path")]  # a user may also give a Path
 Gsd = Annotated[float, Rule("metres per pixel, such as 0.05", lambda value: value > 0)]

@@ -48,8 +48,6 @@ class Source:
     name: str  # for messages and results
     output: PurePath  # where its outputs go, below the run's folder and without a suffix
     is_alone: bool = False  # it is all that the run was asked for, and not one of a folder or list
-    date: str = ""  # in a survey, when it was taken, if that is known
-    visit: int = 1  # in a survey, which of the visits to its place
     context: str = ""  # changes if the other files that its boxes depend on do
 
 
@@ -82,6 +80,12 @@ def sources_of(images: list[Path]) -> list[Source]:
     """For image files that are known to exist."""
     root = Path(os.path.commonpath([image.parent for image in images]))
     return _with_unique_outputs([_source(image, index, root) for index, image in enumerate(images)])
+
+
+def public_name(address: str) -> str:
+    """Names go into logs and result files, so they leave out any password or token."""
+    url = urlsplit(address)
+    return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
 
 
 def _is_stream(text: str) -> bool:
@@ -130,10 +134,10 @@ def _source(item: object, index: int, root: Path) -> Source:
         url = urlsplit(item)
         file = PurePath(url.path)
         suffix = file.suffix.lower() if url.scheme in {"http", "https"} else ""  # other schemes are always live
-        kind = "url" if suffix in IMAGE_SUFFIXES else "video" if suffix in VIDEO_SUFFIXES else "live"
-        # Names go into logs and result files, so they leave out any password or token.
-        name = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
-        return Source(kind, item, name, PurePath(file.stem.strip(".") or "stream"))
+        kind = "video" if suffix in VIDEO_SUFFIXES else "live"
+        if suffix in IMAGE_SUFFIXES:
+            kind = "url"
+        return Source(kind, item, public_name(item), PurePath(file.stem.strip(".") or "stream"))
     if isinstance(item, bytes | bytearray):
         return Source("encoded", bytes(item), f"image{index}.jpg", PurePath(f"image{index}"))
     if isinstance(item, Image.Image):

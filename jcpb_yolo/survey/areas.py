@@ -1,104 +1,61 @@
-"""Areas of interest, from any vector file."""
+"""Areas of interest."""
 
-import json
-import re
-import warnings
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pyogrio
 import shapely
-from pyogrio.errors import DataLayerError, DataSourceError
-from pyproj import CRS, Transformer
-from pyproj.exceptions import ProjError
 
 from jcpb_yolo.errors import InputError
-from jcpb_yolo.files import read_bytes
+from jcpb_yolo.imagery.georeference import METRES_PER_DEGREE
+from jcpb_yolo.labels.vectors import VectorLayer, read_vector
+from jcpb_yolo.survey.globe import Globe
 
-_MOST_MEGABYTES = 1024
-_PIECES = 64  # of the longest side; a straight side bends in another coordinate system
-# GDAL would follow these to other files or hosts.
-_LINKS = re.compile(
-    rb'OGRVRTDataSource|OGRWFSDataSource|WFS_Capabilities|gdal_streamed_alg|"crs"\s*:\s*\{[^}]*"(?:href|url)"', re.I
-)
-_LOCAL_GML = {"GML_DOWNLOAD_SCHEMA": "NO", "GML_DOWNLOAD_WFS_SCHEMA": "NO", "GML_SAVE_RESOLVED_TO": "NONE"}
+# A straight side bends in another coordinate system: by under a centimetre in 500 m.
+_SHORTEST_PIECE = 500  # m
+_MOST_PIECES = 256  # around a polygon
 
 
 class Areas(NamedTuple):
     names: list[str]
-    polygons: shapely.STRtree  # in longitude and latitude
+    polygons: shapely.STRtree  # in the globe's longitude and latitude
 
-    def holding(self, outlines: np.ndarray) -> np.ndarray:
-        """(2, pairs): the index of an outline, and of an area that holds its centre."""
-        return self.polygons.query(shapely.points(outlines.mean(1)), "intersects")
+    def holding(self, centres: np.ndarray) -> np.ndarray:
+        """(2, pairs): the index of a point, and of an area that holds it."""
+        return self.polygons.query(shapely.points(centres), "intersects")
+
+    def holds(self, centres: np.ndarray) -> np.ndarray:
+        return np.isin(np.arange(len(centres)), self.holding(centres)[0])
+
+    def near(self, shape: shapely.Geometry) -> np.ndarray:
+        """The polygons that touch it."""
+        return self.polygons.geometries[self.polygons.query(shape, "intersects")]
 
 
-def read_areas(path: Path) -> Areas:
-    if not path.exists():
-        raise InputError(f"aoi={path}: no such file")
-    content = read_bytes(path, _MOST_MEGABYTES) if path.is_file() else b""
-    if _LINKS.search(content):
-        raise InputError(f"{path} refers to other sources, which are not followed; save its polygons in a file")
-    pyogrio.set_gdal_config_options(_LOCAL_GML)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # GDAL's, about features that are then reported below
-            layer = _polygon_layer(path)
-            description, _, geometry, columns = pyogrio.raw.read(path.absolute(), layer, force_2d=True)
-        shapes = shapely.from_wkb(geometry, on_invalid="fix")
-    except (DataSourceError, DataLayerError, shapely.errors.GEOSException) as error:
-        raise InputError(f"{path} can't be read as a vector file: {error}") from None
-    if path.suffix.lower() in {".geojson", ".json"}:
-        _require_every_feature(path, content, len(shapes))
-    if not np.isfinite(shapely.get_coordinates(shapes)).all():
-        raise InputError(f"{path} has a coordinate that is not a finite number")
-    if not len(shapes):
+def read_areas(path: Path, globe: Globe) -> Areas:
+    layer = read_vector(path)
+    if not len(layer.shapes):
         raise InputError(f"{path} holds no polygons")
-    shapes = shapely.make_valid(shapes)
-    for number, shape in enumerate(shapes, 1):
-        if shape is None or not shape.area:
-            kind = "has no geometry" if shape is None else f"is a {shape.geom_type} with no area"
-            raise InputError(f"{path}: feature {number} {kind}; aoi= takes polygons")
-    fields = dict(zip(map(str.lower, description["fields"]), columns, strict=True))
-    texts = fields.get("name", next((column for column in columns if column.dtype == object), [None] * len(shapes)))
-    names = [str(number if text in (None, "") else text) for number, text in enumerate(texts, 1)]
-    return Areas(names, shapely.STRtree(_in_degrees(shapes, description["crs"], path)))
+    layer.require_polygons()
+    return Areas(_names(layer), shapely.STRtree(globe.shapes(_in_degrees(layer))))
 
 
-def densified(shapes: np.ndarray) -> np.ndarray:
-    return shapely.segmentize(shapes, shapely.length(shapely.envelope(shapes)) / (4 * _PIECES))
+def _names(layer: VectorLayer) -> list[str]:
+    text_fields = [column for column in layer.fields.values() if column.dtype == object]
+    texts = layer.fields.get("name", text_fields[0] if text_fields else np.full(len(layer.shapes), None))
+    return [str(number if text in (None, "") else text) for number, text in enumerate(texts, 1)]
 
 
-def _require_every_feature(path: Path, content: bytes, count: int) -> None:
-    """GDAL skips a feature whose type is misspelt, without a word."""
-    features = []
-    with suppress(ValueError):  # GDAL also reads what is not strictly JSON
-        features = json.loads(content).get("features", [])
-    if len(features) > count:
-        raise InputError(f'{path}: only {count} of its features have the "type": "Feature" that GeoJSON requires')
+def _in_degrees(layer: VectorLayer) -> np.ndarray:
+    unit = METRES_PER_DEGREE if layer.crs.is_geographic else layer.crs.axis_info[0].unit_conversion_factor
+    pieces = np.maximum(shapely.length(shapely.envelope(layer.shapes)) / _MOST_PIECES, _SHORTEST_PIECE / unit)
+    shapes = layer.in_crs("OGC:CRS84", shapely.segmentize(layer.shapes, pieces))
+    west, _, east, _ = shapely.bounds(shapes).T
+    if not layer.crs.is_geographic:
+        for index in np.flatnonzero(east - west > 180):
+            shapes[index] = shapely.transform(shapes[index], _unwrapped)
+    return shapely.make_valid(shapes)
 
 
-def _polygon_layer(path: Path) -> str:
-    layers = [(name, kind) for name, kind in pyogrio.list_layers(path.absolute()) if kind]
-    likely = [name for name, kind in layers if "Polygon" in kind] or [name for name, _ in layers]
-    if len(likely) != 1:
-        raise InputError(f"{path} has {len(likely)} layers with shapes {likely}; save the one that you mean by itself")
-    return str(likely[0])
-
-
-def _in_degrees(shapes: np.ndarray, crs: str | None, path: Path) -> np.ndarray:
-    if not crs or CRS(crs).name.startswith("Undefined"):
-        raise InputError(f"{path} has no coordinate system; a shapefile keeps it in its .prj file")
-    if CRS(crs).is_geographic and (np.abs(shapely.total_bounds(shapes)) > (360, 90, 360, 90)).any():
-        raise InputError(f"{path} names no coordinate system for its numbers, which are not longitude and latitude")
-    try:
-        transformer = Transformer.from_crs(crs, "OGC:CRS84", always_xy=True)
-        moved = shapely.transform(
-            densified(shapes),
-            lambda points: np.column_stack(transformer.transform(points[:, 0], points[:, 1], errcheck=True)),
-        )
-    except ProjError as error:
-        raise InputError(f"{path} can't be placed on the Earth: {error}") from None
-    return shapely.make_valid(moved)
+def _unwrapped(points: np.ndarray) -> np.ndarray:
+    return np.column_stack([np.unwrap(points[:, 0], period=360), points[:, 1]])

@@ -1,33 +1,109 @@
 """Predicting with `layer=` or `aoi=`."""
 
 from collections.abc import Generator
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
 
 from jcpb_yolo.detect.request import SceneRequest
+from jcpb_yolo.detect.thresholds import class_thresholds
+from jcpb_yolo.errors import InputError
 from jcpb_yolo.predict.outputs import OutputKind
 from jcpb_yolo.predict.prediction import Prediction
+from jcpb_yolo.predict.recorder import Recorder
 from jcpb_yolo.predict.run import PredictRun
+from jcpb_yolo.runtime import LOGGER
 from jcpb_yolo.settings import PredictSettings
 from jcpb_yolo.sources.finding import Source
 from jcpb_yolo.sources.reading import SourceReader
-from jcpb_yolo.survey.layer import Counts, Layer, check_layer
+from jcpb_yolo.survey.claim import Claim
+from jcpb_yolo.survey.counts import Counts
+from jcpb_yolo.survey.findings import Spool
+from jcpb_yolo.survey.inventory import Inventory
+from jcpb_yolo.survey.layer import Layer, layer_crs
 from jcpb_yolo.survey.layout import Survey
+
+_FAINT = 0.2  # of the threshold: a box of that score is not listed, but shows that something is still there
 
 
 class SurveyRun(PredictRun[PredictSettings]):
     def _prepared(self, sources: list[Source]) -> list[Source]:
-        self._survey = Survey(sources, self.scaling, self.options)
+        options = self.options
+        if options.crs and not options.layer:
+            raise InputError("crs= is the layer's coordinate system, so it needs layer=")
+        if options.fuse is not None and options.visits:
+            raise InputError("give visits= or fuse=, not both")
+        self._crs = layer_crs(options.crs)
+        self._survey = Survey(sources, self.scaling, options)
+        self._thresholds = class_thresholds(self.detector.network, options)
+        if self._survey.has_faint_boxes:
+            self._look_for_faint_boxes()
         return self._survey.sources
 
-    def _wanted_outputs(self) -> list[OutputKind]:
-        asked: dict[OutputKind, str | None] = {Layer: self.options.layer, Counts: self.options.aoi}
-        return [*(kind for kind, file in asked.items() if file), *super()._wanted_outputs()]
+    def _look_for_faint_boxes(self) -> None:
+        least = _FAINT * self._thresholds.min()
+        self.detector.selection = replace(self.detector.selection, conf=least, class_conf=None)
+        built_in = self.detector.network.export_args
+        if len(self._survey.visits) > 1 and built_in.get("nms") and built_in.get("conf", 0) > least:
+            raise InputError(
+                f"comparing visits takes boxes down to a score of {least:g}, and this export gives none "
+                f"under {built_in['conf']}; export it with conf={least:g}, or without nms=True"
+            )
 
-    def _check_new_run(self) -> None:
-        if self.options.layer:
-            check_layer(self.options, self.options.exist_ok)
+    def _wanted_outputs(self) -> list[OutputKind]:
+        return [Spool, *super()._wanted_outputs()]
+
+    def _stands_alone(self, source: Source) -> bool:
+        return True
+
+    def _check_start(self, earlier_attempt: Path | None) -> None:
+        self._claim = Claim(self.options, earlier_attempt) if self.options.layer else None
 
     def _read(self, reader: SourceReader, shards: dict[int, int]) -> Generator[SceneRequest, None, None]:
         return self._survey.requests(shards)
 
     def _refined(self, prediction: Prediction) -> Prediction:
-        return super()._refined(self._survey.place(prediction))
+        return self._survey.place(prediction, self._thresholds)
+
+    def _conclude(self, recorder: Recorder) -> None:
+        spool = next((output for output in recorder.all_outputs if isinstance(output, Spool)), None)
+        if spool is None:  # the first process has it
+            return
+        survey = self._survey
+        options = self.options
+        inventory = Inventory(survey.everywhere, spool, survey.joins, bool(options.visits or options.fuse))
+        names = {index: name for index, name in self.names.items() if index in (options.classes or self.names)}
+        counts = Counts(survey.areas, survey.visits, names) if survey.areas else None
+        with ExitStack() as stack:
+            layer = stack.enter_context(closing(self._new_layer(spool))) if self._claim else None
+            for raster in survey.wanted:
+                if raster.name not in spool:
+                    continue
+                objects = inventory.objects_of(raster)
+                if layer:
+                    layer.add(objects)
+                if counts:
+                    counts.add(objects)
+            inventory.conclude()
+            if counts:
+                counts.write(spool.folder / "counts.csv")
+            if layer:
+                self._save(layer, spool)
+
+    def _new_layer(self, spool: Spool) -> Layer:
+        file = spool.folder / ".layer.0.part.parquet"
+        return Layer(file, self._crs, self._survey.visits, self.names, spool.has_headings)
+
+    def _save(self, layer: Layer, spool: Spool) -> None:
+        assert self._claim
+        is_complete = all(source.name in spool for source in self.sources)
+        if not (objection := self._claim.objection(is_complete)):
+            layer.save(self._claim.path)
+            self._claim.note_written(spool.folder)
+            return
+        spare = spool.folder / f"unplaced-{self._claim.path.name}"
+        layer.save(spare)
+        message = f"{self._claim.path} is left as it is, because {objection}. This job's layer is {spare}"
+        if is_complete:
+            raise InputError(message)
+        LOGGER.warning(f"{message}.")  # the failures follow

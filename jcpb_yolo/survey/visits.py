@@ -1,124 +1,112 @@
-"""Which rasters form one surface, and which show the same place at another time."""
+"""`visits=`: which rasters show the ground at which time."""
 
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
-from datetime import date
-from difflib import SequenceMatcher
-from itertools import count
-from pathlib import Path
+from itertools import pairwise
+from pathlib import PurePath
 from typing import NamedTuple
 
-import cv2
-import numpy as np
-import shapely
-
-from jcpb_yolo.config import PixelMapping
 from jcpb_yolo.errors import InputError
-from jcpb_yolo.imagery.gdal import open_raster
-from jcpb_yolo.imagery.georeference import METRES_PER_DEGREE
-from jcpb_yolo.imagery.opening import image_georeference, image_size, open_scene
-from jcpb_yolo.imagery.windows import clipped_window, scaled_size, window_size
-from jcpb_yolo.survey.mosaic import MappedRaster, Mosaic
+from jcpb_yolo.survey.rasters import MappedRaster
 
-_DATE = re.compile(r"(?<!\d)(19[6-9]\d|20\d\d)([-_]?)(\d\d)\2(\d\d)(?:\d{6})?(?!\d)")
-_DATE_TAGS = ("ACQUISITIONDATETIME", "ACQUISITION_DATE", "NITF_IDATIM")  # TIFF's own date is that of saving
-_TOUCHING = 2  # px
-_SLIVER, _SAME_PLACE = 0.02, 0.5  # shares of the smaller raster
-_COMPARED_SIDE = 1024
-_COMPARED_PATCH = 8
-_MOST_DIFFERENCE = 16  # px, px and grey levels
+_DATE_LENGTHS = {"date": 10, "month": 7, "year": 4}
+_ORDERED_WORDS = (("before", "after"), ("pre", "post"), ("old", "new"), ("early", "late"))
+_YEAR = re.compile(r"(19|20)\d\d(\d\d){0,2}")
+
+Groups = dict[str, list[MappedRaster]]
 
 
 class Visit(NamedTuple):
-    rasters: list[MappedRaster]  # one surface; the one with the best grid comes first
-    number: int  # from 1; surfaces that show one place have different numbers
+    name: str
+    rasters: list[MappedRaster]
 
 
-def read_mapped(path: Path) -> MappedRaster:
-    size = image_size(path)
-    georeference = image_georeference(path)
-    if georeference is None or (gsd := georeference.gsd(size)) is None:
-        raise InputError(f"{path} has no coordinate system or position, so it can't be part of a survey")
-    with open_raster(path) as raster:
-        tags = raster.tags() | raster.tags(ns="IMAGERY")
-    texts = [*(tags.get(tag, "") for tag in _DATE_TAGS), path.name, path.parent.name]
-    return MappedRaster(path, size, georeference, gsd, next(filter(None, map(_date_in, texts)), ""))
+def find_visits(rasters: list[MappedRaster], rule: str | list[str] | None) -> list[Visit]:
+    """In the order of time."""
+    if rule is None or rule == "one":
+        return [Visit("", rasters)]
+    if isinstance(rule, list):
+        groups = _as_listed(rasters, rule)
+    elif rule in _DATE_LENGTHS:
+        groups = _by_date(rasters, rule)
+    else:
+        groups = _in_time_order(_by_place(rasters, rule), rule)
+    return [Visit(name, own) for name, own in groups.items()]
 
 
-def find_visits(rasters: Sequence[MappedRaster], scaling: PixelMapping, fuse: bool | None) -> list[Visit]:
-    """`fuse` joins all rasters that touch, or none. Unset, it joins those that are not of one place at two times."""
-    pairs = _touching(rasters)
-    rivals: dict[MappedRaster, set[MappedRaster]] = defaultdict(set)
-    for one, other in pairs if fuse is None else ():
-        if _is_revisit(one, other, scaling):
-            rivals[one].add(other)
-            rivals[other].add(one)
-    group_of = {raster: {raster} for raster in rasters}
-    for one, other in [] if fuse is False else sorted(pairs, key=_likeness, reverse=True) if rivals else pairs:
-        small, large = sorted((group_of[one], group_of[other]), key=len)
-        if small is not large and all(large.isdisjoint(rivals.get(raster, ())) for raster in small):
-            large |= small
-            group_of |= dict.fromkeys(small, large)
-    visits = []
-    number_of: dict[MappedRaster, int] = {}
-    for raster in sorted(rasters, key=lambda raster: (raster.date, raster.path)):
-        if raster not in number_of:
-            group = group_of[raster]
-            taken = {number_of.get(rival) for member in group for rival in rivals.get(member, ())}
-            visits.append(Visit(sorted(group, key=_grid_rank), next(n for n in count(1) if n not in taken)))
-            number_of |= dict.fromkeys(group, visits[-1].number)
-    return visits
+def _by_date(rasters: list[MappedRaster], rule: str) -> Groups:
+    groups = defaultdict(list)
+    for raster in sorted(rasters, key=lambda raster: raster.date):
+        if not raster.date:
+            raise InputError(
+                f"visits={rule}: {raster.name} has no date in its tags, its name or its folder's name; "
+                "use visits=folder or visits=file"
+            )
+        groups[raster.date[: _DATE_LENGTHS[rule]]].append(raster)
+    return groups
 
 
-def _date_in(text: str) -> str:
-    for year, _, month, day in _DATE.findall(text):
-        with suppress(ValueError):
-            return date(int(year), int(month), int(day)).isoformat()
-    return ""
+def _by_place(rasters: list[MappedRaster], rule: str) -> Groups:
+    """A folder is one of those just below the folder that all rasters share."""
+    paths = [raster.path.parts for raster in rasters]
+    shared = 0
+    while all(len(parts) > shared + 1 and parts[shared] == paths[0][shared] for parts in paths):
+        shared += 1
+    groups = defaultdict(list)
+    for raster, parts in zip(rasters, paths, strict=True):
+        if rule == "file":
+            groups["/".join(parts[shared:])].append(raster)
+        elif len(parts) > shared + 1:
+            groups[parts[shared]].append(raster)
+        else:
+            raise InputError(f"visits=folder needs a folder for each visit, and {raster.name} lies in none of them")
+    return groups
 
 
-def _touching(rasters: Sequence[MappedRaster]) -> list[tuple[MappedRaster, MappedRaster]]:
-    footprints = np.array([raster.footprint for raster in rasters], object)
-    reaches = [_TOUCHING * raster.gsd / METRES_PER_DEGREE for raster in rasters]
-    found = shapely.STRtree(footprints).query(footprints, "dwithin", reaches)
-    return [(rasters[i], rasters[j]) for i, j in sorted({(min(pair), max(pair)) for pair in found.T.tolist()}) if i < j]
+def _as_listed(rasters: list[MappedRaster], names: list[str]) -> Groups:
+    groups: Groups = {name: [] for name in names}
+    for raster in rasters:
+        fitting = [name for name in groups if _is_named(raster.path, name)]
+        if len(fitting) != 1:
+            raise InputError(f"visits={names}: {len(fitting)} of these name {raster.name} or a folder of it, not one")
+        groups[fitting[0]].append(raster)
+    if unused := [name for name, own in groups.items() if not own]:
+        raise InputError(f"visits={names}: no raster or folder is called {unused[0]}")
+    return groups
 
 
-def _likeness(pair: tuple[MappedRaster, MappedRaster]) -> tuple[bool, bool, float]:
-    """Of a raster's neighbours from two visits, this picks its own."""
-    one, other = pair
-    by_name = SequenceMatcher(None, one.path.name, other.path.name).ratio()
-    return one.date == other.date, one.path.parent == other.path.parent, by_name
+def _is_named(path: PurePath, name: str) -> bool:
+    return any(part.match(name) for part in (path, path.with_suffix(""), *path.parents))
 
 
-def _grid_rank(raster: MappedRaster) -> tuple[bool, float, Path]:
-    """Degrees make pixels that are not square."""
-    return raster.georeference.crs.is_geographic, float(f"{raster.gsd:.2g}"), raster.path
+def _in_time_order(groups: Groups, rule: str) -> Groups:
+    """By their dates, or by names that can mean only one order. The wrong one would swap new and gone."""
+    dates = {name: sorted(raster.date for raster in own) for name, own in groups.items()}
+    names = sorted(groups, key=dates.__getitem__)
+    if not all(dates[one][0] and dates[one][-1] < dates[other][0] for one, other in pairwise(names)):
+        names = sorted(groups, key=_words)
+        names = names[::-1] if len(names) == 2 and _comes_first(*map(_words, names[::-1])) else names
+        if not all(_comes_first(_words(one), _words(other)) for one, other in pairwise(names)):
+            raise InputError(
+                f"visits={rule}: neither dates nor names tell which came first. "
+                f"List them from the earliest, in the form visits=[{','.join(names)}]"
+            )
+    return {name: groups[name] for name in names}
 
 
-def _is_revisit(one: MappedRaster, other: MappedRaster, scaling: PixelMapping) -> bool:
-    shared = one.footprint.intersection(other.footprint)
-    share = shared.area / min(one.footprint.area, other.footprint.area)
-    if one.date and other.date and one.date != other.date:
-        return bool(share > _SLIVER)
-    with suppress(InputError):  # it is reported in its turn
-        return share > _SAME_PLACE and _look_different(one, other, scaling)
-    return True
+def _words(name: str) -> list[str]:
+    return [word.zfill(12) if word.isdecimal() else word for word in re.findall(r"\d+|[^\W\d_]+", name.casefold())]
 
 
-def _look_different(one: MappedRaster, other: MappedRaster, scaling: PixelMapping) -> bool:
-    """Whether any patch that both show differs. Cuts of one picture agree, but for resampling and compression."""
-    coarse, fine = sorted((one, other), key=lambda raster: -raster.gsd)
-    places = fine.georeference.onto(coarse.georeference, fine.border)
-    window = clipped_window(places.min(0), places.max(0), coarse.size)
-    size = scaled_size(window_size(window), min(_COMPARED_SIDE / max(window_size(window)), 1))
-    images = []
-    for raster in (coarse, fine):
-        surface = Mosaic([raster], open_scene, scaling, coarse.georeference)
-        (x0, y0), (x1, y1) = coarse.georeference.onto(surface.grid, np.reshape(window, (2, 2))).round().astype(int)
-        images.append(surface.read((x0, y0, x1, y1), size).mean(-1, dtype=np.float32))
-    patch = (_COMPARED_PATCH, _COMPARED_PATCH)
-    is_shared = cv2.erode(np.uint8(np.minimum(*images) > 0), np.ones((2 * _COMPARED_PATCH + 1,) * 2)) > 0
-    return bool((np.abs(cv2.blur(images[0] - images[1], patch))[is_shared] > _MOST_DIFFERENCE).any())
+def _comes_first(one: Sequence[str], other: Sequence[str]) -> bool:
+    """Of two names' words."""
+    different = [(a, b) for a, b in zip(one, other, strict=False) if a != b]
+    if not different:
+        return False
+    a, b = different[0]
+    if not (a.isdecimal() and b.isdecimal()):
+        return (a, b) in _ORDERED_WORDS
+    years = (index for index, word in enumerate(one) if _YEAR.fullmatch(word.lstrip("0")))
+    is_led_by_a_year = next(years, len(one)) <= one.index(a)
+    return a < b and (is_led_by_a_year or (len(different) == 1 and len(one) == len(other)))

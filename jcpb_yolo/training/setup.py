@@ -1,6 +1,7 @@
 """What a run trains, and on what. All that can be refused is found here, before the run's folder exists."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
@@ -16,6 +17,8 @@ from jcpb_yolo.data.dataset_stats import measure_stretch, with_file_bands
 from jcpb_yolo.data.photometric import build_transforms
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import Document
+from jcpb_yolo.imagery.opening import image_georeference
+from jcpb_yolo.imagery.warping import squaring
 from jcpb_yolo.labels.annotations import Sample
 from jcpb_yolo.labels.dataset import Dataset
 from jcpb_yolo.labels.fronts import frontless_classes
@@ -50,6 +53,7 @@ class TrainingData:
         train, val, held_out = _splits(dataset, settings, earlier)
         train = select(train, "train", settings)
         val = select(val, settings.split, settings)
+        train = [_in_square_pixels(sample) for sample in train]
         if not any(len(sample.classes) for sample in train):
             raise InputError(f"{dataset.source}: the train split has no objects")
         names = dict(enumerate(["item"] if settings.single_cls else dataset.names))
@@ -69,6 +73,13 @@ class TrainingData:
         return TrainingViews(
             self.train, settings.side, profile, augmentation, settings.overlap, settings.seed, cache_bytes, workers > 0
         )
+
+
+def _in_square_pixels(sample: Sample) -> Sample:
+    with suppress(InputError):
+        if found := squaring(image_georeference(sample.image), sample.size):
+            return sample.moved(*found)
+    return sample
 
 
 def _splits(

@@ -19,10 +19,10 @@ def image(scenes):
     return scenes.parent / "images/val/0000.jpg"
 
 
-def test_results_are_the_engines(model, image):
+def test_results_answer_as_ultralytics_do(model, image):
     (result,) = model(image)
     count = len(result)
-    assert isinstance(result, ultralytics.engine.results.Results)
+    assert isinstance(result.to_ultralytics(), ultralytics.engine.results.Results)
     assert count > 0
     assert (result.obb.xywhr.shape, result.obb.xyxyxyxy.shape) == ((count, 5), (count, 4, 2))
     assert result.obb.conf.tolist() == sorted(result.obb.conf.tolist(), reverse=True)

@@ -1,0 +1,42 @@
+"""Longitudes that run on across the antimeridian, so that a survey's shapes can be compared as if on a plane."""
+
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+
+class Globe(NamedTuple):
+    """Its longitudes lie within 180° of `middle`."""
+
+    middle: float
+
+    @classmethod
+    def around(cls, longitudes: np.ndarray) -> "Globe":
+        """With its seam in the widest gap between them."""
+        ordered = np.sort(longitudes % 360)
+        gaps = np.diff(ordered, append=ordered[0] + 360)
+        seam = ordered[gaps.argmax()] + gaps.max() / 2
+        return cls(float(seam % 360 - 180))
+
+    def outlines(self, outlines: np.ndarray) -> np.ndarray:
+        """Small shapes (N, K, 2), each in one piece."""
+        longitudes = np.unwrap(outlines[..., 0], period=360)
+        longitudes -= 360 * np.round((longitudes[:, :1] - self.middle) / 360)
+        return np.stack([longitudes, outlines[..., 1]], -1)
+
+    def shapes(self, shapes: np.ndarray) -> np.ndarray:
+        """Polygons of any size, whose longitudes run on along each ring."""
+        west, _, east, _ = shapely.bounds(shapes).T
+        moved = shapes.copy()
+        for index in np.flatnonzero((west < self.middle - 180) | (east > self.middle + 180)):
+            moved[index] = cut_to(shapes[index], self.middle)
+        return moved
+
+
+def cut_to(shape: shapely.Geometry, middle: float) -> shapely.Geometry:
+    """The shape with what lies over 180° from `middle` moved round the Earth."""
+    window = shapely.box(middle - 180, -90, middle + 180, 90)
+    turns = [shapely.transform(shape, lambda points, x=x: points + np.array([x, 0])) for x in (-360, 0, 360)]
+    parts = shapely.get_parts(shapely.intersection(turns, window))
+    return shapely.union_all(parts[shapely.area(parts) > 0])
