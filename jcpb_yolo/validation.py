@@ -27,7 +27,7 @@ from jcpb_yolo.evaluation.headings import heading_figures
 from jcpb_yolo.evaluation.matching import Outlines
 from jcpb_yolo.evaluation.report import write_report
 from jcpb_yolo.evaluation.scorecard import HEADER, Scorecard
-from jcpb_yolo.imagery.warping import SquaredScene
+from jcpb_yolo.imagery.warping import WarpedScene
 from jcpb_yolo.labels.annotations import Sample
 from jcpb_yolo.labels.subsets import scored_samples
 from jcpb_yolo.predict.outputs import open_outputs, wanted_outputs
@@ -125,7 +125,7 @@ class Validator:
         rule = detector.rule
         plans = []
         for sample in self.samples:
-            passes = detector.planner.plan(sample.size, rule.settled(sample.size, None) or rule.ladder(sample.size)[-1])
+            passes = detector.planner.plan(sample.size, rule.settled(sample.size, None) or rule.as_in_training(sample.size))
             plans.append((passes[0][0].canvas, sum(map(len, passes))))
         order = sorted(range(len(plans)), key=lambda index: plans[index][0])
         shards = processes.shards(plans[index][1] / (detector.batch or self.network.largest_batch) for index in order)
@@ -160,7 +160,7 @@ class Validator:
         view, matrix = item.view, item.view.matrix
         (x0, y0), (x1, y1) = np.sort(np.reshape(view.window, (2, 2)) @ matrix[:2, :2].T + matrix[:2, 2], axis=0)
         sample = self.samples[item.request.index]
-        if isinstance(shown := item.request.shown, SquaredScene):
+        if isinstance(shown := item.request.shown, WarpedScene):
             sample = sample.moved(shown.matrix, shown.size)
         return Example(
             item.image,

@@ -168,6 +168,8 @@ class TrainingViews:
     ) -> Objects:
         """Fill `cell` with a randomly posed part of `window`. Each cell of a mosaic gets its own pose."""
         sample = self.samples[index]
+        if sample.is_mostly_upright:  # the network must not be able to tell the labels' axes
+            settings = replace(settings, degrees=self.settings.degrees)
         gain = self._base_gain(index) * max(rng.uniform(*settings.zooms), 0.05)
         angle = math.radians(rng.uniform(-settings.degrees, settings.degrees))
         shear_x, shear_y = np.tan(np.radians(rng.uniform(-settings.shear, settings.shear, 2)))

@@ -9,7 +9,7 @@ from jcpb_yolo.data.objects import Example, Objects
 from jcpb_yolo.imagery.channels import swap_red_and_blue
 
 Batch = dict[str, Any]  # Ultralytics' layout: tensors, and the images' names
-OBJECT_KEYS = ("bboxes", "cls", "batch_idx", "headings")
+OBJECT_KEYS = ("bboxes", "cls", "batch_idx", "headings", "slack")
 IGNORED_KEYS = ("ignored", "ignored_idx")
 
 
@@ -31,8 +31,9 @@ def collate_labels(objects: list[Objects], width: int, height: int) -> Batch:
     ):
         batch[key] = torch.from_numpy(np.concatenate(parts) / (width, height, width, height, 1)).float()
         batch[index_key] = torch.from_numpy(np.repeat(np.arange(len(parts)), [len(part) for part in parts])).float()
-    if headings := [own.headings for own in objects if own.headings is not None]:
-        batch["headings"] = torch.from_numpy(np.concatenate(headings)).float()
+    for key in ("headings", "slack"):
+        if parts := [values for own in objects if (values := getattr(own, key)) is not None]:
+            batch[key] = torch.from_numpy(np.concatenate(parts)).float()
     return batch
 
 

@@ -10,6 +10,7 @@ from jcpb_yolo.labels.annotations import SLIVER, Sample
 
 LEAST_VISIBLE = 0.3  # a smaller part of an object is a sliver
 _THINNEST = 1.0  # px
+_SLACK_OF_CUT = 0.5
 
 
 class Objects(NamedTuple):
@@ -17,11 +18,12 @@ class Objects(NamedTuple):
     classes: np.ndarray  # (N,)
     ignored: np.ndarray  # (M, 5) slivers: neither target nor background
     headings: np.ndarray | None = None  # (N, 2), if the model learns them
+    slack: np.ndarray | None = None  # (N,) if the dataset has upright labels; as `Sample.slack`
 
     def only(self, is_kept: np.ndarray) -> "Objects":
         """These targets, without the slivers."""
-        headings = None if self.headings is None else self.headings[is_kept]
-        return Objects(self.boxes[is_kept], self.classes[is_kept], self.ignored[:0], headings)
+        headings, slack = (None if values is None else values[is_kept] for values in (self.headings, self.slack))
+        return Objects(self.boxes[is_kept], self.classes[is_kept], self.ignored[:0], headings, slack)
 
 
 class Example(NamedTuple):
@@ -45,10 +47,12 @@ def objects_in(
     headings = None
     if has_front:
         headings = transform_headings(sample.fronts[is_target], matrix) * np.take(has_front, classes)[:, None]
-    return Objects(boxes[is_target], classes, boxes[~is_target & (visible > 0)], headings)
+    slack = None
+    if sample.upright is not None:  # what is left of a cut label no longer bounds what is left of its object
+        slack = (sample.slack + np.where(sample.upright, _SLACK_OF_CUT * (1 - visible), 0))[is_target]
+    return Objects(boxes[is_target], classes, boxes[~is_target & (visible > 0)], headings, slack)
 
 
 def joined(parts: list[Objects]) -> Objects:
-    boxes, classes, ignored, headings = zip(*parts, strict=True)
-    headings = None if headings[0] is None else np.concatenate(headings)
-    return Objects(np.concatenate(boxes), np.concatenate(classes), np.concatenate(ignored), headings)
+    columns = zip(*parts, strict=True)
+    return Objects._make(None if column[0] is None else np.concatenate(column) for column in columns)

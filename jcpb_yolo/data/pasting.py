@@ -17,7 +17,7 @@ def mirrored(image: np.ndarray, objects: Objects) -> tuple[np.ndarray, Objects]:
     boxes = transform_boxes(objects.boxes, matrix)
     ignored = transform_boxes(objects.ignored, matrix)
     headings = None if objects.headings is None else transform_headings(objects.headings, matrix)
-    return image[:, ::-1].copy(), Objects(boxes, objects.classes, ignored, headings)
+    return image[:, ::-1].copy(), objects._replace(boxes=boxes, ignored=ignored, headings=headings)
 
 
 def paste(

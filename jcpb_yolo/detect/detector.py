@@ -20,7 +20,7 @@ from jcpb_yolo.detections import Detections
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.imagery.fill import lies_on_fill
 from jcpb_yolo.imagery.scenes import Scene
-from jcpb_yolo.imagery.warping import SquaredScene, squared
+from jcpb_yolo.imagery.warping import WarpedScene, squared
 from jcpb_yolo.runtime import LOGGER
 from jcpb_yolo.settings import DetectorSettings, ValSettings
 from jcpb_yolo.threads import ordered_map, prefetched
@@ -153,6 +153,8 @@ class Detector:
         try:
             if share:
                 scale = self._shared_zoom(request, share)
+            elif request.scale:
+                scale = request.scale
             else:
                 request.shown = squared(request.scene, self.network.profile.scaling.antialias)
                 scale = self._zoom(request, request.shown)
@@ -181,8 +183,7 @@ class Detector:
         )
         prober = Prober(rule, replace(self.planner, rect=True), partial(self._look, request, selection))
         with timed([request], "inference"):
-            evidence = request.series.evidence(scene, prober) if request.series else prober.measure(scene)
-        return evidence.choose(rule.ladder(scene.size))
+            return request.series.zoom(scene, prober) if request.series else prober.zoom(scene)
 
     def _look(
         self, request: SceneRequest, selection: Selection, scene: Scene, views: list[View], images: list[np.ndarray]
@@ -271,7 +272,7 @@ class Detector:
 
 
 def _in_source_pixels(request: SceneRequest) -> None:
-    if isinstance(shown := request.shown, SquaredScene) and shown.georeference:
+    if isinstance(shown := request.shown, WarpedScene) and shown is not request.scene and shown.georeference:
         corners = request.detections.corners
         request.outlines = shown.georeference.outlines(corners)
         request.detections = request.detections.with_corners(shown.in_source(corners))

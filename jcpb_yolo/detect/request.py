@@ -82,7 +82,7 @@ class SceneRequest:
     shard: int = 0  # requests of different shards never share a batch
     series: Series | None = None
     share: Share | None = None
-    scale: Zoom | None = None
+    scale: Zoom | None = None  # the detector chooses it, unless it is given
     passes: list[list[View]] = field(default_factory=list)
     outcomes: list[Outcome] = field(default_factory=list)  # per view
     limits: set[str] = field(default_factory=set)

@@ -2,6 +2,7 @@
 
 import threading
 import warnings
+from collections.abc import Callable
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -148,6 +149,15 @@ class RasterScene(Scene):
             return self._raster.read(bands, **area)
         return np.stack([page.read(own, **area) for page, own in (self._places[band - 1] for band in bands)])
 
+    def _fetched(self, read: Callable[[], tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+        try:
+            return read()
+        except RasterioError:
+            self._raster.close()  # or GDAL would go on giving the half of a range that it got
+            self._raster = open_raster(self._path)
+            self._pages = [self._raster]
+            raise
+
     def _measure(self) -> tuple[float | None, list[Levels]]:
         """The value of any untagged fill, and the levels of the ground."""
         file = self._path
@@ -167,9 +177,10 @@ class RasterScene(Scene):
     def _values(self, window: Window, size: Size | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The chosen bands (H, W, bands) as they are stored, and where they are fill."""
         read = partial(self._stored_values, window, size)
+        is_remote = isinstance(self._path, RemoteFile)
         try:
             with self._lock, environment(self._path):
-                values, fill = retried(read, RasterioError) if isinstance(self._path, RemoteFile) else read()
+                values, fill = retried(partial(self._fetched, read), RasterioError) if is_remote else read()
         except RasterioError as error:
             cause = error.__cause__ or error
             if isinstance(self._path, RemoteFile):

@@ -48,15 +48,18 @@ def warped(scene: Scene, places: np.ndarray, size: Size) -> np.ndarray:
 def squaring(georeference: "Georeference | None", size: Size) -> tuple[np.ndarray, Size] | None:
     """The matrix from a scene's pixels to square ones, and its size in those. None if they are square already."""
     linear = georeference.squaring(size) if georeference else None
-    if linear is None:
-        return None
+    return None if linear is None else placed(linear, size)
+
+
+def placed(linear: np.ndarray, size: Size) -> tuple[np.ndarray, Size]:
+    """The matrix that maps a scene by `linear` (2, 2) and moves it to the origin, and the size that then holds it."""
     corners = corners_of((0, 0, *size)) @ linear.T
     matrix = np.vstack([np.column_stack([linear, -corners.min(0)]), [0, 0, 1]])
     width, height = np.ptp(corners, axis=0)
     return matrix, (math.ceil(width), math.ceil(height))
 
 
-class SquaredScene(Scene):
+class WarpedScene(Scene):
     has_fill = True
 
     def __init__(self, scene: Scene, matrix: np.ndarray, size: Size, antialias: bool) -> None:
@@ -89,5 +92,5 @@ def squared(scene: Scene, antialias: bool) -> Scene:
     """The scene in square ground pixels. In degrees at 60° north, a raster's own are twice as tall as wide."""
     with suppress(InputError):  # a bad coordinate system is reported by whatever needs the map
         if found := squaring(scene.georeference, scene.size):
-            return SquaredScene(scene, *found, antialias)
+            return WarpedScene(scene, *found, antialias)
     return scene

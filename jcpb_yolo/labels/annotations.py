@@ -12,6 +12,7 @@ from jcpb_yolo.geometry.headings import fronts_of
 from jcpb_yolo.imagery.windows import Size
 
 SLIVER = 2  # `difficult` as DOTA's tile splitters write it for a small part of an object
+_LEAST_SLACK, _SLACK_AT_BORDER = 0.005, 0.1
 
 
 class Shape(NamedTuple):
@@ -47,6 +48,7 @@ class Sample:
     classes: np.ndarray  # (N,)
     difficult: np.ndarray  # (N,) 0, 1 or SLIVER
     gsd: float | None = None  # as its label file states it
+    upright: np.ndarray | None = None  # (N,) true for a label that only bounds its object; None if its split has none
 
     @cached_property
     def boxes(self) -> np.ndarray:
@@ -56,6 +58,17 @@ class Sample:
     def fronts(self) -> np.ndarray:
         return fronts_of(self.corners)
 
+    @property
+    def is_mostly_upright(self) -> bool:
+        return self.upright is not None and 2 * self.upright.sum() > len(self.upright)
+
+    @cached_property
+    def slack(self) -> np.ndarray:
+        """(N,): by what share of its sides an upright label may miss its object's bounds; 0 for an oriented box."""
+        is_cut = (self.corners.min(1) < 1).any(1) | (self.corners.max(1) > np.subtract(self.size, 1)).any(1)
+        slack = np.where(is_cut, _SLACK_AT_BORDER, _LEAST_SLACK)
+        return np.where(False if self.upright is None else self.upright, slack, 0.0)
+
     def moved(self, matrix: np.ndarray, size: Size) -> "Sample":
         """On another grid of pixels."""
         return replace(self, size=size, corners=self.corners @ matrix[:2, :2].T + matrix[:2, 2])
@@ -63,7 +76,10 @@ class Sample:
     def keep(self, chosen: np.ndarray, classes: np.ndarray | None = None) -> "Sample":
         """Only the `chosen` objects, renumbered to `classes` if given."""
         classes = self.classes if classes is None else classes
-        return Sample(self.image, self.size, self.corners[chosen], classes[chosen], self.difficult[chosen], self.gsd)
+        upright = None if self.upright is None else self.upright[chosen]
+        return replace(
+            self, corners=self.corners[chosen], classes=classes[chosen], difficult=self.difficult[chosen], upright=upright
+        )
 
 
 @dataclass

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from jcpb_yolo.geometry import enclosing_boxes, rotated_iou
 from jcpb_yolo.geometry.boxes import turned
+from jcpb_yolo.losses.upright import bounds_along, label_weights
 
 _SCORE_POWER, _IOU_POWER = 0.5, 6.0  # YOLO's alignment metric
 _CENTRE_STRIDES, _MOST_STRIDES = 1.5, 8  # FCOS's centre sampling, and the range of each level
@@ -39,6 +40,19 @@ class Objects(NamedTuple):
     classes: Tensor
     images: Tensor
     pairs: CellPairs
+    slack: Tensor | None = None  # above 0 for an upright label
+
+    def as_labelled(self, predicted: Tensor, target: Tensor) -> Tensor:
+        """Boxes (M, 5) as their objects' labels would show them: for an upright one, only their bounds."""
+        if self.slack is None:
+            return predicted
+        return bounds_along(predicted, self.boxes[target]).where(self.slack[target, None] > 0, predicted)
+
+    def iou(self, predicted: Tensor, target: Tensor) -> Tensor:
+        return rotated_iou(self.as_labelled(predicted, target), self.boxes[target], aligned=True)
+
+    def weighted(self, weights: Tensor, target: Tensor) -> Tensor:
+        return weights if self.slack is None else weights * label_weights(self.slack[target])
 
 
 class Assignment(NamedTuple):
@@ -159,7 +173,7 @@ def assign(
     (target, cell, is_inside) = objects.pairs
     (batch, cells, _) = logits.shape
     image = objects.images[target]
-    iou = rotated_iou(predicted[image, cell], objects.boxes[target], aligned=True)
+    iou = objects.iou(predicted[image, cell], target)
     alignment = logits[image, cell, objects.classes[target]].float().sigmoid() ** _SCORE_POWER * iou**_IOU_POWER
 
     order = alignment.where(is_inside, -1.0).argsort(descending=True, stable=True)
@@ -194,7 +208,7 @@ def assign_by_overlap(chosen: Tensor, predicted: Tensor, objects: Objects, cells
     rank = chosen.new_full((batch, cells), -1).scatter_(1, chosen, ranks)[image, cell]
     competes = is_inside & (rank >= 0)
     places = image * count + rank.clamp(min=0)
-    iou = rotated_iou(predicted.flatten(0, 1)[places], objects.boxes[target], aligned=True)
+    iou = objects.iou(predicted.flatten(0, 1)[places], target)
     wins = _winners(iou, competes, places, batch * count)
     best_target = target.new_zeros(batch * count).scatter_reduce_(0, places, target * wins, "amax")
     best_iou = iou.new_zeros(batch * count).scatter_reduce_(0, places, iou * wins, "amax")

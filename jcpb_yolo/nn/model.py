@@ -91,7 +91,7 @@ def targets_of(batch: Batch) -> Targets:
     boxes = in_pixels(batch["bboxes"])
     ignored = in_pixels(batch["ignored"])
     return Targets(boxes, classes, images, ignored, ignored_images, *batch.get("room", ()))._replace(
-        headings=batch.get("headings")
+        headings=batch.get("headings"), slack=batch.get("slack")
     )
 
 

@@ -22,7 +22,7 @@ class BoxObjective:
             raise InputError(f"angle_coder: {angle_coder} learns from the code loss alone; set loss.code above 0")
 
     def __call__(
-        self, predicted: Tensor, code: Tensor, true: Tensor, weights: Tensor, gains: Gains, angle: Tensor | None = None
+        self, predicted: Tensor, code: Tensor, true: Tensor, weights: Tensor, gains: Gains, angle: Tensor | None = None, has_angle: Tensor | None = None
     ) -> dict[str, Tensor]:
         """Weighted mean losses of paired boxes (N, 5). `code` stands for `angle`, by default the true box's."""
         settings = self.settings
@@ -37,5 +37,7 @@ class BoxObjective:
             * shape_aware_angle_loss(predicted[:, 4], true[:, 4], ratio, settings.square_ratio, settings.shape_factor)
             + settings.unit_circle * self.coder.constraint_loss(code)
         )
+        if has_angle is not None:
+            angle_loss = angle_loss.where(has_angle, 0.0)
         weights = gains.box * weights / weights.sum().clamp(min=1)
         return {"box_loss": (box_loss * weights).sum(), "angle_loss": gains.angle * (angle_loss * weights).sum()}

@@ -45,8 +45,11 @@ from jcpb_yolo.training.state import restore, state_of
 from jcpb_yolo.training.step import Step
 from jcpb_yolo.validation import Validator
 from jcpb_yolo.zoom.rule import describe_scale
+from jcpb_yolo.zoom.training import with_object_sizes
+from jcpb_yolo.orienting import orient
 
 _PLOTTED_BATCHES = 3  # at the start, and when mosaic ends
+_ORIENTED_AFTER = (0.3, 0.6)  # shares of a run
 _MOST_HALVINGS = 3  # of a batch that doesn't fit the GPU
 
 
@@ -83,6 +86,7 @@ class Trainer:
         self.epoch = -1
         self.start_epoch = 0
         self.stop = False
+        self.orientings = self._stored.get("orientings", 0) if self._stored else 0
         self.metrics: dict[str, float] = {}
         self.fitness: float | None = None
         self.best_fitness: float | None = None
@@ -98,6 +102,7 @@ class Trainer:
                     start = time.time()
                     self.epoch += 1
                     self.run_callbacks("on_train_epoch_start")
+                    self._orient_labels()
                     self._train_epoch_within_memory()
                     self.run_callbacks("on_train_epoch_end")
                     self._validate()
@@ -110,6 +115,19 @@ class Trainer:
                 unset_deterministic()
                 self._loggers.abandon()
                 self.run_callbacks("teardown")
+
+    def _orient_labels(self) -> None:
+        """Once the model knows the objects, their upright labels become oriented ones, and train as any others do."""
+        due = sum(self.epoch >= share * self.epochs for share in _ORIENTED_AFTER)
+        if due <= self.orientings or not self.dataset.has_upright:
+            return
+        average = self.ema.ema.eval()
+        processes.copy_from_first(average.buffers())
+        oriented = [own.sample for own in orient(self.dataset.train, self._validated, self.validator.args)]
+        self.dataset = replace(self.dataset, oriented=oriented)
+        self.orientings = due
+        average.profile = self.model.profile = with_object_sizes(self.model.profile, oriented)
+        self._set_up_batches()
 
     def _train_epoch(self) -> None:
         """Its random states depend on its number alone, so that resuming changes nothing."""
@@ -269,7 +287,7 @@ class Trainer:
         own_batch = int(settings.batch) // processes.COUNT
         full_batches = self._replays_gradients or bool(settings.compile)
         self.train_loader = TrainingLoader(self._views, own_batch, self.workers, is_cuda, full_batches)
-        self._schedule = Schedule(settings, len(self.train_loader), settings.epochs)
+        self._schedule = Schedule(settings, len(self.train_loader), self.epochs)
         self.validator = Validator(settings.for_validation(), self.dataset.val, self.save_dir, self.callbacks)
 
     def _set_up_step(self) -> None:

@@ -45,6 +45,7 @@ class TrainingData:
     names: dict[int, str]
     held_out: tuple[str, ...]  # the ids of `val`, if the dataset has no split for it
     bands: tuple[int, ...] | None = None  # if the run or the dataset names them
+    oriented: list[Sample] | None = None  # `train`, once the model has oriented its upright labels
 
     @classmethod
     def read(cls, settings: TrainSettings, earlier: InputProfile) -> "TrainingData":
@@ -59,6 +60,10 @@ class TrainingData:
         names = dict(enumerate(["item"] if settings.single_cls else dataset.names))
         return cls(str(dataset.source), train, val, names, held_out, bands_to_learn(settings, dataset))
 
+    @property
+    def has_upright(self) -> bool:
+        return any(sample.upright is not None for sample in self.train)
+
     def class_weights(self, power: float) -> torch.Tensor:
         """Each class's share of the objects to the power of −`power`, with a mean of 1."""
         counts = np.bincount(np.concatenate([sample.classes for sample in self.train]), minlength=len(self.names))
@@ -71,7 +76,7 @@ class TrainingData:
         profile = replace(profile, scaling=settings.scaling(profile.scaling))
         cache_bytes = math.inf if settings.cache else _CACHE_BYTES
         return TrainingViews(
-            self.train, settings.side, profile, augmentation, settings.overlap, settings.seed, cache_bytes, workers > 0
+            self.oriented or self.train, settings.side, profile, augmentation, settings.overlap, settings.seed, cache_bytes, workers > 0
         )
 
 

@@ -17,7 +17,7 @@ from jcpb_yolo.imagery.channels import grey_of
 from jcpb_yolo.imagery.scenes import Scene
 from jcpb_yolo.imagery.tiling import tile_windows
 from jcpb_yolo.imagery.windows import Window, window_size
-from jcpb_yolo.zoom.rule import SLACK, STEP, Zoom, ZoomRule
+from jcpb_yolo.zoom.rule import Zoom, ZoomRule
 from jcpb_yolo.zoom.views import View, ViewPlanner
 
 LEAST_SCORE = 0.02  # objects that are too small still raise a faint answer, which shows where to look
@@ -25,64 +25,49 @@ _LARGEST_WINDOW = 512  # input px
 _FEWEST_WINDOWS = 3
 _MOST_WINDOWS = 12
 _SHARE_OF_WINDOWS = 0.005  # at each zoom; of those that would cover the scene
-_GAIN_PER_STEP = STEP**0.3  # a finer zoom takes longer, so it must find more
-_MARGIN_PER_STEP = 0.3  # far finer zooms see much more clutter, of which some scores well
+_GAIN_POWER = 0.3  # a finer zoom takes longer, so it must find more: by this power of the ratio
 _LEAST_MASS, _LEAST_SAMPLED_MASS = 0.05, 0.5  # without that much, the training zoom is the safe one
-_STEEP, _LEVEL = 1.4, 0.85  # one zoom's mass over that of the zoom before
 _CORNER_WEIGHT = 1e-3  # where nothing is detected, texture draws the windows
-_SMALL = 1.5
-_MOST_EXTRA_ZOOM = 2
-_LEAST_SIZED_MASS = 2.0
+_CHECKED_SHARE = 0.15  # of a scene's input pixels, at each zoom that checks a shared one
+_SMALLEST_WINDOW = 192  # input px
+_CHECK_MARGIN = 0.3  # less than one sure object
 
 
 class Evidence(NamedTuple):
+    ladder: list[Zoom]
     mass: np.ndarray  # [i, j] for i ≤ j: what zoom i finds on the ground of zoom j's windows
-    smallness: np.ndarray  # at each zoom, the sum of score⁴ × log(known size / found size)
     pixels: int  # that the network was given
 
     @classmethod
     def pooled(cls, parts: Sequence["Evidence"]) -> "Evidence":
         """Of several images, with one crowded image counting no more than another."""
-        weights = [1 / max(part.mass.max(), 1.0) for part in parts]
-        mass = np.sum([weight * part.mass for weight, part in zip(weights, parts, strict=True)], axis=0)
-        smallness = np.sum([weight * part.smallness for weight, part in zip(weights, parts, strict=True)], axis=0)
-        return cls(mass, smallness, parts[-1].pixels)
+        mass = np.sum([part.mass / max(part.mass.max(), 1.0) for part in parts], axis=0)
+        return parts[-1]._replace(mass=mass)
 
-    @property
-    def best_step(self) -> int:
+    def best(self) -> Zoom | None:
+        """None if next to nothing was found."""
         best = 0
-        for step in range(1, len(self.mass)):
-            margin = _MARGIN_PER_STEP * (step - best - 1) * min(self.mass[best, best], 1.0)
-            if self.mass[step, step] > self.mass[best, step] * _GAIN_PER_STEP ** (step - best) + margin:
+        for step in range(1, len(self.ladder)):
+            if self.mass[step, step] > self.mass[best, step] * self._needed_gain(best, step):
                 best = step
-        return best
+        return self.ladder[best] if self._has_objects(best) else None
 
-    def objects_to(self, step: int) -> bool:
-        """Whether that zoom would lose half of what this image's own best one finds."""
-        coarse, fine = sorted((step, self.best_step))
-        at_coarse = self.mass[coarse, fine]
-        at_fine = self.mass[fine, fine]
-        own, other = (at_fine, at_coarse) if step == coarse else (at_coarse, at_fine)
-        return bool(own > max(2 * other, _LEAST_SAMPLED_MASS))
+    def confirms(self, zoom: Zoom) -> bool:
+        """Whether it finds objects, and no other zoom would be chosen."""
+        step = self.ladder.index(zoom)
+        for other in range(len(self.ladder)):
+            coarse, fine = sorted((step, other))
+            needed = self.mass[coarse, fine] * self._needed_gain(coarse, fine)
+            own, rival = (needed, self.mass[fine, fine]) if step == coarse else (self.mass[fine, fine], needed)
+            if rival > own + _CHECK_MARGIN:
+                return False
+        return self._has_objects(step)
 
-    def _wants_finer(self, step: int, shortfall: float) -> bool:
-        """Large objects score best, hiding the small ones' need. In doubt, take the next zoom if it loses nothing."""
-        rose_steeply = step > 0 and self.mass[step, step] > _STEEP * self.mass[step - 1, step]
-        next_is_level = self.mass[step + 1, step + 1] > _LEVEL * self.mass[step, step + 1]
-        return bool(shortfall > SLACK or (next_is_level and (rose_steeply or shortfall > 1)))
+    def _needed_gain(self, coarse: int, fine: int) -> float:
+        return float((self.ladder[fine].zoom / self.ladder[coarse].zoom) ** _GAIN_POWER)
 
-    def choose(self, ladder: list[Zoom]) -> Zoom:
-        step = self.best_step
-        top = ladder[-1]
-        mass = self.mass[step, step]
-        if mass < (_LEAST_MASS if ladder[0].is_whole else _LEAST_SAMPLED_MASS):
-            return top
-        shortfall = math.exp(self.smallness[step] / mass) if mass >= _LEAST_SIZED_MASS else 1.0
-        if step < len(ladder) - 1:
-            return ladder[step + self._wants_finer(step, shortfall)]
-        if shortfall < _SMALL or top.zoom >= 1:
-            return top
-        return top._replace(zoom=min(top.zoom * min(shortfall, _MOST_EXTRA_ZOOM), 1.0))
+    def _has_objects(self, step: int) -> bool:
+        return bool(self.mass[step, step] >= (_LEAST_MASS if self.ladder[0].is_whole else _LEAST_SAMPLED_MASS))
 
 
 @dataclass
@@ -91,11 +76,25 @@ class Prober:
     planner: ViewPlanner
     detect: Callable[[Scene, list[View], list[np.ndarray]], list[Detections]]  # in scene pixels
 
+    def zoom(self, scene: Scene) -> Zoom:
+        return self.measure(scene).best() or self.rule.as_in_training(scene.size)
+
     def measure(self, scene: Scene) -> Evidence:
-        ladder = self.rule.ladder(scene.size)
         side = min(*self.rule.input_size, _LARGEST_WINDOW)
-        windows_in_scene = math.prod(scene.size) * (ladder[-1].zoom / side) ** 2
+        windows_in_scene = math.prod(scene.size) * (self.rule.training_zoom / side) ** 2
         count = min(max(round(_SHARE_OF_WINDOWS * windows_in_scene), _FEWEST_WINDOWS), _MOST_WINDOWS)
+        return self._climb(scene, self.rule.ladder(scene.size), side, count)
+
+    def confirms(self, scene: Scene, step: int) -> bool:
+        """Whether a quick look, with one window at every other zoom, agrees with that step of the scene's ladder."""
+        ladder = self.rule.ladder(scene.size)
+        steps = sorted({0, max(step - 1, 0), *range(step, len(ladder), 2), len(ladder) - 1})
+        affordable = math.sqrt(_CHECKED_SHARE * math.prod(scene.size)) * ladder[step].zoom
+        stride = self.planner.stride
+        side = min(max(int(affordable) // stride * stride, _SMALLEST_WINDOW), *self.rule.input_size, _LARGEST_WINDOW)
+        return self._climb(scene, [ladder[index] for index in steps], side, 1).confirms(ladder[step])
+
+    def _climb(self, scene: Scene, ladder: list[Zoom], side: int, count: int) -> Evidence:
         mass = np.zeros((len(ladder), len(ladder)))
         pixels = 0
         found: list[Detections] = []
@@ -107,9 +106,7 @@ class Prober:
                 leads = np.concatenate([corners, *(np.column_stack([own.boxes[:, :2], own.scores]) for own in found)])
                 windows = _busiest(windows, span, leads, count)
             elif not scale.is_whole:
-                windows = _spread(
-                    list(filter(scene.has_ground, tile_windows(scene.size, span, 0))) or windows, count + 1
-                )
+                windows = _spread(scene.ground_windows(span) or windows, count + 1)
             views = [self.planner.view(window, scale.zoom) for window in windows]
             images = [view.render(scene) for view in views]
             found.append(_once_each(self.detect(scene, views, images), windows))
@@ -117,15 +114,7 @@ class Prober:
             pixels += sum(math.prod(view.content) for view in views)
             for earlier, own in enumerate(found):
                 mass[earlier, step] = (own.scores[_inside(own.boxes, windows).any(0)] ** 4).sum()
-        smallness = [self._smallness(own, scale.zoom) for own, scale in zip(found, ladder, strict=True)]
-        return Evidence(mass, np.array(smallness), pixels)
-
-    def _smallness(self, found: Detections, zoom: float) -> float:
-        if not self.rule.profile.object_sizes:
-            return 0.0
-        known = np.take(self.rule.profile.object_sizes, found.classes, mode="clip")
-        found, known = found[known > 0], known[known > 0]
-        return float(found.scores**4 @ np.log(known / (zoom * np.sqrt(found.areas))))
+        return Evidence(ladder, mass, pixels)
 
 
 def _spread(windows: list[Window], count: int) -> list[Window]:

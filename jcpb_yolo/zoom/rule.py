@@ -16,7 +16,7 @@ from jcpb_yolo.imagery.windows import Size
 
 STEP = math.sqrt(2)  # between the zooms that are tried
 SLACK = math.sqrt(STEP)  # zooms this close are the same to a network
-MOST_STEPS = 6  # below the training zoom
+_MOST_STEPS_BELOW, _MOST_STEPS_ABOVE = 6, 2  # the training zoom
 _MOST_ENLARGED = 4  # a coarser scene has no objects left to find
 _MOST_SHRUNK_BY_IMGSZ = 2
 
@@ -67,18 +67,26 @@ class ZoomRule:
             finest, coarsest = profile.gsd_range
             zoom = min(max(usual.zoom, gsd / coarsest), gsd / finest, _MOST_ENLARGED * max(usual.zoom, 1))
             return usual._replace(reason="gsd") if 1 / SLACK < zoom / usual.zoom < SLACK else Zoom(zoom, "gsd")
-        return usual if is_ordinary or len(self.ladder(size)) == 1 else None
+        return usual if is_ordinary or len(self._up_to_training(size)) == 1 else None
 
     def whole(self, size: Size, reason: str) -> Zoom:
         return Zoom(min(self.input_size[0] / size[0], self.input_size[1] / size[1]), reason, is_whole=True)
 
+    def as_in_training(self, size: Size) -> Zoom:
+        return self._up_to_training(size)[-1]
+
     def ladder(self, size: Size) -> list[Zoom]:
-        """The scales worth trying, from the whole scene, unless that is far too coarse, up to the training zoom."""
+        """The scales worth trying. They go past the training zoom while that shows more of the source's detail."""
+        finer = (self.training_zoom * STEP**step for step in range(1, _MOST_STEPS_ABOVE + 1))
+        return [*self._up_to_training(size), *(Zoom(zoom, "probe") for zoom in finer if zoom <= SLACK)]
+
+    def _up_to_training(self, size: Size) -> list[Zoom]:
+        """From the whole scene, unless that is far too coarse."""
         whole = self.whole(size, "probe")
         top = self.training_zoom
         steps = max(round(math.log(top / whole.zoom, STEP)), 0)
-        if steps > MOST_STEPS:
-            return [Zoom(top / STEP**step, "probe") for step in range(MOST_STEPS, -1, -1)]
+        if steps > _MOST_STEPS_BELOW:
+            return [Zoom(top / STEP**step, "probe") for step in range(_MOST_STEPS_BELOW, -1, -1)]
         return [whole, *(Zoom(zoom, "probe") for zoom in np.geomspace(whole.zoom, top, steps + 1)[1:].tolist())]
 
 

@@ -1,6 +1,7 @@
 """Scenes that share their probing: the frames of a clip, and like files of a folder."""
 
 import math
+import statistics
 import threading
 from collections import deque
 from collections.abc import Sequence
@@ -17,10 +18,11 @@ from jcpb_yolo.imagery.opening import image_size, open_scene
 from jcpb_yolo.imagery.scenes import Scene
 from jcpb_yolo.imagery.windows import Size
 from jcpb_yolo.zoom.probe import Evidence, Prober
-from jcpb_yolo.zoom.rule import ZoomRule
+from jcpb_yolo.zoom.rule import Zoom, ZoomRule
 
 _BLOCK = 256  # files; a survey's height may change along the way
-_FEWEST_SAMPLED, _MOST_SAMPLED = 3, 8
+_FEWEST_SHARING = 3
+_FILES_PER_SAMPLE, _MOST_SAMPLED = 32, 5
 _SHARE_OF_TIME = 0.03  # that a clip spends on probing again
 _REMEMBERED_PROBES = 3
 _THUMBNAIL = 16  # px
@@ -28,7 +30,7 @@ _LEAST_LIKENESS = 0.9  # the correlation of two frames' thumbnails
 
 
 class Series(Protocol):
-    def evidence(self, scene: Scene, prober: Prober) -> Evidence: ...
+    def zoom(self, scene: Scene, prober: Prober) -> Zoom: ...
 
 
 class Clip:
@@ -37,21 +39,22 @@ class Clip:
     def __init__(self) -> None:
         self._probes: deque[Evidence] = deque(maxlen=_REMEMBERED_PROBES)
         self._probed_as: tuple[Size, ZoomRule] | None = None
-        self._evidence: Evidence | None = None
+        self._zoom: Zoom | None = None
         self._frames_left = 0
 
-    def evidence(self, scene: Scene, prober: Prober) -> Evidence:
+    def zoom(self, scene: Scene, prober: Prober) -> Zoom:
         self._frames_left -= 1
-        if self._evidence and self._frames_left > 0 and self._probed_as == (scene.size, prober.rule):
-            return self._evidence
+        if self._zoom and self._frames_left > 0 and self._probed_as == (scene.size, prober.rule):
+            return self._zoom
         if self._probed_as != (scene.size, prober.rule):
             self._probes.clear()
         self._probes.append(prober.measure(scene))
-        self._evidence = evidence = Evidence.pooled(self._probes) if len(self._probes) > 1 else self._probes[0]
+        evidence = Evidence.pooled(self._probes)
+        self._zoom = zoom = evidence.best() or prober.rule.as_in_training(scene.size)
         self._probed_as = scene.size, prober.rule
-        frame_pixels = math.prod(scene.size) * evidence.choose(prober.rule.ladder(scene.size)).zoom ** 2
+        frame_pixels = math.prod(scene.size) * zoom.zoom**2
         self._frames_left = math.ceil(evidence.pixels / frame_pixels / _SHARE_OF_TIME)
-        return evidence
+        return zoom
 
 
 class Arrays:
@@ -62,7 +65,7 @@ class Arrays:
         self._thumbnail = np.zeros(_THUMBNAIL**2)
         self._lock = threading.Lock()
 
-    def evidence(self, scene: Scene, prober: Prober) -> Evidence:
+    def zoom(self, scene: Scene, prober: Prober) -> Zoom:
         step = max(min(scene.size) // (4 * _THUMBNAIL), 1)
         small = cv2.resize(scene.read()[::step, ::step, :3], (_THUMBNAIL, _THUMBNAIL), interpolation=cv2.INTER_AREA)
         grey = small.mean(-1).ravel()
@@ -71,11 +74,11 @@ class Arrays:
             if (thumbnail * self._thumbnail).mean() < _LEAST_LIKENESS:
                 self._clip = Clip()
             self._thumbnail = thumbnail
-            return self._clip.evidence(scene, prober)
+            return self._clip.zoom(scene, prober)
 
 
 class FileBlock:
-    """Neighbouring files. Those of one folder and about one size get one zoom, if a sample of them agrees on it.
+    """Neighbouring files. A sample of those of one folder and about one size suggests a zoom, which each file checks.
 
     The sample depends on the files alone, so a resumed or shared job chooses as an unbroken one does.
     """
@@ -84,7 +87,7 @@ class FileBlock:
         self._files = files
         self._scaling = scaling
         self._sizes: dict[Path, Size] = {}
-        self._verdicts: dict[int, Evidence | None] = {}  # by the ladder's length; None if each file needs its own
+        self._suggested: dict[int, int | None] = {}  # steps of the ladder, by its length
 
     @classmethod
     def for_each(cls, files: Sequence[Path], scaling: PixelMapping) -> dict[Path, "FileBlock"]:
@@ -94,28 +97,30 @@ class FileBlock:
         parts = (own[start : start + _BLOCK] for own in by_folder.values() for start in range(0, len(own), _BLOCK))
         return {file: block for part in parts for block in [cls(part, scaling)] for file in part}
 
-    def evidence(self, scene: Scene, prober: Prober) -> Evidence:
+    def zoom(self, scene: Scene, prober: Prober) -> Zoom:
         kind = _kind(scene.size, prober.rule)
-        if kind not in self._verdicts:
-            self._verdicts[kind] = self._verdict(kind, prober) if kind else None
-        return self._verdicts[kind] or prober.measure(scene)
+        if kind not in self._suggested:
+            self._suggested[kind] = self._suggestion(kind, prober) if kind else None
+        step = self._suggested[kind]
+        if step is not None and prober.confirms(scene, step):
+            return prober.rule.ladder(scene.size)[step]
+        return prober.zoom(scene)
 
-    def _verdict(self, kind: int, prober: Prober) -> Evidence | None:
+    def _suggestion(self, kind: int, prober: Prober) -> int | None:
         for file in self._files if not self._sizes else ():
             with suppress(InputError):  # it is reported in its turn
                 self._sizes[file] = image_size(file)
         alike = [file for file, size in self._sizes.items() if _kind(size, prober.rule) == kind]
-        if len(alike) < _FEWEST_SAMPLED:
+        if len(alike) < _FEWEST_SHARING:
             return None
-        count = min(_FEWEST_SAMPLED + len(alike) // _MOST_SAMPLED, _MOST_SAMPLED)
-        parts = []
-        for index in np.linspace(0, len(alike) - 1, count).round().astype(int):
-            with suppress(InputError), open_scene(alike[index], self._scaling) as scene:
-                parts.append(prober.measure(scene))
-        if not parts:
-            return None
-        pooled = Evidence.pooled(parts)
-        return pooled if 4 * sum(part.objects_to(pooled.best_step) for part in parts) <= len(parts) else None
+        count = min(1 + len(alike) // _FILES_PER_SAMPLE, _MOST_SAMPLED)
+        steps = []
+        for middle in (np.arange(count) + 0.5) * len(alike) / count:
+            with suppress(InputError), open_scene(alike[int(middle)], self._scaling) as scene:
+                evidence = prober.measure(scene)
+                if best := evidence.best():
+                    steps.append(evidence.ladder.index(best))
+        return statistics.median_high(steps) if steps else None
 
 
 def _kind(size: Size, rule: ZoomRule) -> int:

@@ -24,13 +24,17 @@ def measure_scale(samples: list[Sample], imgsz: int, tile: int | None, gsd: floa
     usual = [bool(span) or tile == 0 or side <= _USUAL_SPREAD * typical for side in sides]
     profile = InputProfile(typical, bool(span), input_size=imgsz, scales_each_image=tile is None)
     profile = replace(profile, largest_size=0 if span else int(sides[usual].max()))
-    reference = [sample for sample, is_usual in zip(samples, usual, strict=True) if is_usual]
-    profile = replace(profile, object_sizes=_object_sizes(reference, profile))
+    profile = with_object_sizes(profile, samples)
     grounds = [own * span_of(sample, profile) / imgsz for sample in samples if (own := gsd or _gsd(sample))]
     if 2 * len(grounds) < len(samples):
         return profile
     finest, coarsest = np.percentile(grounds, _GSD_PERCENTILES).tolist()
     return replace(profile, gsd_range=(finest, coarsest))
+
+
+def with_object_sizes(profile: InputProfile, samples: list[Sample]) -> InputProfile:
+    usual = [sample for sample in samples if profile.tiled or max(sample.size) <= profile.largest_size]
+    return replace(profile, object_sizes=_object_sizes(usual, profile))
 
 
 def span_of(sample: Sample, profile: InputProfile) -> int:

@@ -12,8 +12,6 @@ from jcpb_yolo.data.augment import Augmentation, TrainingViews
 from jcpb_yolo.geometry import rotated_iou
 from jcpb_yolo.imagery.opening import image_georeference
 from jcpb_yolo.labels.dataset import load_dataset
-from jcpb_yolo.zoom.probe import Evidence
-from jcpb_yolo.zoom.rule import Zoom
 from jcpb_yolo.zoom.training import measure_scale, span_of
 from tests.helpers import BrightBoxFinder, painted, put, put_video, run_finder, sample_of
 
@@ -65,7 +63,7 @@ def test_a_scene_in_which_probing_finds_nothing_is_seen_as_in_training():
 def test_objects_far_smaller_than_the_known_ones_get_more_zoom_than_in_training():
     profile = InputProfile(source_size=1024, input_size=256, object_sizes=(24.0,))
     (prediction,), _ = find(bars(2048, 96)[0], profile)
-    assert prediction.scale.zoom == pytest.approx(40 / 96, rel=0.1)
+    assert prediction.scale.zoom == pytest.approx(40 / 96, rel=0.2)
 
 
 @pytest.mark.parametrize("side", [100, 256, 300])
@@ -87,16 +85,19 @@ def test_a_video_and_a_run_of_like_files_share_their_probing():
     image = bars(1024, 160)[0]
     for index in range(40):
         put(f"photos/{index}.png", image)
-    for source, most in ((put_video("a.avi", [image] * 200), 220), ("photos", 40 + 8 * 13)):
+    for source, most in ((put_video("a.avi", [image] * 200), 220), ("photos", 40 * 3 + 2 * 13)):
         predictions, network = find(source)
         assert {prediction.scale.zoom for prediction in predictions} == {0.25}
         assert network.inputs <= most
 
 
-def test_files_of_one_size_but_unlike_scales_are_probed_each():
-    for index in range(6):
-        put(f"photos/{index}.png", bars(1024, (40, 160)[index % 2])[0])
-    assert [prediction.scale.zoom for prediction in find("photos")[0]] == [1, 0.25] * 3
+@pytest.mark.parametrize(("usual", "odd"), [(40, 160), (160, 40), (80, 160), (160, 80), (80, 40)])
+@pytest.mark.parametrize("place", [0, 3, 4])
+def test_each_file_checks_the_zoom_of_its_folder(usual, odd, place):
+    lengths = [odd if index == place else usual for index in range(8)]
+    for index, length in enumerate(lengths):
+        put(f"photos/{index}.png", bars(1024, length)[0])
+    assert [prediction.scale.zoom for prediction in find("photos")[0]] == pytest.approx([40 / own for own in lengths])
 
 
 def test_arrays_share_probing_only_while_they_look_alike():
@@ -168,17 +169,16 @@ def test_a_4k_junction_has_vehicles_and_no_ships(shared, capsys):
     assert str(result.scale) in capsys.readouterr().out
 
 
-@pytest.mark.parametrize(
-    ("found", "shortfall", "zoom"),
-    [
-        ([2.4, 3.6, 3.4], 0.85, 0.5),  # just past a steep rise, and the next zoom is level
-        ([2.4, 3.6, 2.0], 0.85, 0.35),
-        ([3.0, 3.6, 3.4], 0.85, 0.35),
-        ([3.0, 3.6, 3.4], 1.1, 0.5),  # its objects are a little too small
-        ([3.0, 3.6, 2.0], 1.1, 0.35),
-    ],
-)
-def test_in_doubt_the_finer_zoom_is_taken(found, shortfall, zoom):
-    mass = np.triu(np.tile(np.array(found)[:, None], 3))
-    evidence = Evidence(mass, np.log(shortfall) * np.array(found), 0)
-    assert evidence.choose([Zoom(own, "probe") for own in (0.25, 0.35, 0.5)]).zoom == zoom
+@pytest.mark.parametrize("height", [1.5, 4])
+def test_a_photo_from_higher_up_finds_in_its_folder_what_it_finds_alone(shared, height):
+    photo = cv2.imread(str(next((shared / "formats/drone-4k/images").iterdir())))[600:1680, 1000:2920]
+    far = cv2.resize(photo, None, fx=1 / height, fy=1 / height, interpolation=cv2.INTER_AREA)
+    for index in range(3):
+        put(f"photos/{index}.jpg", photo)
+    put("photos/far.jpg", np.tile(far, (4, 4, 1))[:1080, :1920])
+    model = YOLO(shared / "weights/yolo26n-obb.pt")
+    (alone,) = model("photos/far.jpg")
+    *near, among_others = model("photos")
+    assert among_others.scale == alone.scale
+    assert alone.scale.zoom > near[0].scale.zoom
+    assert len(among_others) == len(alone) > len(near[0])

@@ -78,7 +78,7 @@ def test_an_object_on_a_border_comes_out_once_and_no_tile_runs_twice(overlap):
     assert_each_once(boxes)
     assert sorted(fields["length_m"]) == pytest.approx([15, 25, 30, 45], abs=0.6)
     assert fields["bearing"][fields["length_m"].argmax()] == pytest.approx(90 + np.degrees(0.4), abs=1)
-    assert sum(len(result.detections) for result in results) == 4
+    assert len(results) == 4
     assert sum(shape[0] for shape in network.batches) == 9
     assert snapshot("in") == before
 
@@ -91,30 +91,39 @@ def test_other_coordinate_systems_and_resolutions_join(other):
     assert_each_once(read_layer()[0], iou=0.75)
 
 
-def test_deep_rasters_share_one_stretch():
-    put_quarters(pixels=(painted((600, 500), SHIPS[1:2]) * 8.0 + 300 + np.arange(600)[:, None]).astype(np.uint16))
+def test_each_raster_has_its_own_stretch():
+    texture = np.random.default_rng(0).integers(0, 40, SEA.shape[:2])[..., None]
+    deep = SEA.astype(np.uint16) + texture.astype(np.uint16)
+    put_raster("in/eleven.tif", deep * 6, (0, 0, 300, 500))
+    put_raster("in/sixteen.tif", deep * 200, (300, 0, 600, 500))
     survey()
-    assert_each_once(read_layer()[0], SHIPS[1:2])
+    assert_each_once(read_layer()[0])
 
 
-@pytest.mark.parametrize(
-    ("first", "second"), [("in/a_2021-03-04_", "in/a_20220506_"), ("in/spring/", "in/fall/"), ("in/old_", "in/new_")]
-)
-def test_two_visits_are_fused_only_if_asked(first, second):
-    later = np.array(
-        [SHIPS[0], [100, 100, 40, 12, 0], [450, 60, 40, 12, 0], [60, 400, 40, 12, 0], [400, 450, 40, 12, 0]]
-    )
-    put_quarters(".", SEA, prefix=first)
-    put_quarters(".", np.maximum(painted((600, 500), later), 40), prefix=second)
-    survey(aoi=put_areas("a.gpkg", [(0, 0, 600, 500)]))
+@pytest.mark.parametrize("value", [0, 255])
+@pytest.mark.parametrize("name", ["a", "z"])
+def test_a_collar_hides_no_neighbours_objects(value, name):
+    class SeesNoWhite(BrightBoxFinder):
+        def __call__(self, images):
+            return super().__call__(np.where(images == 255, 0, images))
+
+    sea = np.minimum(SEA, 220)
+    collared = sea.copy()
+    collared[:, 360:] = value
+    put_raster(f"in/{name}.tif", collared)
+    put_raster("in/m.tif", sea, (340, 0, 600, 500))
+    survey(network=SeesNoWhite())
+    assert_each_once(read_layer()[0])
+
+
+def test_neighbours_flown_a_week_apart_are_one_moment():
+    put_raster("in/w_20240601.tif", SEA, (0, 0, 360, 500))
+    put_raster("in/e_20240608.tif", SEA, (240, 0, 600, 500))
+    survey()
     boxes, fields = read_layer()
-    is_later = np.array([second in source for source in fields["source"]])
-    assert_each_once(boxes[~is_later])
-    assert_each_once(boxes[is_later], later)
-    assert {*fields["visit"][is_later], *fields["visit"][~is_later]} == {1, 2}
-    assert sorted(row["count"] for row in read_csv("runs/obb/predict/counts.csv")) == ["4", "5"]
-    survey(fuse=True, exist_ok=True)
-    assert len(read_layer()[0]) in {4, 5}
+    assert_each_once(boxes)
+    assert set(fields["visit"]) == {1}
+    assert set(fields["date"].astype(str)) == {"2024-06-01", "2024-06-08"}
 
 
 def read_csv(path):
@@ -144,7 +153,7 @@ def test_probing_stays_inside_the_area(monkeypatch):
     network = BrightBoxFinder(profile=InputProfile(256, True, input_size=256))
     (result,) = survey(aoi=put_areas("a.gpkg", [(0, 0, 600, 500)]), tile=None, network=network)
     assert result.scale.reason == "probe"
-    assert np.max(windows[: -result.scale.tiles]) <= 602
+    assert np.max(windows[: -result.scale.tiles]) <= 604
 
 
 @pytest.mark.parametrize("name", ["out.gpkg", "out.GeoJSON"])

@@ -23,6 +23,7 @@ class Targets(NamedTuple):
     room: int | None = None
     ignored_room: int | None = None
     headings: Tensor | None = None  # (N, 2) toward the front; 0 for an object without one
+    slack: Tensor | None = None  # (N,) how loosely an upright label bounds its object; 0 for an oriented box
 
 
 class Gains(NamedTuple):

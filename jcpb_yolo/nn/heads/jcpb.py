@@ -188,7 +188,9 @@ class JCPB(Head):
         """Its shapes depend only on those of `targets`: a slot that is not taken has a weight of 0."""
         boxes = with_spare(targets.boxes)
         classes, images = (functional.pad(values, [0, 1]) for values in (targets.classes, targets.images))
-        objects = Objects(boxes, classes, images, cell_pairs(widened(boxes, raw.levels), raw.levels, targets.room))
+        slack = None if targets.slack is None else functional.pad(targets.slack, [0, 1])
+        pairs = cell_pairs(widened(boxes, raw.levels), raw.levels, targets.room)
+        objects = Objects(boxes, classes, images, pairs, slack)
         top_k = self.objective.settings.top_k
         (batch, cells, _) = raw.logits.shape
         cell, is_taken, score = (
@@ -214,7 +216,14 @@ class JCPB(Head):
         # The root lets an object's weaker cells learn its box too.
         predicted = self.boxes(geometry, raw.cells[cell])
         weights = score.sqrt()
-        box = self.objective(predicted, geometry[:, 4:], boxes[target], weights, gains)
+        box = self.objective(
+            objects.as_labelled(predicted, target),
+            geometry[:, 4:],
+            boxes[target],
+            objects.weighted(weights, target),
+            gains,
+            has_angle=None if slack is None else slack[target] == 0,
+        )
         class_loss = gains.cls * class_loss / score.sum().clamp(min=1)
         terms = {"box_loss": box["box_loss"], "cls_loss": class_loss, "angle_loss": box["angle_loss"]}
         if raw.fronts is not None and targets.headings is not None:
@@ -235,9 +244,10 @@ class JCPB(Head):
         """The second look's box loss, and that of its scores, which should say how well its boxes fit."""
         target, iou = assign_by_overlap(revision.cells, revision.boxes, objects, raw.logits.shape[1])
         logits, classes = (values.gather(1, revision.cells) for values in raw.logits.detach().max(-1))
-        weights = iou * (iou > _POOR_IOU)
+        weights = objects.weighted(iou * (iou > _POOR_IOU), target)
         total = weights.sum().clamp(min=1)
-        box_loss = self.objective.box_loss(revision.boxes.flatten(0, 1), objects.boxes[target.flatten()])
+        boxes = objects.as_labelled(revision.boxes, target)
+        box_loss = self.objective.box_loss(boxes.flatten(0, 1), objects.boxes[target.flatten()])
 
         fit = ((iou - _POOR_IOU) / (_PERFECT_IOU - _POOR_IOU)).clamp(0, 1)
         wanted = fit * (classes == objects.classes[target])
