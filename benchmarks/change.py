@@ -24,25 +24,31 @@ LARGEST = 120  # px; a harbour or a field doesn't come and go
 MOST_SHIFT = 4  # px
 
 
+def grown(boxes, margin):
+    return np.add(boxes, (0, 0, 2 * margin, 2 * margin, 0))
+
+
 def mask_of(box, shape, margin):
     mask = np.zeros(shape[:2], np.uint8)
-    cv2.fillConvexPoly(mask, box_corners(box + (0, 0, 2 * margin, 2 * margin, 0)).round().astype(np.int32), 1)
+    cv2.fillConvexPoly(mask, box_corners(grown(box, margin)).round().astype(np.int32), 1)
     return mask
 
 
-def surroundings(image, box):
-    points = box_corners(box + (0, 0, 6, 6, 0))
+def ring_around(image, box):
+    points = box_corners(grown(box, 3))
     ring = np.concatenate([np.linspace(points[i - 1], points[i], 6) for i in range(4)]).astype(int)
-    return np.median(image[ring[:, 1].clip(0, len(image) - 1), ring[:, 0].clip(0, image.shape[1] - 1)], axis=0)
+    return image[ring[:, 1].clip(0, len(image) - 1), ring[:, 0].clip(0, image.shape[1] - 1)].astype(float)
 
 
 def paste(image, source, box, taken, rng):
-    """Copy an object to the most alike of some free places. Returns its box there."""
+    """Copy an object to even ground of the colour that lies between it and its neighbours. Returns its box there."""
     places = np.tile(box, (200, 1))
     places[:, :2] += np.round(rng.uniform(box[2], np.subtract(image.shape[1::-1], box[2]), (200, 2)) - box[:2])
-    places = places[~rotated_iou(places + (0, 0, 12, 12, 0), taken).any(1)]
-    own = surroundings(source, box)
-    place = min(places, key=lambda other: np.abs(surroundings(source, other) - own).sum())
+    places = places[~rotated_iou(grown(places, 6), taken).any(1)]
+    own = ring_around(source, box)
+    rings = np.array([ring_around(source, other) for other in places])
+    unlike = np.abs(rings[:, :, None] - own).sum(-1).min(2).mean(1)
+    place = places[(unlike + rings.std(1).sum(1)).argmin()]
     shift = np.column_stack([np.eye(2), place[:2] - box[:2]])
     moved = cv2.warpAffine(source, shift, image.shape[1::-1])
     opacity = cv2.GaussianBlur(mask_of(place, image.shape, 2).astype(np.float32), (0, 0), 1)[..., None]
@@ -65,7 +71,7 @@ def second_visit(image, sample, rng):
     edited = cv2.warpAffine(edited, matrix, image.shape[1::-1], None, cv2.INTER_CUBIC, cv2.BORDER_REFLECT)
     relit = 255 * (edited / 255) ** rng.uniform(0.8, 1.25) * rng.uniform(0.8, 1.15) * rng.uniform(0.95, 1.05, 3)
     noisy = relit + rng.normal(0, 2, relit.shape)
-    return noisy.clip(0, 255).astype(np.uint8), {"new": new + (*shift, 0, 0, 0), "gone": gone}
+    return noisy.clip(0, 255).astype(np.uint8), {"new": np.add(new, (*shift, 0, 0, 0)), "gone": gone}
 
 
 def compare(model, sample, rng):
@@ -87,7 +93,9 @@ def compare(model, sample, rng):
 def report(name, tally):
     for kind in ("new", "gone"):
         right, true, listed = (tally[kind, what] for what in ("right", "true", "listed"))
-        print(f"{name}, {kind}: precision {right / max(listed, 1):.1%}, recall {right / true:.1%}, of {true}", flush=True)
+        print(
+            f"{name}, {kind}: precision {right / max(listed, 1):.1%}, recall {right / true:.1%}, of {true}", flush=True
+        )
 
 
 if __name__ == "__main__":

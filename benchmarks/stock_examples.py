@@ -38,7 +38,7 @@ def localised(code, side, image):
     code = re.sub(r"\b(coco8|DOTAv1(\.5)?|dota128|path/to/\w*data\w*|your_dataset)\.yaml", "dota8.yaml", code)
     code = re.sub(r"https://ultralytics.com/images/\w+\.jpg", str(image), code)
     code = code.replace('solution_assets("boats")', repr(str(image)))
-    return re.sub(r"epochs=100, imgsz=\d+", "epochs=1, imgsz=64", code)
+    return re.sub(r"epochs=100, imgsz=\d+", "epochs=1, imgsz=256", code)
 
 
 def tests_from(docs):

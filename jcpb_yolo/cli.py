@@ -40,7 +40,7 @@ jcpb help KEY explains a key, and jcpb help keys lists them all. Results go to r
 
 # Taken as typed, so that name=010 or source=1e3 stays what it is.
 _TEXT_KEYS = {"model", "data", "name", "project", "out", "to", "cfg", "predictions", "save_dir", "split", "tracker"}
-_TEXT_KEYS |= {"recipe", "layer", "aoi", "lines", "zones", "control_points", "distill_model"}
+_TEXT_KEYS |= {"recipe", "layer", "aoi", "lines", "zones", "control_points", "distill_model", "class_field"}
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
@@ -161,9 +161,9 @@ def _train(values: Document) -> None:
 
 def _val(values: Document) -> None:
     if values.get("predictions"):
-        from jcpb_yolo.commands.scoring import score_predictions
+        from jcpb_yolo.commands.scoring import are_tracks, score_predictions, score_tracks
 
-        score_predictions(**values)
+        (score_tracks if are_tracks(values["predictions"]) else score_predictions)(**values)
     else:
         _model(values).val(**values)
 

@@ -149,6 +149,11 @@ def safe_name(text: str) -> str:
     return re.sub(r'[\x00-\x1f/\\:*?"<>|%]|^\.', lambda match: f"%{ord(match[0]):02X}", text)
 
 
+def name_order(file: Path) -> list[str]:
+    """A key that puts frame2 before frame10."""
+    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", file.stem)]
+
+
 def write_file(path: Path, content: str | bytes | memoryview, durable: bool = False) -> None:
     """Replace `path` atomically. With `durable`, the new content also survives a power cut."""
     with replacing(path) as temporary, temporary.open("wb") as file:

@@ -140,7 +140,9 @@ class YOLO:
         """Score the model on a split of `data=`, by exact polygon IoU."""
         from jcpb_yolo.validation import validate
 
-        self.metrics = validate(self.model, self._settings(ValSettings, keys), validator, self.callbacks)
+        inherited = self._weights.overrides_for(keys.get("data")) if self._weights else self.overrides
+        settings = resolve(ValSettings, inherited, with_current_names(keys))
+        self.metrics = validate(self.model, settings, validator, self.callbacks)
         return self.metrics
 
     def train(self, trainer: "type[Trainer] | None" = None, **keys: Unpack[TrainKeys]) -> "Metrics":
@@ -314,7 +316,8 @@ class YOLO:
         return str(export_engine(Path(self._file), **keys))
 
     def _settings(self, kind: type[S], given: Mapping[str, object]) -> S:
-        return resolve(kind, self.overrides, with_current_names(given))
+        inherited = {key: value for key, value in self.overrides.items() if key != "aoi"}  # that is of the labels
+        return resolve(kind, inherited, with_current_names(given))
 
     def _predictor(self, settings: SourceSettings) -> Predictor[Result]:
         predictor = self.predictor  # another thread may replace it

@@ -1,6 +1,6 @@
 """Giving upright labels their angles and widths, from what a model sees in several turns of each image."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import groupby
@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+import shapely
 import torch
 from ultralytics.utils import TQDM
 
@@ -18,6 +19,7 @@ from jcpb_yolo.detect.detector import Detector
 from jcpb_yolo.detect.request import SceneRequest
 from jcpb_yolo.detections import Detections
 from jcpb_yolo.geometry import box_corners, polygon_overlaps, rotated_iou
+from jcpb_yolo.geometry.boxes import projected
 from jcpb_yolo.imagery.opening import open_scene
 from jcpb_yolo.imagery.warping import WarpedScene, placed, squared
 from jcpb_yolo.labels.annotations import Sample
@@ -28,7 +30,8 @@ from jcpb_yolo.zoom.training import span_of
 
 _LEAST_SCORE, _NMS_IOU = 0.01, 0.6  # the label says that an object is there, so a faint box will do
 # A network's angles lean toward the image's axes or away from them. Views 45° apart lean opposite ways.
-_TURNS = ((0, False), (45, True))  # degrees, and whether it is mirrored
+ALL_TURNS = ((0, False), (45, True), (90, True), (135, False))  # degrees, and whether it is mirrored
+Turns = Sequence[tuple[int, bool]]
 _LEAST_FIT = 0.5  # the IoU of a box's bounds with its label
 _MOST_VOTES = 8
 _FIT_POWER = 6
@@ -48,35 +51,39 @@ class Oriented(NamedTuple):
     confidence: np.ndarray  # (N,) from 0 to 1; 1 for a label that was oriented before
 
 
-def orient(samples: list[Sample], network: Network, settings: DetectorSettings) -> list[Oriented]:
+def orient(
+    samples: list[Sample], network: Network, settings: DetectorSettings, turns: Turns = ALL_TURNS[:2]
+) -> list[Oriented]:
     """Under torchrun, every process does a share and gets them all."""
-    wanted = [index for index, sample in enumerate(samples) if sample.upright is not None and sample.upright.any()]
+    wanted = [index for index, sample in enumerate(samples) if sample.has_upright]
     if not wanted:
         return [Oriented(sample, np.ones(len(sample.classes))) for sample in samples]
-    own = dict(_guesses(samples, wanted[processes.RANK :: processes.COUNT], network, settings))
+    own = dict(_guesses(samples, wanted[processes.RANK :: processes.COUNT], network, settings, turns))
     guesses = {index: part[index] for part in processes.gathered(own) for index in part}
     factors = _size_factors([samples[index] for index in wanted], [guesses[index] for index in wanted])
     return [
-        _oriented(sample, guesses[index], factors) if index in guesses else Oriented(sample, np.ones(len(sample.classes)))
+        _oriented(sample, guesses[index], factors)
+        if index in guesses
+        else Oriented(sample, np.ones(len(sample.classes)))
         for index, sample in enumerate(samples)
     ]
 
 
 def _guesses(
-    samples: list[Sample], indices: list[int], network: Network, settings: DetectorSettings
+    samples: list[Sample], indices: list[int], network: Network, settings: DetectorSettings, turns: Turns
 ) -> Iterator[tuple[int, Guesses]]:
     settings = replace(settings, conf=_LEAST_SCORE, class_conf=None, iou=_NMS_IOU, classes=None)
     detector = Detector.for_run(network, settings)
     detector.selection = replace(detector.selection, agnostic=True, every_class=False)
     scaling = settings.scaling(network.profile.scaling)
-    turned = (request for index in indices for request in _turned(samples[index], index, detector.rule, scaling))
+    turned = (request for index in indices for request in _turned(samples[index], index, detector.rule, scaling, turns))
     with closing(detector.run(turned)) as requests:
         by_sample = groupby(requests, lambda request: request.index)
         for index, own in TQDM(by_sample, desc="Orienting labels", total=len(indices)):
             yield index, _voted(samples[index].boxes, Detections.concatenate(list(map(_votes, own))))
 
 
-def _turned(sample: Sample, index: int, rule: ZoomRule, scaling: PixelMapping) -> Iterator[SceneRequest]:
+def _turned(sample: Sample, index: int, rule: ZoomRule, scaling: PixelMapping, turns: Turns) -> Iterator[SceneRequest]:
     """The sample's image in each turn, at the zoom that training would show it in."""
     scene = open_scene(sample.image, scaling)  # it closes when its last request is dropped
     if scene.size != sample.size:
@@ -86,10 +93,11 @@ def _turned(sample: Sample, index: int, rule: ZoomRule, scaling: PixelMapping) -
         zoom = profile.input_size / span_of(sample, profile)
     else:
         zoom = (rule.settled(sample.size, None) or rule.as_in_training(sample.size)).zoom
-    for degrees, is_mirrored in _TURNS:
+    for degrees, is_mirrored in turns:
         linear = cv2.getRotationMatrix2D((0, 0), degrees, 1)[:, :2] * (-1 if is_mirrored else 1, 1)
         turned = WarpedScene(scene, *placed(linear.round(12), scene.size), scaling.antialias)
-        yield SceneRequest(turned, str(sample.image), index, scale=Zoom(zoom, "size"))
+        wanted = shapely.multipoints(projected(turned.matrix, sample.boxes[:, :2]))
+        yield SceneRequest(turned, str(sample.image), index, scale=Zoom(zoom, "size"), wanted=wanted)
 
 
 def _votes(request: SceneRequest) -> Detections:

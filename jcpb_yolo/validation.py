@@ -21,6 +21,7 @@ from jcpb_yolo.data.batches import collate, collate_labels, to_device
 from jcpb_yolo.data.objects import Example, objects_in
 from jcpb_yolo.detect.detector import Detector, Input
 from jcpb_yolo.detect.limits import warn_of_limits
+from jcpb_yolo.detect.request import SceneRequest
 from jcpb_yolo.detections import Detections
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.evaluation.headings import heading_figures
@@ -52,6 +53,7 @@ class Validator:
         self.callbacks = callbacks
         self.sources = sources_of([sample.image for sample in samples])
         self.metrics = Metrics()
+        self.remark = ""  # for the report, if these are no held-out images
         self.plots: dict[Path, object] = {}
         self.loss: dict[str, float] = {}
         self._batch_losses: dict[int, dict[str, float]] = {}  # by the id of a batch's first input
@@ -67,6 +69,7 @@ class Validator:
         self.run_callbacks("on_val_start")
         found = self._detect()
         card = Scorecard(self.samples, list(map(Outlines.of, found)), self.names, self.args.protocol)
+        card.remarks += filter(None, [self.remark])
         card.headings = heading_figures(card.images, found) if network.profile.has_front else {}
         self.metrics.fill(card, self.args.conf)
         self.metrics.speed = self.speed
@@ -97,7 +100,7 @@ class Validator:
         limits = []
         speed = Counter[str]()
         scales = []
-        with closing(detector.run(reader.requests(own))) as requests:
+        with closing(detector.run(map(self._on_labelled_ground, reader.requests(own)))) as requests:
             for request in TQDM(requests, desc=HEADER, total=len(own)):
                 request.scene.close()
                 if request.failure:
@@ -120,12 +123,18 @@ class Validator:
             warn_of_limits((limit for part in processes.gathered(limits) for limit in part), self.args.max_det)
         return [found[index] for index in range(len(self.samples))]
 
+    def _on_labelled_ground(self, request: SceneRequest) -> SceneRequest:
+        request.wanted = self.samples[request.index].ground
+        return request
+
     def _own_shards(self, detector: Detector) -> dict[int, int]:
         """This process's samples, with their shards. Images of one shape lie side by side, to fill the batches."""
         rule = detector.rule
         plans = []
         for sample in self.samples:
-            passes = detector.planner.plan(sample.size, rule.settled(sample.size, None) or rule.as_in_training(sample.size))
+            passes = detector.planner.plan(
+                sample.size, rule.settled(sample.size, None) or rule.as_in_training(sample.size)
+            )
             plans.append((passes[0][0].canvas, sum(map(len, passes))))
         order = sorted(range(len(plans)), key=lambda index: plans[index][0])
         shards = processes.shards(plans[index][1] / (detector.batch or self.network.largest_batch) for index in order)
@@ -206,11 +215,12 @@ def validate(
     """Score `model`, a module or the path of an export, with the validator class `kind` or ours."""
     if settings.predictions:
         raise InputError("predictions= takes no model: call jcpb_yolo.commands.scoring.score_predictions")
-    if settings.aoi or settings.class_field or settings.visit:
-        raise InputError("aoi=, class_field= and visit= are for scoring a layer, given as predictions=")
+    if settings.visit:
+        raise InputError("visit= is for scoring a layer, given as predictions=")
     network = load_network(model, settings)
-    samples, _ = scored_samples(settings, list(network.names.values()), network.profile)
+    samples, _, remark = scored_samples(settings, list(network.names.values()), network.profile)
     validator = (kind or Validator)(settings, samples, processes.from_first(settings.claim_save_dir), callbacks)
+    validator.remark = remark
     validator(network)
     return validator.metrics
 

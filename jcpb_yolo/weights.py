@@ -12,6 +12,7 @@ from jcpb_yolo.compat.metrics import Metrics
 from jcpb_yolo.config import MODEL_SETTINGS
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import Document
+from jcpb_yolo.labels.description import describe_data
 from jcpb_yolo.nn.definition import load_definition
 from jcpb_yolo.nn.model import OrientedModel
 from jcpb_yolo.nn.registry import load_plugin
@@ -29,7 +30,8 @@ from jcpb_yolo.training.setup import prepare
 from jcpb_yolo.training.starting import DEFAULT_MODEL, definition_for, published_weights
 from jcpb_yolo.validation import validate
 
-_INHERITED_KEYS = ("imgsz", "data", "single_cls")  # from the run that trained a checkpoint
+_OF_THE_DATASET = ("labels", "aoi", "class_field")  # they hold only for the data that they were given with
+_INHERITED_KEYS = ("imgsz", "data", "single_cls", *_OF_THE_DATASET)  # from the run that trained a checkpoint
 _PASSED_TO_TRAINING = ("model", "imgsz", "device")
 
 
@@ -86,6 +88,12 @@ class Weights:
         self._has_learned = True
         self.is_unnamed = False
 
+    def overrides_for(self, data: object) -> Document:
+        """For val on `data`, if that is given."""
+        if data is None or describe_data(str(data)).source == Path(self.overrides.get("data") or ""):
+            return self.overrides
+        return {key: value for key, value in self.overrides.items() if key not in _OF_THE_DATASET}
+
     def reset(self) -> None:
         self.module = OrientedModel(self.module.yaml, self.module.names)
         self._has_learned = False
@@ -113,7 +121,9 @@ class Weights:
         self.checkpoint_path = str(checkpoint.path)
         self._has_learned = True
         self.is_unnamed = False
-        inherited = {key: checkpoint.arguments[key] for key in _INHERITED_KEYS if key in checkpoint.arguments}
+        inherited = {
+            key: checkpoint.arguments[key] for key in _INHERITED_KEYS if checkpoint.arguments.get(key) is not None
+        }
         device = {"device": self.overrides["device"]} if "device" in self.overrides else {}
         self.overrides = inherited | device | {"model": self.checkpoint_path}
 

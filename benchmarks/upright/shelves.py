@@ -62,4 +62,7 @@ def _draw_spine(image, box, rng):
     along = np.array([np.cos(box[4]), np.sin(box[4])])
     ink = rng.uniform(0, 255, 3)
     for place in rng.uniform(-0.4, 0.4, rng.integers(3, 14)):
-        paint(np.array([*box[:2] + along * place * box[2], rng.uniform(2, 10), box[3] * rng.uniform(0.3, 0.7), box[4]]), ink)
+        paint(
+            np.array([*box[:2] + along * place * box[2], rng.uniform(2, 10), box[3] * rng.uniform(0.3, 0.7), box[4]]),
+            ink,
+        )

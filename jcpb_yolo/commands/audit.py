@@ -8,17 +8,20 @@ from tqdm import tqdm
 
 from jcpb_yolo.detections import Detections
 from jcpb_yolo.evaluation.audit import LEAST_SCORE, Suspect, find_suspects
-from jcpb_yolo.evaluation.report import thumbnail, write_page
+from jcpb_yolo.evaluation.report import thumbnail
 from jcpb_yolo.files import Document, csv_rows, write_file
+from jcpb_yolo.geometry.boxes import fit_boxes, upright_bounds
 from jcpb_yolo.imagery.opening import open_scene
 from jcpb_yolo.labels.annotations import Sample
 from jcpb_yolo.labels.classes import renumber_classes
 from jcpb_yolo.model import YOLO
+from jcpb_yolo.pages import write_page
 from jcpb_yolo.runtime import LOGGER
 from jcpb_yolo.settings.resolving import checked
 
 _LEAST_SUSPICION, _GALLERY_SIZE = 0.2, 200
 _SCALES = [1.0, 1.4]  # a closer pass finds more of the small objects, and time matters little here
+_TEXT = "The labels that the model most disagrees with, worst first; either may be wrong. suspects.csv has them all."
 _HEADER = ["suspicion", "kind", "image", "object", "label", "predicted", "score", "x", "y"]
 
 
@@ -31,6 +34,8 @@ def audit(model: str, samples: list[Sample], names: list[str], folder: Path, key
     run.detector.selection = replace(run.detector.selection, every_class=True)
     samples = renumber_classes(samples, names, list(run.names.values()), class_map)
     found = [own.detections for own in tqdm(run.predictions(), "Predicting", len(samples), leave=False, disable=None)]
+    found = [own[sample.is_labelled_at(own.boxes[:, :2])] for sample, own in zip(samples, found, strict=True)]
+    found = [_as_bounds(own) if sample.has_upright else own for sample, own in zip(samples, found, strict=True)]
     suspects = [own for own in find_suspects(samples, found, len(run.names)) if own.suspicion >= _LEAST_SUSPICION]
     rows = [_row(suspect, samples[suspect.image], found[suspect.image], run.names) for suspect in suspects]
     write_file(folder / "suspects.csv", csv_rows([_HEADER, *(row.values() for row in rows)]))
@@ -47,9 +52,14 @@ def audit(model: str, samples: list[Sample], names: list[str], folder: Path, key
                 if detection >= 0:
                     parts.append(f"{row['predicted']} {row['score']}")
                 row |= {"caption": "; ".join(parts), "file": samples[index].image.name}
-    write_page(folder / "suspects.html", "suspects.html", title="Labels to look at", figures=rows[:_GALLERY_SIZE])
+    figures = rows[:_GALLERY_SIZE]
+    write_page(folder / "suspects.html", "suspects.html", title="Labels to look at", text=_TEXT, figures=figures)
     kinds = Counter(suspect.kind for suspect in suspects[:_GALLERY_SIZE])
     LOGGER.info(f"{folder / 'suspects.html'} shows the most suspicious labels: {dict(kinds.most_common())}")
+
+
+def _as_bounds(found: Detections) -> Detections:
+    return replace(found, boxes=fit_boxes(upright_bounds(found.corners)), headings=None)
 
 
 def _row(suspect: Suspect, sample: Sample, found: Detections, names: dict[int, str]) -> dict[str, object]:

@@ -7,6 +7,7 @@ import numpy as np
 from tqdm import tqdm
 
 from jcpb_yolo.config import PixelMapping
+from jcpb_yolo.data.ground import hide_unlabelled
 from jcpb_yolo.errors import InputError, bullet_list
 from jcpb_yolo.files import claim_folder, replacing, write_file
 from jcpb_yolo.geometry import polygon_area, polygon_overlaps
@@ -19,6 +20,7 @@ from jcpb_yolo.imagery.pictures import write_image
 from jcpb_yolo.imagery.windows import scaled_size
 from jcpb_yolo.labels.annotations import Sample
 from jcpb_yolo.labels.dataset import Dataset, scan_dataset
+from jcpb_yolo.labels.neighbours import find_neighbours
 from jcpb_yolo.labels.splits import leaks
 from jcpb_yolo.labels.subsets import bands_to_learn
 from jcpb_yolo.runtime import LOGGER
@@ -37,15 +39,19 @@ def check(
     exist_ok: bool = False,
     bands: list[int] | str | None = None,
     model: str | None = None,
+    labels: str | None = None,
+    aoi: str | None = None,
+    class_field: str | None = None,
     **keys: object,
 ) -> Dataset:
     """Print counts and problems, and write plots and drawn labels. Raises if a problem would stop a run.
 
     With a `model`, also list the labels that it disagrees with; `keys` are then predict's.
     """
-    check_keys(keys, KNOWN_KEYS if model else ("data", "project", "name", "exist_ok", "bands", "model"))
-    dataset = scan_dataset(data)
-    scaling = PixelMapping(bands_to_learn(resolve(ValSettings, {}, {"bands": bands}), dataset))
+    check_keys(keys, KNOWN_KEYS if model else ("data", "project", "name", "exist_ok", "bands", "model", "labels"))
+    settings = resolve(ValSettings, {}, {"bands": bands, "labels": labels, "aoi": aoi, "class_field": class_field})
+    dataset = scan_dataset(data, settings)
+    scaling = PixelMapping(bands_to_learn(settings, dataset))
     report = dataset.report
     readable = _check_pixels(dataset, scaling)
     for sample in _distinct(dataset):
@@ -112,7 +118,9 @@ def _leaks(dataset: Dataset) -> list[str]:
     found = []
     overlaps = Overlaps()
     for split in (split for split in ("val", "test") if dataset.has(split)):
-        pairs = {a.image: b.image for a, b in leaks(dataset.splits.get("train", []), dataset.splits[split], overlaps)}
+        train = dataset.splits.get("train", [])
+        neighbours = find_neighbours(train + dataset.splits[split])
+        pairs = {a.image: b.image for a, b in leaks(train, dataset.splits[split], overlaps, neighbours)}
         examples = ", ".join(f"{first} with {second}" for first, second in list(pairs.items())[:_LISTED_LEAKS])
         if pairs:
             found.append(f"{len(pairs)} train images share ground with {split}, which inflates the scores: {examples}")
@@ -142,6 +150,7 @@ def _table(dataset: Dataset, counts: dict[str, np.ndarray]) -> str:
         ("images", [len(samples) for samples in splits]),
         ("without objects", [sum(not len(sample.classes) for sample in samples) for samples in splits]),
         ("boxes", [own.sum() for own in counts.values()]),
+        ("upright", [sum(np.count_nonzero(sample.slack) for sample in samples) for samples in splits]),
         ("difficult", [sum(np.count_nonzero(sample.difficult) for sample in samples) for samples in splits]),
         *((f"  {index} {name}", [own[index] for own in counts.values()]) for index, name in enumerate(dataset.names)),
     ]
@@ -157,7 +166,11 @@ def _drawn(sample: Sample, names: list[str], scaling: PixelMapping) -> np.ndarra
     size = _fitted(sample, _DRAWN_SIDE)
     classes = sample.classes.tolist()
     with open_scene(sample.image, scaling) as scene:
-        image = scene.picture(size=size)
+        image = scene.picture(size=size).copy()
+    if sample.ground is not None:
+        shown = image.copy()
+        hide_unlabelled(shown, sample.ground, np.diag([*np.divide(size, sample.size), 0])[:2])
+        image = cv2.addWeighted(image, 0.3, shown, 0.7, 0)
     labels = [names[c] + (" (difficult)" if flag else "") for c, flag in zip(classes, sample.difficult, strict=True)]
     return draw_boxes(image, sample.corners * size / sample.size, [colour(c) for c in classes], labels)
 

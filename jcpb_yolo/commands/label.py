@@ -49,12 +49,25 @@ class Piece:
 
 
 def label(
-    model: str, source: SourceLike, to: str, out: str | None = None, top: int | None = None, **keys: object
+    model: str,
+    source: SourceLike | None = None,
+    to: str | None = None,
+    out: str | None = None,
+    top: int | None = None,
+    data: str | None = None,
+    **keys: object,
 ) -> Path:
     """Write the images of `source`, or `top` of them at even steps, with the model's boxes. Returns the new folder.
 
-    `keys` are predict's.
+    `keys` are predict's. With `data` in place of `source`, that dataset's upright labels become oriented ones.
     """
+    if data and not (source or top):
+        from jcpb_yolo.commands.orient import orient_dataset
+
+        detector = YOLO(model, plugins=checked("plugins", keys.get("plugins")))
+        return orient_dataset(detector, data, to or "yolo", {"name": "label"} | keys | {"save_dir": out})
+    if source is None or to is None or data:
+        raise InputError("label needs source= and to=; or data= alone, to orient a dataset's upright labels")
     to = choose("to", to, _TARGETS)
     if top is not None and not (type(top) is int and top > 0):
         raise InputError(f"top={top} is not valid; expected a whole number from 1")

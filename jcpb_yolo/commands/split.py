@@ -64,4 +64,4 @@ def _labels_in(sample: Sample, window: Window, file: Path) -> Sample:
     corners = np.where(visible[:, None, None] < 1, cut, sample.corners) - window[:2]
     difficult = np.where(visible < LEAST_VISIBLE, SLIVER, sample.difficult)
     size = window[2] - window[0], window[3] - window[1]
-    return Sample(file, size, corners, sample.classes, difficult).keep(visible > 0)
+    return Sample(file, size, corners, sample.classes, difficult, upright=sample.upright).keep(visible > 0)

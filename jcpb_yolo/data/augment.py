@@ -10,6 +10,7 @@ import numpy as np
 
 from jcpb_yolo.config import InputProfile
 from jcpb_yolo.data.cache import ImageCache
+from jcpb_yolo.data.ground import ground_windows, hide_unlabelled
 from jcpb_yolo.data.objects import Example, Objects, joined, objects_in
 from jcpb_yolo.data.pasting import mirrored, paste
 from jcpb_yolo.data.photometric import build_transforms, jitter_colour
@@ -90,10 +91,7 @@ class TrainingViews:
         self.seed = seed
         self._transforms = build_transforms(augmentation.augmentations)
         self._spans = [span_of(sample, profile) for sample in samples]
-        self._windows = [
-            tile_windows(sample.size, span, overlap) if span < max(sample.size) else [(0, 0, *sample.size)]
-            for sample, span in zip(samples, self._spans, strict=True)
-        ]
+        self._windows = [_windows(sample, span, overlap) for sample, span in zip(samples, self._spans, strict=True)]
         self._spots = [(index, window) for index, windows in enumerate(self._windows) for window in windows]
         held = (index for index in range(len(samples)) if not self._is_windowed(index))
         shapes = {index: (*self._kept_size(index)[::-1], profile.scaling.channels) for index in held}
@@ -191,6 +189,8 @@ class TrainingViews:
         warp = np.column_stack([linear * step, linear @ (origin + step / 2) + matrix[:, 2] - cell_start - 0.5])
         x0, y0, x1, y1 = cell
         cv2.warpAffine(pixels, warp, (x1 - x0, y1 - y0), canvas[y0:y1, x0:x1], borderValue=(PADDING,) * 4)
+        if sample.ground is not None:
+            hide_unlabelled(canvas[y0:y1, x0:x1], sample.ground, matrix - np.outer(cell_start, (0, 0, 1)))
         return objects_in(sample, matrix, cell, self.profile.has_front)
 
     def _base_gain(self, index: int) -> np.ndarray:
@@ -234,3 +234,9 @@ class TrainingViews:
         sample = self.samples[index]
         is_large_raster = max(sample.size) > 4 * self._spans[index] and is_raster(sample.image)
         return is_large_raster or math.prod(self._kept_size(index)) > _MOST_CACHED_PIXELS
+
+
+def _windows(sample: Sample, span: int, overlap: float) -> list[Window]:
+    if sample.ground is not None:
+        return ground_windows(sample.ground, span, overlap)
+    return tile_windows(sample.size, span, overlap) if span < max(sample.size) else [(0, 0, *sample.size)]

@@ -162,7 +162,7 @@ class Detector:
             request.failure = error
             return
         passes = self.planner.plan(request.shown.size, scale, share and share.bounds)
-        request.passes = [[view for view in views if request.shown.has_ground(view.window)] for views in passes]
+        request.passes = [[view for view in views if request.is_wanted(view.window)] for views in passes]
         request.scale = scale._replace(tiles=len(request.passes[0]))
 
     def _shared_zoom(self, request: SceneRequest, share: Share) -> Zoom:

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -21,6 +21,9 @@ from jcpb_yolo.runtime import LOGGER
 from jcpb_yolo.zoom.rule import Zoom
 from jcpb_yolo.zoom.series import Series
 from jcpb_yolo.zoom.views import View
+
+if TYPE_CHECKING:
+    from shapely import Geometry
 
 STAGES = ("read", "preprocess", "inference", "postprocess")
 _VIEWS_WORTH_A_BAR = 16
@@ -83,6 +86,7 @@ class SceneRequest:
     series: Series | None = None
     share: Share | None = None
     scale: Zoom | None = None  # the detector chooses it, unless it is given
+    wanted: "Geometry | None" = None  # if so, only the views that touch it are run
     passes: list[list[View]] = field(default_factory=list)
     outcomes: list[Outcome] = field(default_factory=list)  # per view
     limits: set[str] = field(default_factory=set)
@@ -99,6 +103,13 @@ class SceneRequest:
     @property
     def view_count(self) -> int:
         return sum(map(len, self.passes))
+
+    def is_wanted(self, window: Window) -> bool:
+        if self.wanted is None or self.shown is not self.scene:
+            return self.shown.has_ground(window)
+        import shapely
+
+        return bool(self.wanted.intersects(shapely.box(*window)))
 
     def advance(self) -> None:
         """Count a finished view on a progress bar, if the scene is large enough to want one."""

@@ -160,6 +160,7 @@ class Diagnosis:
     def slices(self) -> dict[str, list[Document]]:
         """AP by size, aspect ratio and angle. As in COCO, a false detection counts in the slice of its own box."""
         tables = {}
+        has_angles = not any(image.sample.has_upright for image in self.card.images)
         for title, (measure, edges) in _SLICES.items():
             own, true = (np.digitize(measure(boxes), edges[1:-1]) for boxes in (self.boxes, self.true_boxes))
             slice_of = np.where(self.matches >= 0, np.append(true, 0)[self.matches.clip(-1)], own[:, None])
@@ -168,7 +169,7 @@ class Diagnosis:
                 counted = self.counted & (true == index)
                 matches = np.where(slice_of == index, self.matches, IGNORED)
                 ap = [self._mean_ap(matches[:, t], self.scores, self.classes, counted) for t in range(len(THRESHOLDS))]
-                right = matches[:, 0] >= 0
+                right = (matches[:, 0] >= 0) & has_angles
                 errors = np.degrees(angle_error(self.boxes[right], self.true_boxes[matches[right, 0]]))
                 low, high = edges[index : index + 2]
                 rows.append(

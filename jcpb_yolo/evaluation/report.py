@@ -1,20 +1,17 @@
 """The self-contained HTML report that val writes."""
 
-import base64
 from collections import defaultdict
 from pathlib import Path
 
-import cv2
-import jinja2
 import numpy as np
 
 from jcpb_yolo.config import PixelMapping
 from jcpb_yolo.evaluation.diagnosis import KINDS, Case, Diagnosis
 from jcpb_yolo.evaluation.scorecard import Scorecard
-from jcpb_yolo.files import write_file
 from jcpb_yolo.imagery.drawing import draw_boxes
 from jcpb_yolo.imagery.opening import open_scene
 from jcpb_yolo.imagery.scenes import Scene
+from jcpb_yolo.pages import as_jpeg_text, write_page
 
 _GALLERY_SIZE, _THUMBNAIL = 12, 176
 _TRUE_COLOUR, _DETECTED_COLOUR = (255, 200, 60), (0, 150, 255)  # BGR; blue and orange suit colour-blind readers too
@@ -38,11 +35,6 @@ def write_report(card: Scorecard, path: Path, title: str, scaling: PixelMapping)
     write_page(path, "report.html", title=title, overall=card.as_dict(), **parts)
 
 
-def write_page(path: Path, template: str, **values: object) -> None:
-    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True, trim_blocks=True)
-    write_file(path, environment.get_template(template).render(**values))
-
-
 def _caption(diagnosis: Diagnosis, case: Case) -> str:
     names = diagnosis.card.names
     parts = []
@@ -63,4 +55,4 @@ def thumbnail(scene: Scene, true: np.ndarray | None, detected: np.ndarray | None
     gain = _THUMBNAIL / side.max()
     (x0, y0), (x1, y1), (width, height) = np.array([start, start + side, np.ceil(side * gain)], int).tolist()
     image = draw_boxes(scene.picture((x0, y0, x1, y1), (width, height)), (corners - start) * gain, list(shapes), (), 1)
-    return base64.b64encode(cv2.imencode(".jpg", image)[1]).decode()
+    return as_jpeg_text(image)

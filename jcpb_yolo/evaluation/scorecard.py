@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from jcpb_yolo.evaluation.matching import ImageMatches, Outlines
 from jcpb_yolo.evaluation.scores import CURVE_POINTS, figures, score_classes
 from jcpb_yolo.files import Document, write_file
+from jcpb_yolo.geometry.boxes import upright_bounds
 from jcpb_yolo.labels.annotations import Sample
 from jcpb_yolo.runtime import LOGGER
 
@@ -29,7 +31,14 @@ class Scorecard:
         self.names = names
         self.protocol = protocol
         self.headings: dict[str, float] = {}  # their figures, if the model gives them
-        self.images = [ImageMatches(*pair, dota=protocol != "coco") for pair in zip(samples, found, strict=True)]
+        self.images = [
+            ImageMatches(*_comparable(*pair), dota=protocol != "coco") for pair in zip(samples, found, strict=True)
+        ]
+        self.remarks: list[str] = []
+        if upright := sum(sample.has_upright for sample in samples):
+            self.remarks.append(f"{upright} images have upright labels, so there the boxes' upright bounds are scored.")
+        if any(sample.ground is not None for sample in samples):
+            self.remarks.append("Only the labelled ground is scored.")
         self.classes = score_classes(self.images, protocol)
         self.precision, self.recall = (
             np.reshape([getattr(score, curve) for score in self.classes], (-1, len(CURVE_POINTS)))
@@ -50,8 +59,9 @@ class Scorecard:
             for i, score in enumerate(self.classes)
         }
         count = max(len(self.classes), 1)
+        method = {"protocol": self.protocol} | ({"remarks": self.remarks} if self.remarks else {})
         overall = {"images": len(self.images), "precision": precision.sum() / count, "recall": recall.sum() / count}
-        return figures(self.classes) | overall | self.headings | {"protocol": self.protocol, "classes": per_class}
+        return figures(self.classes) | overall | self.headings | method | {"classes": per_class}
 
     def log(self, per_class: bool) -> None:
         overall = self.as_dict()
@@ -62,11 +72,22 @@ class Scorecard:
         if self.headings:
             text = "Heading: mean error {heading_error:.1f}°; {heading_within_20:.1%} of {heading_objects} within 20°"
             LOGGER.info(text.format(**self.headings))
+        for remark in self.remarks if per_class else ():
+            LOGGER.info(remark)
         if not self.classes:
             LOGGER.warning("There are no objects to score in this split.")
 
     def save(self, folder: Path) -> None:
         write_file(folder / "metrics.json", json.dumps(self.as_dict(), indent=2, ensure_ascii=False) + "\n")
+
+
+def _comparable(sample: Sample, found: Outlines) -> tuple[Sample, Outlines]:
+    found = found.take(np.flatnonzero(sample.is_labelled_at(found.corners.mean(1))))
+    if not sample.has_upright:
+        return sample, found
+    return replace(sample, corners=upright_bounds(sample.corners)), found._replace(
+        corners=upright_bounds(found.corners)
+    )
 
 
 def or_nan(value: float | None) -> float:

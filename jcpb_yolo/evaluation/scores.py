@@ -52,7 +52,7 @@ def score_classes(images: list[ImageMatches], protocol: str = "coco") -> list[Cl
                 images=int(image_counts[index]),
                 objects=total,
                 ap=np.array([AVERAGE_PRECISION[protocol](*curve) for curve in curves]),
-                angle_errors=errors[own][matches[own, 0] >= 0],
+                angle_errors=errors[own][(matches[own, 0] >= 0) & ~np.isnan(errors[own])],
                 best_conf=float(ranked_scores[f1.argmax()]) if len(f1) else 0.0,
                 precision_by_conf=np.append(float(len(precision) > 0), precision)[kept],
                 recall_by_conf=np.append(0.0, recall)[kept],
@@ -63,11 +63,11 @@ def score_classes(images: list[ImageMatches], protocol: str = "coco") -> list[Cl
 
 
 def angle_errors(image: ImageMatches) -> np.ndarray:
-    """Degrees for each detection that is right at IoU 0.5, and NaN for the rest."""
+    """Degrees for each detection that is right at IoU 0.5, and NaN for the rest and for upright labels."""
     truth = image.matches[:, 0]
     right = truth >= 0
     errors = np.full(len(truth), np.nan)
-    if right.any():
+    if right.any() and not image.sample.has_upright:
         predicted = fit_boxes(image.detections.corners[right])
         errors[right] = np.degrees(angle_error(predicted, image.sample.boxes[truth[right]]))
     return errors

@@ -70,6 +70,12 @@ def enclosing_boxes(boxes: Array) -> Array:
     return xp.concatenate([boxes[..., :2] - half, boxes[..., :2] + half], -1)
 
 
+def upright_bounds(corners: np.ndarray) -> np.ndarray:
+    """The corners (N, 4, 2) of the upright boxes around shapes (N, K, 2)."""
+    x0, y0, x1, y1 = np.concatenate([corners.min(1), corners.max(1)], 1).T
+    return np.column_stack([x0, y0, x1, y0, x1, y1, x0, y1]).reshape(-1, 4, 2)
+
+
 def fit_boxes(points: np.ndarray) -> np.ndarray:
     """The smallest boxes (N, 5) around sets of a few points (N, K, 2), in any order. Cost grows as K³."""
     points = np.asarray(points, dtype=np.float64)
@@ -108,6 +114,15 @@ def projected(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Points (..., 2) under a homography (3, 3)."""
     moved = points @ matrix[:, :2].T + matrix[:, 2]
     return moved[..., :2] / moved[..., 2:]
+
+
+def projected_boxes(matrix: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """Boxes (N, 5) under a homography (3, 3). Each keeps the mapped ends of its two axes."""
+    cos, sin = np.cos(boxes[:, 4]), np.sin(boxes[:, 4])
+    axes = np.stack([np.column_stack([cos, sin]) * boxes[:, 2:3], np.column_stack([-sin, cos]) * boxes[:, 3:4]])
+    along, across = projected(matrix, boxes[:, :2] + axes / 2) - projected(matrix, boxes[:, :2] - axes / 2)
+    sides = [np.hypot(*along.T), np.hypot(*across.T)]
+    return np.column_stack([projected(matrix, boxes[:, :2]), *sides, np.arctan2(along[:, 1], along[:, 0])])
 
 
 def angle_error(predicted: np.ndarray, true: np.ndarray) -> np.ndarray:

@@ -44,7 +44,7 @@ class Georeference(NamedTuple):
         places = projected(self.matrix, points.reshape(-1, 2))
         if self.crs != other.crs:
             places = np.column_stack(warp.transform(self.crs, other.crs, *places.T))
-        return other._of_places(places).reshape(points.shape)
+        return other.of_places(places).reshape(points.shape)
 
     def from_pixel(self, origin: np.ndarray) -> "Georeference":
         """The same grid, counted from `origin`."""
@@ -58,12 +58,12 @@ class Georeference(NamedTuple):
             moved = warp.transform(f"{code[1].upper()}:{code[2]}", self.crs, *points.T)
         except Exception as error:  # GDAL's errors have no public base class
             raise ValueError(f"can't be moved from {crs_name} to its map: {error}") from error
-        return self._of_places(np.column_stack(moved))
+        return self.of_places(np.column_stack(moved))
 
     def of_degrees(self, points: np.ndarray) -> np.ndarray:
         """The pixel positions of longitudes and latitudes (N, 2)."""
         places = np.column_stack(warp.transform("OGC:CRS84", self.crs, *points.T))
-        return self._of_places(places)
+        return self.of_places(places)
 
     def gsd(self, size: Size) -> float | None:
         """Metres on the ground per pixel, mid-scene. A map's own metres can be far off, as Web Mercator's are."""
@@ -90,7 +90,7 @@ class Georeference(NamedTuple):
         steps = degrees * (math.cos(math.radians(centre[1])), 1) * METRES_PER_DEGREE
         return steps if abs(centre[1]) < 90 and 0 < abs(np.linalg.det(steps)) < math.inf else None
 
-    def _of_places(self, places: np.ndarray) -> np.ndarray:
+    def of_places(self, places: np.ndarray) -> np.ndarray:
         """Of positions in its CRS. A longitude means the turn of the Earth that is nearest to the scene."""
         if self.crs.is_geographic:
             east_of_origin = (places[:, :1] - self.matrix[0, 2]) / _TURN

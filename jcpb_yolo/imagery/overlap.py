@@ -10,6 +10,7 @@ from jcpb_yolo.config import PixelMapping
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.imagery.channels import grey_of
 from jcpb_yolo.imagery.opening import image_bands, image_size, is_raster, open_scene
+from jcpb_yolo.imagery.scenes import Scene
 
 _SIDE = 128
 _LARGEST_FRAME = 7680 * 4320
@@ -35,14 +36,17 @@ class Overlaps:
         return bool((products / np.sqrt(pixels))[pixels > _LEAST_SHARED * _SIDE**2].max() > _LEAST_EVIDENCE)
 
 
+def open_in_grey(path: Path) -> Scene:
+    """With whatever bands it has first, since only its brightness is wanted."""
+    return open_scene(path, PixelMapping(image_bands(path).every[:3] if is_raster(path) else None, antialias=True))
+
+
 def _detail(path: Path) -> np.ndarray | None:
     """The sign of a thumbnail's fine detail, which no brightness, contrast or single bright object sways."""
     try:
         if np.prod(image_size(path)) > _LARGEST_FRAME:
             return None
-        with open_scene(
-            path, PixelMapping(image_bands(path).every[:3] if is_raster(path) else None, antialias=True)
-        ) as scene:
+        with open_in_grey(path) as scene:
             grey = grey_of(scene.read(size=(_SIDE, _SIDE))).astype(np.float32)
     except InputError:  # whatever uses the picture reports it
         return None

@@ -14,6 +14,7 @@ import numpy as np
 
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import replacing
+from jcpb_yolo.imagery.clock import Clock
 from jcpb_yolo.imagery.windows import Size
 
 if TYPE_CHECKING:
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 _USUAL_FPS = 30.0
 _TIMEOUT = 15.0  # seconds that a stream may stay silent
 _EXACT_DURATIONS = {"mov", "avi"}  # other containers only estimate theirs
+_PACKET_SIZES = (188, 192, 204)
+_PROMPT_START = {"analyzeduration": "100000", "fpsprobesize": "0"}  # frames that wait for a probe arrive late
 _FRAMES_BEHIND = 8
 # Browsers would otherwise take large frames for BT.709.
 _H264 = {"preset": "superfast", "crf": "23", "threads": "2", "colorspace": "smpte170m"}
@@ -30,45 +33,49 @@ _H264 = {"preset": "superfast", "crf": "23", "threads": "2", "colorspace": "smpt
 class Frame(NamedTuple):
     pixels: np.ndarray
     number: int  # in the source, counted from 1
-    fps: float  # the source's
+    fps: float  # the source's, or a usual one to save it at
     total: int  # 0 if unknown
-    time: float = 0.0  # seconds since the first frame
+    time: float | None = None  # seconds since the first frame; None if the source doesn't say
+    is_live: bool = False
 
 
 def usable_fps(stated: Fraction | float | None) -> float:
     return float(stated) if stated and 0 < stated < 1000 else _USUAL_FPS
 
 
-def decode_video(location: Path | str, name: str, stride: int, is_live: bool) -> Generator[Frame, None, None]:
-    """Frames 1, 1 + `stride`... of a file or an address. One that ends before its time is an error."""
+def decode_video(location: Path | str, name: str, stride: int) -> Generator[Frame, None, None]:
+    """Frames 1, 1 + `stride`... of a file or an address, as a player shows them. An early end is an error."""
     import av
 
     is_file = isinstance(location, Path)
     count = 0
-    start = None
-    options = {"protocol_whitelist": "file"} if is_file else {}  # a playlist in disguise reaches no host
+    options = {"protocol_whitelist": "file"} if is_file else _PROMPT_START  # a playlist in disguise reaches no host
     try:
         with av.open(str(location), options=options, timeout=None if is_file else _TIMEOUT) as container:
             if (stream := container.streams.best("video")) is None:
                 raise InputError(f"{name} holds no video")
-            stream.thread_type = "AUTO"
-            fps = usable_fps(stream.average_rate or stream.guessed_rate)
+            is_live = not (is_file or container.duration)
+            stream.thread_type = "SLICE" if is_live else "AUTO"  # threads that take a frame each hold frames back
+            clock = Clock(container, stream, is_live)
+            fps = usable_fps(clock.fps)
             reached = 0.0
             for packet in container.demux():  # sound too, since the stated duration is the longest stream's
                 reached = max(reached, _end_time(packet))
                 for frame in packet.decode() if packet.stream is stream else ():
-                    time = count / fps if frame.time is None else frame.time  # rates vary, and frames get lost
-                    start = time if start is None else start
+                    time = clock.time_of(frame)
                     if count % stride == 0:
-                        yield Frame(_upright(frame), count + 1, fps, stream.frames, time - start)
+                        yield Frame(_as_shown(frame, stream), count + 1, fps, stream.frames, time, is_live)
                     count += 1
-            if is_live and not container.duration:
+            if is_live:
                 raise InputError(f"{name}: the stream was lost after {count} frames")
             if not count or _ends_early(container, stream, reached, fps):
                 raise InputError(f"{name} is damaged or cut short: it ends after {count} frames")
     except av.FFmpegError as error:  # its own text holds the address, with any password
-        problem = "is damaged or cut short" if is_file else "was lost" if count else "can't be opened"
-        raise InputError(f"{name} {problem}{f' after {count} frames' * bool(count)}: {error.strerror}") from None
+        if not count:
+            problem = "is damaged or cut short" if is_file else "can't be opened"
+            raise InputError(f"{name} {problem}: {error.strerror}") from None
+        problem = "is damaged or cut short" if is_file else "was lost"
+        raise InputError(f"{name} {problem} after {count} frames: {error.strerror}") from None
 
 
 def _end_time(packet: "av.Packet") -> float:
@@ -78,15 +85,25 @@ def _end_time(packet: "av.Packet") -> float:
 
 def _ends_early(container: "av.container.InputContainer", stream: "av.VideoStream", reached: float, fps: float) -> bool:
     kind = container.format.name.partition(",")[0]
+    if kind == "mpegts":  # it states no length, but its packets have one
+        return container.size > 0 and all(container.size % size for size in _PACKET_SIZES)
     stated = (container.duration or 0) / 1e6
     if kind == "avi":  # FFmpeg shortens a cut AVI's duration to fit, but not its count of frames
         stated = float(stream.frames * stream.time_base)
     return bool(reached < stated - (2 / fps if kind in _EXACT_DURATIONS else 1 + stated / 20))
 
 
-def _upright(frame: "av.VideoFrame") -> np.ndarray:
-    """Phones store their orientation beside the frames."""
-    return np.ascontiguousarray(np.rot90(frame.to_ndarray(format="bgr24"), round(frame.rotation / 90)))
+def _as_shown(frame: "av.VideoFrame", stream: "av.VideoStream") -> np.ndarray:
+    """With square pixels, and turned or mirrored as a phone notes beside the frames."""
+    width = round(frame.width * (stream.sample_aspect_ratio or 1))
+    pixels = frame.to_ndarray(format="bgr24", width=width, height=frame.height)
+    if (display := frame.side_data.get("DISPLAYMATRIX")) is None:
+        return pixels
+    a, b, _, c, d, *_ = np.frombuffer(bytes(display), np.int32).tolist()  # x' = a·x + c·y, and y' = b·x + d·y
+    if abs(b) > abs(a):
+        pixels = pixels.swapaxes(0, 1)
+        a, d = c, b
+    return np.ascontiguousarray(pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1])
 
 
 @contextmanager

@@ -3,13 +3,16 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from jcpb_yolo.geometry import fit_boxes
 from jcpb_yolo.geometry.headings import fronts_of
 from jcpb_yolo.imagery.windows import Size
+
+if TYPE_CHECKING:
+    from shapely import Geometry
 
 SLIVER = 2  # `difficult` as DOTA's tile splitters write it for a small part of an object
 _LEAST_SLACK, _SLACK_AT_BORDER = 0.005, 0.1
@@ -20,6 +23,7 @@ class Shape(NamedTuple):
     category: str | int  # a name, or an index into the dataset's names
     difficult: int
     where: str  # file and line, for messages
+    is_upright: bool = False  # its format says that it only bounds its object
 
 
 @dataclass
@@ -31,9 +35,10 @@ class Annotation:
     size: Size | None = None  # the image's, if the file states it
     units: str = "pixels"  # or "shares" of the image's sides, or a coordinate system such as "EPSG:4326"
     names: list[str] = field(default_factory=list)  # the file's own class list, in its order
-    is_shared: bool = False  # a map layer that is not named for one raster
     format: str = ""  # its name, where the rest of the dataset needs to know it
     gsd: float | None = None  # metres per pixel, if the file states it
+    source: Path = Path()  # its file, if that labels several images, and otherwise the file's folder
+    split: str = ""  # if the file states it
 
     @property
     def is_map_layer(self) -> bool:
@@ -48,7 +53,8 @@ class Sample:
     classes: np.ndarray  # (N,)
     difficult: np.ndarray  # (N,) 0, 1 or SLIVER
     gsd: float | None = None  # as its label file states it
-    upright: np.ndarray | None = None  # (N,) true for a label that only bounds its object; None if its split has none
+    upright: np.ndarray | None = None  # (N,) true where a label only bounds its object; None if its split has none
+    ground: "Geometry | None" = None  # in pixels, the part that is labelled; None if all of it is
 
     @cached_property
     def boxes(self) -> np.ndarray:
@@ -57,6 +63,10 @@ class Sample:
     @cached_property
     def fronts(self) -> np.ndarray:
         return fronts_of(self.corners)
+
+    @property
+    def has_upright(self) -> bool:
+        return self.upright is not None and bool(self.upright.any())
 
     @property
     def is_mostly_upright(self) -> bool:
@@ -71,14 +81,26 @@ class Sample:
 
     def moved(self, matrix: np.ndarray, size: Size) -> "Sample":
         """On another grid of pixels."""
-        return replace(self, size=size, corners=self.corners @ matrix[:2, :2].T + matrix[:2, 2])
+        import shapely
+
+        ground = shapely.transform(self.ground, lambda points: points @ matrix[:2, :2].T + matrix[:2, 2])
+        return replace(self, size=size, corners=self.corners @ matrix[:2, :2].T + matrix[:2, 2], ground=ground)
+
+    def is_labelled_at(self, points: np.ndarray) -> np.ndarray:
+        import shapely
+
+        return np.ones(len(points), bool) if self.ground is None else shapely.intersects_xy(self.ground, *points.T)
 
     def keep(self, chosen: np.ndarray, classes: np.ndarray | None = None) -> "Sample":
         """Only the `chosen` objects, renumbered to `classes` if given."""
         classes = self.classes if classes is None else classes
         upright = None if self.upright is None else self.upright[chosen]
         return replace(
-            self, corners=self.corners[chosen], classes=classes[chosen], difficult=self.difficult[chosen], upright=upright
+            self,
+            corners=self.corners[chosen],
+            classes=classes[chosen],
+            difficult=self.difficult[chosen],
+            upright=upright,
         )
 
 

@@ -39,13 +39,15 @@ def bind(image: Path, annotation: Annotation | None, names: list[str], report: R
     annotation = annotation or Annotation([])
     shapes = annotation.shapes
     if shapes and annotation.size and annotation.size != size:
+        is_turned = annotation.size == size[::-1]
+        cause = "was its EXIF orientation ignored, or was it turned since?" if is_turned else "it was resized since"
         report.errors.append(
             f"{shapes[0].where}: the labels were drawn on {annotation.size[0]}x{annotation.size[1]} pixels, "
-            f"but {image} is {size[0]}x{size[1]}; it was resized or turned since"
+            f"but {image} is {size[0]}x{size[1]}; {cause}"
         )
     index_of = {name_key(name): index for index, name in enumerate(names)}
     classes = np.full(len(shapes), -1)
-    for i, (_, category, _, where) in enumerate(shapes):
+    for i, (_, category, _, where, _) in enumerate(shapes):
         index = category if isinstance(category, int) else index_of.get(name_key(category))
         if index is None:
             report.errors.append(f"{where}: the class '{category}' is not in names.{did_you_mean(category, names)}")
@@ -65,10 +67,22 @@ def bind(image: Path, annotation: Annotation | None, names: list[str], report: R
     else:
         report.warnings += [f"{shapes[i].where}: the box lies outside the image" for i in np.flatnonzero(outside)]
     report.warnings += [f"{shapes[i].where}: the box has no area" for i in np.flatnonzero(polygon_area(corners) == 0)]
-    sample = Sample(
-        image, size, corners, classes, np.array([shape.difficult for shape in shapes], np.int8), annotation.gsd
-    )
-    return sample.keep(classes >= 0)
+    difficult = np.array([shape.difficult for shape in shapes], np.int8)
+    upright = np.array([shape.is_upright for shape in shapes], bool)
+    return Sample(image, size, corners, classes, difficult, annotation.gsd, upright).keep(classes >= 0)
+
+
+def reaches(layer: Annotation, image: Path) -> bool:
+    """Also true where that can't be told, so that `bind` reports why."""
+    try:
+        size = image_size(image)
+        return any(_touches(outline, size) for outline in _in_pixels(layer, image, size))
+    except InputError:
+        return True
+
+
+def _touches(outline: np.ndarray, size: Size) -> bool:
+    return bool((outline.max(0) >= 0).all() and (outline.min(0) <= size).all())
 
 
 def _in_pixels(annotation: Annotation, image: Path, size: Size) -> list[np.ndarray]:
@@ -76,7 +90,7 @@ def _in_pixels(annotation: Annotation, image: Path, size: Size) -> list[np.ndarr
     if not annotation.is_map_layer or not outlines:
         return [outline * size for outline in outlines] if annotation.units == "shares" else outlines
     if (georeference := image_georeference(image)) is None:
-        raise InputError(f"{image} has no coordinate system or position, so GeoJSON labels can't be placed on it")
+        raise InputError(f"{image} has no coordinate system or position, so a map layer's labels can't be placed on it")
     try:
         pixels = georeference.pixels(np.concatenate(outlines), annotation.units)
     except ValueError as error:

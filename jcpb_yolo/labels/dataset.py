@@ -2,9 +2,10 @@
 
 import gc
 import hashlib
+import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +15,17 @@ from jcpb_yolo.errors import InputError, bullet_list
 from jcpb_yolo.labels.annotations import Annotation, Report, Sample
 from jcpb_yolo.labels.binding import bind, discover_names
 from jcpb_yolo.labels.description import SPLITS, Description, describe_data, read_class_list
+from jcpb_yolo.labels.ground import around_labels, in_blocks, within_areas
+from jcpb_yolo.labels.kinds import with_kinds
 from jcpb_yolo.labels.layout import find_layout
 from jcpb_yolo.labels.plausibility import report_implausible
 from jcpb_yolo.labels.reading import read_annotations
 from jcpb_yolo.labels.splits import HELD_OUT_SHARE, hold_out, image_id
 from jcpb_yolo.runtime import LOGGER
+from jcpb_yolo.settings import DatasetSettings
+
+_FEW_SCENES = 4
+_SMALLEST_SCENE, _LARGE_SCENE = 512, 1500  # px
 
 
 @dataclass
@@ -57,12 +64,24 @@ class Dataset:
         if self.has("test"):
             LOGGER.info(f"{self.source} has no val split, so its test split serves as val.")
             return train, self.splits["test"]
+        if blocks := self.blocks():
+            LOGGER.info(f"{self.source} has no val split: holding out blocks of the labelled ground.")
+            return blocks
         if len(train) == 1:
-            LOGGER.warning(f"{self.source} has one image, so val scores the image that is trained on.")
+            LOGGER.warning(f"{self.source} has one image and few labels, so val scores the image that is trained on.")
             return train, train
         train, val = hold_out(train, seed, held_out)
         LOGGER.info(f"{self.source} has no val split: holding out {len(val)} of {len(self.splits['train'])} images.")
         return train, val
+
+    def blocks(self) -> tuple[list[Sample], list[Sample]] | None:
+        """Train and val parts of the same scenes, where there are too few to hold out whole ones."""
+        scenes = self.split("train")
+        is_partly_labelled = any(sample.ground is not None for sample in scenes)
+        if len(scenes) > (_FEW_SCENES if is_partly_labelled else 1):
+            return None
+        train, val = in_blocks(scenes)
+        return (train, val) if val else None
 
     @property
     def needs_holding_out(self) -> bool:
@@ -77,10 +96,10 @@ class Dataset:
         return [image_id(train[index]) for index in np.random.default_rng(profile.seed).permutation(len(train))[:count]]
 
 
-def load_dataset(data: str | Path) -> Dataset:
+def load_dataset(data: str | Path, settings: DatasetSettings | None = None) -> Dataset:
     """The dataset that `data` names. Any label that can't be read stops the run; the message lists them all."""
     try:
-        dataset = scan_dataset(data)
+        dataset = scan_dataset(data, settings)
     except MemoryError:
         raise InputError(f"{data} has too many labels for this machine's memory") from None
     errors = dataset.report.errors
@@ -105,12 +124,15 @@ def _without_garbage_collection() -> Iterator[None]:
 
 
 @_without_garbage_collection()
-def scan_dataset(data: str | Path) -> Dataset:
+def scan_dataset(data: str | Path, settings: DatasetSettings | None = None) -> Dataset:
     """Everything that can be read of a dataset, with the rest in its report."""
-    description = describe_data(data)
+    description = _described(data, settings)
     report = Report()
+    for name in description.left_out:
+        report.warnings.append(f"{description.source}: the subset '{name}' is left out; list it under train or val")
     layout = find_layout(description, report)
     annotations = read_annotations(description, layout, report)
+    layout.splits = _stated_splits(layout.splits, annotations)
     names = description.names or (layout.class_list and read_class_list(layout.class_list))
     names = names or discover_names(annotations.values())
     splits: dict[str, list[Sample]] = {}
@@ -122,15 +144,24 @@ def scan_dataset(data: str | Path) -> Dataset:
                 splits[split].append(bind(image, annotations.get(image), names, report))
             except InputError as error:
                 report.errors.append(str(error))
-        bare = [sample for sample in splits[split] if _is_unlabelled(sample, annotations.get(sample.image))]
+        if description.aoi:
+            splits[split] = within_areas(splits[split], description.aoi)
+            continue
+        bare = [sample for sample in splits[split] if sample.image not in annotations]
         if len(bare) < len(splits[split]):
-            splits[split] = _usable(splits[split], bare, split, description, report)
-        elif not (description.unlabelled == "background" and annotations.keys() & layout.splits[split]):
+            splits[split] = _usable(splits[split], bare, split, description, annotations, report)
+        else:
             unlabelled.add(split)
+    if description.aoi and not (splits := {split: samples for split, samples in splits.items() if samples}):
+        report.errors.append(f"aoi={description.aoi} lies on no image; are they in the same coordinate system?")
+    if not (description.aoi or description.unlabelled == "background"):
+        splits = _around_labels(splits, annotations, report)
+    splits = with_kinds(splits, annotations, description.kind, report)
     if not annotations and not report.errors:
         report.errors.append(f"no label file matches any image, such as {layout.images[0]}")
     elif any(a.shapes for a in annotations.values()) and not report.errors and not _has_objects(splits):
-        report.errors.append("no label lies on any image; are they in the same coordinate system?")
+        place = "inside aoi=" if description.aoi else "on any image"
+        report.errors.append(f"no label lies {place}; are they in the same coordinate system?")
     elif not report.errors:
         report_implausible(splits, annotations, names, report)
     report.errors[:] = dict.fromkeys(report.errors)
@@ -138,20 +169,67 @@ def scan_dataset(data: str | Path) -> Dataset:
     return Dataset(description.source, description.root, names, splits, report, unlabelled, description.channels)
 
 
-def _is_unlabelled(sample: Sample, annotation: Annotation | None) -> bool:
-    """A layer over several rasters says nothing of those that it doesn't reach."""
-    return annotation is None or (annotation.is_shared and not len(sample.classes))
+def _described(data: str | Path, settings: DatasetSettings | None) -> Description:
+    description = describe_data(data)
+    if settings is None:
+        return description
+    aoi = Path(os.path.abspath(settings.aoi)) if settings.aoi else description.aoi
+    field = settings.class_field or description.class_field
+    return replace(description, kind=settings.labels or description.kind, aoi=aoi, class_field=field)
+
+
+def _stated_splits(splits: dict[str, list[Path]], annotations: dict[Path, Annotation]) -> dict[str, list[Path]]:
+    """With each image in the split that its label file names, if it names one."""
+    stated: dict[str, list[Path]] = {split: [] for split in SPLITS}
+    for split, images in splits.items():
+        for image in images:
+            named = annotations[image].split if image in annotations else ""
+            stated[named if named in SPLITS else split].append(image)
+    return stated
+
+
+def _around_labels(
+    splits: dict[str, list[Sample]], annotations: dict[Path, Annotation], report: Report
+) -> dict[str, list[Sample]]:
+    """A scene may be labelled in one corner only. Many images of a size to label whole are taken as they are."""
+
+    def is_scene(sample: Sample) -> bool:
+        if sample.image not in annotations or not annotations[sample.image].is_map_layer:
+            return len(annotations) == 1 and max(sample.size) > _LARGE_SCENE
+        return max(sample.size) > (_SMALLEST_SCENE if len(annotations) <= _FEW_SCENES else _LARGE_SCENE)
+
+    result = {split: [around_labels(s) if is_scene(s) else s for s in samples] for split, samples in splits.items()}
+    for sample in (sample for samples in result.values() for sample in samples):
+        if sample.ground is not None:
+            report.warnings.append(
+                f"{sample.image} has labels in a small part only, so just the ground among them is used: "
+                f"{sample.ground.area / np.prod(sample.size):.1%} of it. Give the labelled ground as aoi=, or write "
+                "'unlabelled: background' in the dataset's YAML if the rest truly holds no objects"
+            )
+    return result
 
 
 def _usable(
-    samples: list[Sample], bare: list[Sample], split: str, description: Description, report: Report
+    samples: list[Sample],
+    bare: list[Sample],
+    split: str,
+    description: Description,
+    annotations: dict[Path, Annotation],
+    report: Report,
 ) -> list[Sample]:
     """A split's `samples`, with or without the `bare` ones, which have no labels."""
-    if description.unlabelled == "skip":
-        skipped = {sample.image for sample in bare}
-        return [sample for sample in samples if sample.image not in skipped]
-    if description.unlabelled or not bare:
+    if description.unlabelled == "background" or not bare:
         return samples
+    labelled = [sample for sample in samples if sample.image in annotations]
+    if description.unlabelled == "skip":
+        return labelled
+    # A file that lists its images lists the empty ones too, and a map layer says nothing of other ground.
+    if all(annotations[own.image].image_name or annotations[own.image].is_map_layer for own in labelled):
+        report.warnings.append(
+            f"{len(bare)} {split} images have no labels and are left out, such as {bare[0].image}. "
+            "If they truly hold no objects, write 'unlabelled: background' in the dataset's YAML"
+        )
+        return labelled
     if 2 * len(bare) > len(samples):
         report.errors.append(
             f"{len(bare)} of {len(samples)} {split} images have no labels, such as {bare[0].image}. In the dataset's "

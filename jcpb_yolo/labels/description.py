@@ -11,6 +11,7 @@ from jcpb_yolo.errors import InputError, did_you_mean
 from jcpb_yolo.files import Document, read_text, read_yaml, write_file
 
 SPLITS = ("train", "val", "test")
+LABEL_KINDS = ("upright", "oriented")
 _PREDICTIONS_YAML = "predicted.yaml"
 _USUAL_YAML_NAMES = ("data.yaml", "data.yml", "dataset.yaml", "dataset.yml", _PREDICTIONS_YAML)
 _KEY_SYNONYMS = {"valid": "val", "validation": "val"}
@@ -28,6 +29,10 @@ class Description:
     predicted_on: list[Path] | None = None  # for predict's own folder: where the images of its labels lie
     channels: int = 3
     shares: tuple[int, ...] = ()  # of train, val and test, into which the images are dealt
+    kind: str = ""  # upright or oriented: what unturned boxes are, if the user has said
+    aoi: Path | None = None  # the ground that is labelled
+    class_field: str | None = None
+    left_out: list[str] = field(default_factory=list)  # subsets that are none of the splits
 
 
 def describe_data(data: str | Path) -> Description:
@@ -71,19 +76,29 @@ def describe_data(data: str | Path) -> Description:
             f"{path}: shares takes three whole numbers, such as [3, 1, 2], in place of train, val and test"
         )
     labels = _texts(content, "labels", path)
+    kinds = [name for name in labels if name in LABEL_KINDS and not any(root.rglob(name))]
     sources = [root / text for text in _texts(content, "predicted_on", path)] if "predicted_on" in content else None
     return Description(
         path,
         root,
         splits,
         _names(content, path),
-        labels,
+        [name for name in labels if name not in kinds],
         int(level),
         unlabelled,
         sources,
         int(channels),
         tuple(map(int, shares)),
+        next(iter(kinds), ""),
+        next((root / text for text in _texts(content, "aoi", path)), None),
+        next(iter(_texts(content, "class_field", path)), None),
+        [key for key, value in content.items() if key not in SPLITS and _is_subset(key, value, root)],
     )
+
+
+def _is_subset(key: str, value: object, root: Path) -> bool:
+    """As CVAT writes each of a project's."""
+    return isinstance(value, str) and value.lower() == f"{key}.txt" and key != "labels" and (root / value).is_file()
 
 
 def describe_predictions(folder: Path, names: dict[int, str], image_folder: Path | None) -> None:

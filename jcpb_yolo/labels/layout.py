@@ -6,7 +6,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import cycle
+from itertools import cycle, takewhile
+from operator import eq
 from pathlib import Path, PurePosixPath
 
 from jcpb_yolo.errors import InputError
@@ -19,7 +20,10 @@ from jcpb_yolo.labels.formats import LABEL_SUFFIXES
 _IMAGE_FOLDER = re.compile(r"(all|jpe?g|png)?_?(images?|imgs?)([-_ ].*)?", re.IGNORECASE)
 _LABEL_FOLDER = re.compile(r"(labels?|labeltxt|annotations?|annfiles|xmls?|oriented bounding boxes)([-_ .].*)?", re.I)
 _UPRIGHT_LABEL_FOLDER = re.compile(r"horizontal bounding boxes|(.*[-_])?(hbb|reclabeltxt)", re.IGNORECASE)
-_NOT_LABELS = re.compile(r"(readme|licen[cs]e|notes|(predefined_)?classes|labels|sysdata|metadata)(\..*)?|.*\.aux\.xml")
+_KIND_WORD = re.compile(r"images?|imgs?|labels?")  # trainlabelr goes with trainimgr
+_NOT_LABELS = re.compile(
+    r"(readme|licen[cs]e|notes|(predefined_)?classes|labels|sysdata|metadata)(\..*)?|.*\.(aux|shp)\.xml"
+)
 _ADDED_PREFIX = re.compile(r"^(gt_|[0-9a-f]{8}-)")  # by ICDAR to a label file, and by Label Studio to an upload
 _SPLIT_WORDS = {"train": "train", "training": "train", "trainval": "train", "test": "test", "testing": "test"}
 _SPLIT_WORDS |= {"val": "val", "valid": "val", "validation": "val"}
@@ -74,6 +78,9 @@ def find_layout(description: Description, report: Report) -> Layout:
     if not any(splits.values()):
         raise InputError(f"{description.source}: no images found; expected {', '.join(sorted(IMAGE_SUFFIXES))}")
     listed = {entry for entries in description.splits.values() for entry in entries}
+    listed |= {root / f"{name}.txt" for name in description.left_out} | (
+        {description.aoi} if description.aoi else set()
+    )
     label_files = [file for file in files if file not in listed and _is_label_file(file, description)]
     class_list = next((file for file in [*files, *root.iterdir()] if file.name.lower() == "classes.txt"), None)
     return Layout(splits, images, label_files, class_list)
@@ -107,10 +114,12 @@ class ImageIndex:
 
     def __init__(self, images: Iterable[Path]) -> None:
         self._by_name: dict[str, list[Path]] = defaultdict(list)
+        self._by_upload_name: dict[str, list[Path]] = defaultdict(list)
         self._images = list(images)
         for image in self._images:
             self._by_name[image.stem.casefold()].append(image)
             self._by_name[image.name.casefold()].append(image)  # a.jpg.txt
+            self._by_upload_name[_as_uploaded(image.name)].append(image)
 
     def find(self, name: str, label_file: Path) -> list[Path]:
         """The images that `name`, a stem or a relative path, can mean for `label_file`. Normally one."""
@@ -119,14 +128,14 @@ class ImageIndex:
         if not found and stated.suffix.lower() in IMAGE_SUFFIXES:  # converted to another type since
             found = self._by_name.get(stated.stem.casefold(), [])
         if not found and (bare := _ADDED_PREFIX.sub("", stated.name.casefold())):
-            found = self._by_name.get(bare, [])
+            found = self._by_name.get(bare) or self._by_upload_name.get(bare, [])
         own_splits = _split_words((*label_file.parts[-3:-1], label_file.stem))
         if len(found) < 2:
             return found
 
         def closeness(image: Path) -> tuple[int, ...]:
             return (
-                len(stated.parts) > 1 and image.parent.match(str(stated.parent)),
+                sum(takewhile(bool, map(eq, image.parts[-2::-1], stated.parts[-2::-1]))),
                 _place(image.parent) == _place(label_file.parent),
                 bool(own_splits & _split_words(image.parts[-3:-1])),
                 len(set(image.parents) & set(label_file.parents)),
@@ -154,6 +163,11 @@ class ImageIndex:
         return [image for image in rasters if own_splits & _split_words(image.parts[-3:-1])] or rasters
 
 
+def _as_uploaded(name: str) -> str:
+    """As Django, and so Label Studio, rewrites a file's name."""
+    return re.sub(r"[^-\w.]", "", name.strip().replace(" ", "_")).casefold()
+
+
 def is_among_labels(file: Path, image_folders: set[Path]) -> bool:
     """Whether a file lies where labels are kept, so that having no image is worth a warning."""
     return file.parent in image_folders or any(map(_LABEL_FOLDER.fullmatch, file.parts[-3:-1]))
@@ -170,7 +184,7 @@ def _is_label_file(file: Path, description: Description) -> bool:
         return False
     if description.labels:
         return any(f"/{name.strip('/')}/".lower() in f"{file.as_posix()}/".lower() for name in description.labels)
-    return file.suffix.lower() in {".json", ".geojson"} or not _NOT_LABELS.fullmatch(file.name.lower())
+    return file.suffix.lower() not in {".txt", ".xml"} or not _NOT_LABELS.fullmatch(file.name.lower())
 
 
 def _is_split_list(file: Path) -> bool:
@@ -196,7 +210,7 @@ def _place(folder: Path) -> tuple[str, ...]:
     place: list[str] = []
     for part in folder.parts:
         holds_kind = _IMAGE_FOLDER.fullmatch(part) or _LABEL_FOLDER.fullmatch(part)
-        place += sorted(_split_words([part])) if holds_kind else [part.casefold()]
+        place += sorted(_split_words([part])) if holds_kind else [_KIND_WORD.sub("", part.casefold())]
     return tuple(place)
 
 

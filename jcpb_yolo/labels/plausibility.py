@@ -7,7 +7,6 @@ import numpy as np
 from jcpb_yolo.labels.annotations import Annotation, Report, Sample
 from jcpb_yolo.labels.formats import yolo
 
-_UPRIGHT_SLOPE = 1e-4
 _MANY_CLASSES = 20
 _FEWEST_TO_JUDGE = 5
 _PERCENT = 110  # boxes may run past the border
@@ -21,9 +20,6 @@ def report_implausible(
         report.warnings.append("the dataset has no boxes at all: every label file is without objects")
         return
     corners = np.concatenate([sample.corners for sample in samples])
-    edges = np.abs(corners - np.roll(corners, 1, axis=1))
-    if (edges.min(-1) < _UPRIGHT_SLOPE * edges.max(-1)).all():
-        report.warnings.append("every box is upright; if they were drawn turned, the export has lost their rotation")
     if len(names) > max(_MANY_CLASSES, len(corners) / 2):
         report.warnings.append(f"{len(corners)} boxes have {len(names)} classes; are those names or transcriptions?")
     in_pixels = [

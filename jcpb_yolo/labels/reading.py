@@ -4,8 +4,11 @@ from pathlib import Path
 
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.labels.annotations import Annotation, Report
+from jcpb_yolo.labels.binding import reaches
 from jcpb_yolo.labels.description import Description
 from jcpb_yolo.labels.formats import UnknownFormat, dota, icdar, read_labels, yolo
+from jcpb_yolo.labels.formats.label_file import LabelFile
+from jcpb_yolo.labels.formats.unread import refuse_if_known
 from jcpb_yolo.labels.layout import ImageIndex, Layout, is_among_labels
 
 
@@ -27,6 +30,8 @@ def _read_all(description: Description, layout: Layout, report: Report, among_ic
     image_folders = {image.parent for image in layout.images}
     annotations: dict[Path, Annotation] = {}
     files: dict[Path, Path] = {}
+    orphans: list[Path] = []
+    strays: list[Path] = []
     unknown: list[tuple[str, list[Path]]] = []
     for file in layout.label_files:
         namesakes = [layout.pairs[file]] if layout.pairs else index.namesakes(file)
@@ -35,9 +40,11 @@ def _read_all(description: Description, layout: Layout, report: Report, among_ic
         if not namesakes and file.suffix.lower() == ".txt":
             if is_among_labels(file, image_folders):
                 report.warnings.append(f"{file} has no image")
+                orphans.append(file)
             continue
         try:
-            found = read_labels(file, report, description.level, among_icdar, is_predicted=bool(layout.pairs))
+            labels = LabelFile(file, description.level, among_icdar, description.class_field)
+            found = read_labels(labels, report, is_predicted=bool(layout.pairs))
         except UnknownFormat as error:
             unknown.append((str(error), namesakes))
             continue
@@ -46,10 +53,13 @@ def _read_all(description: Description, layout: Layout, report: Report, among_ic
             (report.errors if is_plainly_labels else report.warnings).append(str(error))
             continue
         for annotation in found:
+            annotation.source = file if annotation.image_name or annotation.is_map_layer else file.parent
             images = index.find(annotation.image_name, file) if annotation.image_name else namesakes
             if annotation.is_map_layer and not images:
-                images = index.rasters_under(file)
-                annotation.is_shared = True
+                images = [image for image in index.rasters_under(file) if reaches(annotation, image)]
+                if not images and annotation.shapes:
+                    strays.append(file)
+                    continue
             elif len(images) > 1:
                 report.errors.append(f"{file} could label {images[0]} or {images[1]}; rename one of them")
                 continue
@@ -62,6 +72,14 @@ def _read_all(description: Description, layout: Layout, report: Report, among_ic
                         "name the folder or file to use with 'labels:' in a dataset YAML"
                     )
                 annotations[image], files[image] = annotation, file
+    for file in strays:
+        text = f"{file}: no label lies on any image; are they in the same coordinate system?"
+        (report.warnings if annotations else report.errors).append(text)
+    if orphans and not annotations:
+        try:
+            refuse_if_known(LabelFile(orphans[0]))
+        except InputError as error:
+            report.errors.append(str(error))
     for message, namesakes in unknown:  # beside other labels, it may well be a camera's or a tool's own file
         if not annotations or (namesakes and annotations.keys().isdisjoint(namesakes)):
             report.errors.append(message)

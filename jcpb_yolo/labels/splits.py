@@ -1,6 +1,6 @@
 """Holding out val images that share no ground with the train images, and finding where given splits do.
 
-Images share ground if they are tiles of one scene, Roboflow's copies of one picture, or neighbouring video frames.
+Images share ground if they overlap, or are tiles of one scene, Roboflow's copies of one picture, or frames in a row.
 """
 
 import hashlib
@@ -12,10 +12,14 @@ from pathlib import Path
 
 import numpy as np
 
+from jcpb_yolo.files import name_order
 from jcpb_yolo.imagery.overlap import Overlaps
 from jcpb_yolo.imagery.tiling import TILE_NAME
 from jcpb_yolo.labels.annotations import Sample
+from jcpb_yolo.labels.neighbours import find_neighbours
 from jcpb_yolo.runtime import LOGGER
+
+Neighbours = dict[Path, set[Path]]
 
 HELD_OUT_SHARE = 0.2
 _MOST_HELD_OUT = 0.4  # a group that would take val past this share stays in train
@@ -24,7 +28,8 @@ _ROBOFLOW_COPY = re.compile(r"(.+?)(_(jpe?g|png|bmp|tiff?|webp))?\.rf\.\w+", re.
 
 def image_id(sample: Sample) -> str:
     """Tells an image again wherever it has moved, without putting its name into a model that may be shared."""
-    return hashlib.sha256(repr((sample.image.name, sample.image.stat().st_size)).encode()).hexdigest()[:12]
+    part = () if sample.ground is None else (round(sample.ground.area),)
+    return hashlib.sha256(repr((sample.image.name, sample.image.stat().st_size, *part)).encode()).hexdigest()[:12]
 
 
 def held_out_before(samples: list[Sample], ids: Collection[str]) -> list[Sample]:
@@ -37,10 +42,11 @@ def held_out_before(samples: list[Sample], ids: Collection[str]) -> list[Sample]
 def hold_out(samples: list[Sample], seed: int, ids: Collection[str] = ()) -> tuple[list[Sample], list[Sample]]:
     """Train and val samples. Val is the images with these `ids` if there are any, and otherwise about a fifth."""
     overlaps = Overlaps()
-    val = held_out_before(samples, ids) or _drawn(samples, seed, overlaps)
+    neighbours = find_neighbours(samples)
+    val = held_out_before(samples, ids) or _drawn(samples, seed, overlaps, neighbours)
     in_val = {sample.image for sample in val}
     rest = [sample for sample in samples if sample.image not in in_val]
-    leaking = {sample.image for sample, _ in leaks(rest, val, overlaps)}
+    leaking = {sample.image for sample, _ in leaks(rest, val, overlaps, neighbours)}
     if len(leaking) > len(rest) / 2 and len(rest) - len(leaking) < len(val):
         LOGGER.warning("Nearly all images show the same ground, so val flatters. Give a val split of other scenes.")
         return rest, val
@@ -49,7 +55,9 @@ def hold_out(samples: list[Sample], seed: int, ids: Collection[str] = ()) -> tup
     return [sample for sample in rest if sample.image not in leaking], val
 
 
-def leaks(train: list[Sample], val: list[Sample], overlaps: Overlaps) -> Iterator[tuple[Sample, Sample]]:
+def leaks(
+    train: list[Sample], val: list[Sample], overlaps: Overlaps, neighbours: Neighbours
+) -> Iterator[tuple[Sample, Sample]]:
     """Pairs of a train and a val image that share ground."""
     by_source = defaultdict(list)
     for sample in val:
@@ -58,7 +66,10 @@ def leaks(train: list[Sample], val: list[Sample], overlaps: Overlaps) -> Iterato
         relatives = by_source[_source(sample.image)] if _is_derived(sample.image) else []
         if twin := next((other for other in relatives if _windows_meet(sample, other)), None):
             yield sample, twin
-    in_val = {sample.image for sample in val}
+    in_val = {sample.image: sample for sample in val}
+    for sample in train:
+        if shared := neighbours.get(sample.image, set()) & in_val.keys():
+            yield sample, in_val[min(shared)]
     frames = _frames(train + val)
     for ordered in (frames, frames[::-1]):
         border = None  # the val frame just passed, while the frames after it still overlap it
@@ -71,9 +82,9 @@ def leaks(train: list[Sample], val: list[Sample], overlaps: Overlaps) -> Iterato
                 border = None
 
 
-def _drawn(samples: list[Sample], seed: int, overlaps: Overlaps) -> list[Sample]:
+def _drawn(samples: list[Sample], seed: int, overlaps: Overlaps, neighbours: Neighbours) -> list[Sample]:
     """Whole groups, in a seeded order. If each is too large, the last fifth of the images."""
-    groups = _groups(samples, overlaps)
+    groups = _groups(samples, overlaps, neighbours)
     wanted = max(round(len(samples) * HELD_OUT_SHARE), 1)
     most = max(len(samples) * _MOST_HELD_OUT, 1)
     chosen: list[Sample] = []
@@ -84,22 +95,39 @@ def _drawn(samples: list[Sample], seed: int, overlaps: Overlaps) -> list[Sample]
         chosen = min(groups, key=len)
     if 2 * len(chosen) < wanted:
         largest = max(groups, key=len)
-        chosen += sorted(largest, key=_name_order)[len(chosen) - wanted :]
+        ordered = sorted(largest, key=_name_order)[::-1]
+        by_image = {sample.image: sample for sample in largest}
+        nearest = [by_image[image] for image in _reached(ordered[0].image, neighbours) if image in by_image]
+        chosen += (nearest if len(nearest) >= wanted else ordered)[: wanted - len(chosen)]
     images = {sample.image for sample in chosen}
     return [sample for sample in samples if sample.image in images]
 
 
-def _groups(samples: list[Sample], overlaps: Overlaps) -> list[list[Sample]]:
+def _groups(samples: list[Sample], overlaps: Overlaps, neighbours: Neighbours) -> list[list[Sample]]:
     """Scenes, source images and runs of frames."""
     run_of: dict[str, str] = {}
     for earlier, later in pairwise(_frames(samples)):
         if _are_one_take(earlier, later, overlaps):
             run_of[_source(later.image)] = run_of.setdefault(_source(earlier.image), _source(earlier.image))
     groups = defaultdict(list)
+    patch_of: dict[Path, str] = {}
     for sample in samples:
         source = _source(sample.image)
-        groups[run_of.get(source, source if _is_derived(sample.image) else str(sample.image))].append(sample)
+        key = run_of.get(source, source if _is_derived(sample.image) else str(sample.image))
+        if sample.image not in patch_of:
+            patch_of |= dict.fromkeys(_reached(sample.image, neighbours), key)
+        groups[patch_of[sample.image]].append(sample)
     return list(groups.values())
+
+
+def _reached(first: Path, neighbours: Neighbours) -> list[Path]:
+    """From neighbour to neighbour, the nearest first."""
+    reached = [first]
+    known = {first}
+    for image in reached:  # it grows on the way
+        reached += (new := sorted(neighbours.get(image, set()) - known))
+        known.update(new)
+    return reached
 
 
 def _source(image: Path) -> str:
@@ -128,7 +156,7 @@ def _frames(samples: list[Sample]) -> list[Sample]:
 
 
 def _name_order(sample: Sample) -> list[str]:
-    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", sample.image.stem)]
+    return name_order(sample.image)
 
 
 def _are_one_take(first: Sample, second: Sample, overlaps: Overlaps) -> bool:

@@ -1,5 +1,7 @@
 """The part of a dataset that a run's arguments select."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from jcpb_yolo.config import InputProfile
@@ -9,6 +11,7 @@ from jcpb_yolo.labels.annotations import Sample
 from jcpb_yolo.labels.classes import renumber_classes
 from jcpb_yolo.labels.dataset import Dataset, load_dataset
 from jcpb_yolo.labels.description import SPLITS
+from jcpb_yolo.labels.ground import in_blocks
 from jcpb_yolo.labels.splits import held_out_before, hold_out
 from jcpb_yolo.runtime import LOGGER
 from jcpb_yolo.settings import DatasetSettings, ValSettings
@@ -16,16 +19,24 @@ from jcpb_yolo.settings import DatasetSettings, ValSettings
 HELD_OUT = "held-out"  # as a split: part of train, on which to choose settings without a look at val
 
 
+class Scored(NamedTuple):
+    samples: list[Sample]
+    names: list[str]
+    remark: str  # what a reader of the scores must know
+
+
 def dataset_of(settings: DatasetSettings) -> Dataset:
     if settings.data is None:
         raise InputError(f"{settings.mode} needs data=: one dataset folder or YAML")
     if settings.split not in {*SPLITS, HELD_OUT}:
         raise InputError(f"split={settings.split}: expected {', '.join(SPLITS)} or {HELD_OUT}")
-    return load_dataset(settings.data)
+    return load_dataset(settings.data, settings)
 
 
 def for_choosing(train: list[Sample]) -> tuple[list[Sample], list[Sample]]:
     """What is left to train on, and the split `HELD_OUT`. It is the same whatever a run's seed."""
+    if len(train) == 1 and (blocks := in_blocks(train))[1]:
+        return blocks
     if len(train) < 2:
         raise InputError(f"split={HELD_OUT} needs at least two train images")
     return hold_out(train, seed=0)
@@ -48,7 +59,7 @@ def bands_to_learn(settings: ValSettings, dataset: Dataset) -> tuple[int, ...] |
 
 def scored_samples(
     settings: ValSettings, model_names: list[str] | None = None, profile: InputProfile | None = None
-) -> tuple[list[Sample], list[str]]:
+) -> Scored:
     """The samples that val scores, and their class names: the model's, if there is one.
 
     A dataset without splits is scored whole, unless the model was trained on it: then only the part held out.
@@ -56,6 +67,7 @@ def scored_samples(
     dataset = dataset_of(settings)
     split = settings.split
     profile = profile or InputProfile()
+    remark = ""
     if split == HELD_OUT:
         train, _ = dataset.train_and_val(profile.seed, dataset.held_out_by(profile))
         _, samples = for_choosing(train)
@@ -65,14 +77,19 @@ def scored_samples(
         samples = dataset.split("test")
     elif dataset.has("test"):
         samples = dataset.train_and_val(profile.seed)[1]
-    elif samples := held_out_before(dataset.split("train"), dataset.held_out_by(profile)):
+    elif (blocks := dataset.blocks()) and (samples := held_out_before(blocks[1], profile.held_out)):
+        LOGGER.info(f"{dataset.source} has no val split: scoring the blocks that training held out.")
+    elif len(dataset.split("train")) > 1 and (
+        samples := held_out_before(dataset.split("train"), dataset.held_out_by(profile))
+    ):
         LOGGER.info(f"{dataset.source} has no val split: scoring the {len(samples)} images that training held out.")
     else:
         LOGGER.info(f"{dataset.source} has no val split, so all of it is scored.")
         samples = dataset.split("train")
+        remark = "The dataset has no val split, so all of it is scored. A model that learned from it scores too well."
     if model_names and not settings.single_cls:
         samples = renumber_classes(samples, dataset.names, model_names, settings.class_map)
-    return select(samples, split, settings), model_names or dataset.names
+    return Scored(select(samples, split, settings), model_names or dataset.names, remark)
 
 
 def select(samples: list[Sample], split: str, settings: DatasetSettings) -> list[Sample]:

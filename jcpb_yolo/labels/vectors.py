@@ -14,8 +14,9 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from pyproj import CRS, Transformer
 from pyproj.exceptions import CRSError, ProjError
 
-from jcpb_yolo.errors import InputError, did_you_mean
+from jcpb_yolo.errors import InputError
 from jcpb_yolo.files import read_bytes
+from jcpb_yolo.labels.class_fields import class_field_of
 
 PARQUET_SUFFIXES = {".parquet", ".geoparquet"}
 _MOST_MEGABYTES = 1024
@@ -24,8 +25,6 @@ _LINKS = re.compile(
     rb'OGRVRTDataSource|OGRWFSDataSource|WFS_Capabilities|gdal_streamed_alg|"crs"\s*:\s*\{[^}]*"(?:href|url)"', re.I
 )
 _LOCAL_GML = {"GML_DOWNLOAD_SCHEMA": "NO", "GML_DOWNLOAD_WFS_SCHEMA": "NO", "GML_SAVE_RESOLVED_TO": "NONE"}
-_CLASS_FIELDS = ("class", "label", "category", "class_name", "classname", "type", "name")  # in order of preference
-_MOST_LONE_CLASSES = 5  # more names than this, each used once, are proper names
 
 
 class VectorLayer(NamedTuple):
@@ -55,10 +54,7 @@ class VectorLayer(NamedTuple):
 
     def class_names(self, field: str | None) -> list[str] | None:
         """Each feature's class, from `field` or one of the usual fields. None if it has none of those."""
-        if field and field.lower() not in self.fields:
-            hint = did_you_mean(field, self.fields)
-            raise InputError(f"class_field={field}: {self.path} has {', '.join(self.fields) or 'no fields'}.{hint}")
-        field = field.lower() if field else next(filter(self._may_hold_classes, _CLASS_FIELDS), None)
+        field = class_field_of({name: column.tolist() for name, column in self.fields.items()}, field, self.path)
         if field is None:
             return None
         names = [_as_text(value) for value in self.fields[field].tolist()]
@@ -66,12 +62,6 @@ class VectorLayer(NamedTuple):
             if not name and shape is not None:
                 raise InputError(f"{self.path}: feature {number} has no {field}")
         return names
-
-    def _may_hold_classes(self, field: str) -> bool:
-        if field != "name" or field not in self.fields:
-            return field in self.fields
-        names = self.fields[field].tolist()
-        return all(names) and not len(set(names)) == len(names) > _MOST_LONE_CLASSES
 
 
 def read_vector(path: Path) -> VectorLayer:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
 import yaml
 
 from jcpb_yolo.config import choose
@@ -36,6 +37,12 @@ class DatasetWriter:
         self.out = Path(out).expanduser().absolute()
         self.format = choose("to", to, {name: name for name in _FOLDERS})
         require_empty(out)
+        for sample in (sample for samples in dataset.splits.values() for sample in samples):
+            if sample.ground is not None:
+                raise InputError(
+                    f"{sample.image} is only partly labelled, which {to} can't say. Train on it as it is; or if the "
+                    "rest holds no objects, write 'unlabelled: background' in the dataset's YAML"
+                )
         # A YAML may name image folders outside its root.
         folders = {sample.image.parent for samples in dataset.splits.values() for sample in samples}
         folders |= {dataset.root} if folders else set()
@@ -59,6 +66,11 @@ class DatasetWriter:
         images = self.image_folder(split)
         if split in self.dataset.unlabelled:
             return
+        flags = np.concatenate([[], *(sample.slack > 0 for sample in samples)])
+        if flags.any() and not flags.all():
+            raise InputError(
+                f"{split} mixes upright and oriented labels, which a copy can't tell apart; see `jcpb label`"
+            )
         if self.format == "coco":
             write_file(self._folder(split, 1) / f"{split}.json", json.dumps(coco.to_json(samples, names, images)))
             return

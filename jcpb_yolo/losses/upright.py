@@ -1,8 +1,8 @@
 """What an upright label says about the oriented box inside it.
 
 The label fixes four of the box's five numbers: its centre, and its extent along each of the label's axes. So a loss
-compares it with a predicted box's bounds. Training views are turned, so the network can't see the label's axes, and only
-the true box fits the labels of all objects that look alike. A trained model's guess then supplies the fifth number.
+compares it with a predicted box's bounds. Training views are turned, so the network can't see the label's axes, and
+only the true box fits the labels of all objects that look alike. A trained model's guess then supplies the fifth one.
 """
 
 import math

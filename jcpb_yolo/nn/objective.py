@@ -22,7 +22,14 @@ class BoxObjective:
             raise InputError(f"angle_coder: {angle_coder} learns from the code loss alone; set loss.code above 0")
 
     def __call__(
-        self, predicted: Tensor, code: Tensor, true: Tensor, weights: Tensor, gains: Gains, angle: Tensor | None = None, has_angle: Tensor | None = None
+        self,
+        predicted: Tensor,
+        code: Tensor,
+        true: Tensor,
+        weights: Tensor,
+        gains: Gains,
+        angle: Tensor | None = None,
+        has_angle: Tensor | None = None,
     ) -> dict[str, Tensor]:
         """Weighted mean losses of paired boxes (N, 5). `code` stands for `angle`, by default the true box's."""
         settings = self.settings

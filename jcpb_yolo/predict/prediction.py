@@ -38,6 +38,11 @@ class Prediction:
     outlines: np.ndarray | None = None  # if the run has placed them, the corners' longitude and latitude
     record: bytes = b""  # what a kind of run keeps of it, for its conclusion
 
+    @property
+    def remarks(self) -> list[str]:
+        """What a kind of run writes beside each box."""
+        return []
+
     def draw_over(self, picture: np.ndarray) -> None:
         """Add what a kind of run shows besides boxes."""
 

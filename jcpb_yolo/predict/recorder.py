@@ -26,9 +26,12 @@ class Recorder:
         for output in self.outputs:
             output.write(prediction)
 
-    def end_source(self, index: int, failed: bool) -> None:
+    def end_source(self) -> None:
         for output in self.outputs:
             output.end_source()
+
+    def note_ended(self, index: int, failed: bool) -> None:
+        """For a later attempt."""
 
     def finish(self) -> None:
         """After the last source."""
@@ -85,8 +88,7 @@ class ResumableRecorder(Recorder):
             output.write(prediction)
         super().write(prediction, index)
 
-    def end_source(self, index: int, failed: bool) -> None:
-        super().end_source(index, failed)
+    def note_ended(self, index: int, failed: bool) -> None:
         self.progress.end(self.sources[index], failed)
 
     def finish(self) -> None:

@@ -28,6 +28,7 @@ from jcpb_yolo.runtime import LOGGER
 from jcpb_yolo.settings import SourceSettings
 from jcpb_yolo.sources.finding import Source, find_sources
 from jcpb_yolo.sources.reading import SourceReader
+from jcpb_yolo.sources.video import as_videos
 from jcpb_yolo.zoom.series import Arrays
 
 T = TypeVar("T")
@@ -66,7 +67,8 @@ class PredictRun(Generic[S]):
         self.failures: dict[int, str] = {}
         source = settings.source if source is None else source
         self.output_kinds = self._wanted_outputs()
-        self.sources = self._prepared(find_sources(source, settings.planned_save_dir()))
+        found = find_sources(source, settings.planned_save_dir())
+        self.sources = self._prepared(as_videos(found) if settings.fps else found)
         are_separate = all(map(self._stands_alone, self.sources))
         if settings.resume and not (are_separate and self.output_kinds):
             raise InputError("resume needs results that are saved, and files as sources: when tracking, videos")
@@ -93,11 +95,14 @@ class PredictRun(Generic[S]):
     def _read(self, reader: SourceReader, shards: dict[int, int]) -> Generator[SceneRequest, None, None]:
         return reader.requests(shards)
 
-    def _before_refining(self, prediction: Prediction) -> None:
+    def _before_refining(self, prediction: Prediction, recorder: Recorder) -> None:
         """An error here ends the run; one in `_refined` fails only its source."""
 
     def _refined(self, prediction: Prediction) -> Prediction:
         return of_wanted_size(prediction, self.options)
+
+    def _after_source(self) -> None:
+        """Its files are written. An error here fails it."""
 
     def _conclude(self, recorder: Recorder) -> None:
         """Write what needs all sources. A run that is stopped never gets here."""
@@ -118,7 +123,8 @@ class PredictRun(Generic[S]):
     def _save_dir(self, settings: SourceSettings) -> Path:
         memory = self.memory
         planned = settings.planned_save_dir().resolve()
-        files = [source.location for source in self.sources if isinstance(source.location, Path)]
+        locations = [own.location[0] if isinstance(own.location, tuple) else own.location for own in self.sources]
+        files = [location for location in locations if isinstance(location, Path)]
         places = {folder.resolve() for folder in {file.parent for file in files}}
         places |= {file.resolve().parent for file in files if file.is_symlink()}
         if (self.options.exist_ok or self.options.save_dir) and any(p.is_relative_to(planned) for p in places):
@@ -149,7 +155,7 @@ class PredictRun(Generic[S]):
 
             def end_source() -> None:
                 for index in unended:
-                    recorder.end_source(index, index in self.failures)
+                    self._end_source(recorder, index)
                 unended.clear()
 
             for request in stack.enter_context(closing(self.detector.run(requests, overlap))):
@@ -160,7 +166,7 @@ class PredictRun(Generic[S]):
                 with request.scene:
                     prediction = self._prediction(request)
                     if not request.failure:
-                        self._before_refining(prediction)
+                        self._before_refining(prediction, recorder)
                     try:
                         if request.failure:
                             raise request.failure
@@ -186,6 +192,14 @@ class PredictRun(Generic[S]):
                 recorder.finish()
                 self._conclude(recorder)
         self._report(sorted(limits))
+
+    def _end_source(self, recorder: Recorder, index: int) -> None:
+        recorder.end_source()
+        try:
+            self._after_source()
+        except InputError as error:
+            self._fail(index, error)
+        recorder.note_ended(index, index in self.failures)
 
     def _recorder(self, stack: ExitStack) -> tuple[Recorder, list[int]]:
         """And the sources that are still to do."""
@@ -215,6 +229,7 @@ class PredictRun(Generic[S]):
             self.memory.arrays,
             options.vid_stride,
             options.stream_buffer,
+            options.fps,
         )
         shards = reader.shards(self.detector.network.largest_batch)
         own = {index: shards[index] for index in indices if not self.is_shared or processes.is_own(shards[index])}

@@ -16,6 +16,7 @@ from jcpb_yolo.settings.values import (
     Count,
     Fraction,
     Gsd,
+    LabelKind,
     Limits,
     Overlap,
     PathText,
@@ -101,6 +102,11 @@ class DatasetSettings(ClassSettings):
     data: PathText | None = key(None, "a dataset's folder or YAML")
     split: str = key("val", "the one that is scored; held-out is a fifth of train, which is then not trained on")
     fraction: Fraction = key(1.0, "of the train images, or their number")
+    labels: LabelKind | None = key(
+        None, "whether unturned boxes only bound their objects or really lie so; unset decides for each source"
+    )
+    aoi: PathText | None = key(None, "a vector file of the ground that is labelled; the rest is not used")
+    class_field: str | None = key(None, "the field of a vector file's labels that holds their class")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -50,6 +50,7 @@ class _SourceKeys(_SharedKeys, total=False):
     save_csv: bool
     save_dota: bool
     vid_stride: int
+    fps: float | None
     stream_buffer: bool
     resume: bool | Path
     save: bool
@@ -64,6 +65,8 @@ class _SourceKeys(_SharedKeys, total=False):
     save_html: bool
     length: Sequence[float] | None
     width: Sequence[float] | None
+    layer: Path | None
+    crs: str | int | None
 
 
 class TrainKeys(_SharedKeys, total=False):
@@ -72,6 +75,9 @@ class TrainKeys(_SharedKeys, total=False):
     data: Path | None
     split: str
     fraction: float | Sequence[float]
+    labels: str | None
+    aoi: Path | None
+    class_field: str | None
     project: Path | None
     name: Path | int | None
     save_dir: Path | None
@@ -165,6 +171,9 @@ class ValKeys(_SharedKeys, total=False):
     data: Path | None
     split: str
     fraction: float | Sequence[float]
+    labels: str | None
+    aoi: Path | None
+    class_field: str | None
     project: Path | None
     name: Path | int | None
     save_dir: Path | None
@@ -189,17 +198,13 @@ class ValKeys(_SharedKeys, total=False):
     protocol: str
     class_map: Mapping[str, str] | None
     predictions: Path | None
-    aoi: Path | None
-    class_field: str | None
     visit: int | None
     half: bool
     int8: bool
 
 
 class PredictKeys(_SourceKeys, total=False):
-    layer: Path | None
     aoi: Path | None
-    crs: str | int | None
     visits: str | Sequence[str] | None
     fuse: bool | None
     half: bool
@@ -212,6 +217,9 @@ class TrackKeys(_SourceKeys, total=False):
     zones: Path | None
     control_points: Path | None
     drawn_on: int
+    fixed_camera: bool
+    interval: float | None
+    trajectories: str | bool
     half: bool
     int8: bool
 
@@ -221,6 +229,9 @@ class ExportKeys(_SharedKeys, total=False):
     data: Path | None
     split: str
     fraction: float | Sequence[float]
+    labels: str | None
+    aoi: Path | None
+    class_field: str | None
     format: str
     dynamic: bool
     simplify: bool

@@ -9,6 +9,8 @@ from jcpb_yolo.settings.values import (
     Count,
     Metres,
     PathText,
+    Positive,
+    TableName,
     VisitNames,
     Visits,
     key,
@@ -23,6 +25,9 @@ class SourceSettings(DetectorSettings):
         None, "an image, video, folder, glob, list file, camera index, URL, array or an image file's bytes"
     )
     vid_stride: Count = key(1, "use every nth frame")
+    fps: Positive | None = key(
+        None, "frames a second, in place of a video's own clock; it also makes a folder of pictures a video"
+    )
     stream_buffer: bool = key(False, "keep every frame of a live source")
     resume: bool | PathText = key(False, "go on with an unfinished folder job")
     save: bool = key(False, "drawn pictures and videos; the command turns it on")
@@ -37,6 +42,12 @@ class SourceSettings(DetectorSettings):
     save_html: bool = key(False, "a page for each image, to pan, zoom and count in")
     length: Metres | None = key(None, "keep only objects of [least, most] metres in length")
     width: Metres | None = key(None, "the same, for their width")
+    layer: PathText | None = key(
+        None, "one .gpkg, .geojson, .shp, .fgb or .parquet file: of all rasters' objects, or in track of their paths"
+    )
+    crs: str | int | None = key(
+        None, "the layer's coordinate system, such as EPSG:32633, and that of control points in metres; unset is WGS 84"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,11 +57,9 @@ class PredictSettings(SourceSettings):
     mode = "predict"
     own_defaults: ClassVar[dict[str, object]] = {"batch": 1}
 
-    layer: PathText | None = key(None, "one .gpkg, .geojson, .shp, .fgb or .parquet file for all rasters")
     aoi: PathText | None = key(
         None, "a vector file of polygons: only they are looked at, and counts.csv has each one's objects"
     )
-    crs: str | int | None = key(None, "the layer's coordinate system, such as EPSG:32633; unset is WGS 84")
     visits: Visits | VisitNames | None = key(
         None, "how rasters split into times; unset is one, but stops where rasters that overlap disagree"
     )
@@ -77,3 +86,8 @@ class TrackSettings(SourceSettings):
     zones: PathText | None = key(None, "the same for polygons, with entries, exits and dwell times")
     control_points: PathText | None = key(None, "a CSV of x,y,east,north or x,y,lon,lat, in place of gsd")
     drawn_on: Count = key(1, "the number of the frame that lines, zones, control points and gsd belong to")
+    fixed_camera: bool = key(False, "the camera doesn't move, so the ground is not followed")
+    interval: Positive | None = key(None, "seconds; counts and speeds are given for each such period")
+    trajectories: TableName | bool = key(
+        "trajectories.csv", "the name of the table of every object in every frame: .csv or .parquet, or False"
+    )

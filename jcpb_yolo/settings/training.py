@@ -38,10 +38,8 @@ class ValSettings(DetectorSettings, DatasetSettings):
         None, "pairs the dataset's class names with the model's where they differ, as {airplane: plane}"
     )
     predictions: PathText | None = key(
-        None, "a map layer, or a folder of any detector's Task1 or YOLO txt files, scored without a model"
+        None, "a map layer, track's predictions.csv, or a folder of any detector's Task1 or YOLO txt files, to score"
     )
-    aoi: PathText | None = key(None, "a vector file of the ground that is labelled")
-    class_field: str | None = key(None, "the field of a vector file's labels that holds their class")
     visit: Count | None = key(None, "which of a scored layer's visits the labels show")
 
 
@@ -110,7 +108,7 @@ class TrainSettings(AugmentationSettings, OptimiserSettings, ValSettings):
     """Training: the run"""
 
     mode = "train"
-    without = frozenset({"quantize", "rect", "augment", "class_map", "predictions", "aoi", "class_field", "visit"})
+    without = frozenset({"quantize", "rect", "augment", "class_map", "predictions", "visit"})
     own_defaults: ClassVar[dict[str, object]] = {"conf": 0.01}
 
     epochs: Count = key(100, "passes over the train images")

@@ -1,5 +1,6 @@
 """The kinds of value that keys take, and how a key is declared."""
 
+import re
 from copy import copy
 from dataclasses import field
 from typing import Annotated, TypeVar
@@ -58,3 +59,8 @@ EpochsOrShare = Annotated[float, Rule("epochs, or a share of them below 1", lamb
 OpenShare = Annotated[float, Rule("a number between 0 and 1", lambda value: 0 < value < 1)]
 Range = Annotated[list[float], Rule("[least, most]", lambda value: len(value) == 2)]
 Transforms = list[dict[str, dict[str, object]]]
+TableName = Annotated[
+    str,
+    Rule("a file's name, ending in .csv or .parquet", lambda v: bool(re.fullmatch(r"[^/\\]+\.(csv|parquet)", v, re.I))),
+]
+LabelKind = Annotated[str, Rule("upright or oriented", lambda value: value in {"upright", "oriented"})]

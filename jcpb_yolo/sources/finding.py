@@ -22,7 +22,35 @@ from jcpb_yolo.labels.layout import walk
 from jcpb_yolo.runtime import LOGGER
 
 VIDEO_SUFFIXES = {".mp4", ".avi", ".mov", ".mkv", ".m4v", ".mpg", ".mpeg", ".ts", ".webm", ".wmv", ".asf", ".gif"}
-VIDEO_SUFFIXES |= {".mts", ".m2ts", ".flv", ".3gp", ".ogv", ".mxf"}
+VIDEO_SUFFIXES |= {
+    ".mts",
+    ".m2ts",
+    ".flv",
+    ".3gp",
+    ".ogv",
+    ".mxf",
+    ".h264",
+    ".264",
+    ".h265",
+    ".265",
+    ".hevc",
+    ".mjpeg",
+    ".mjpg",
+}
+_STREAMED_SUFFIXES = {
+    ".ts",
+    ".m2ts",
+    ".flv",
+    ".webm",
+    ".mkv",
+    ".h264",
+    ".264",
+    ".h265",
+    ".265",
+    ".hevc",
+    ".mjpeg",
+    ".mjpg",
+}
 _MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
 # Files that usually lie beside pictures; any other that is not read is reported.
 _COMPANIONS = {".txt", ".xml", ".json", ".geojson", ".yaml", ".yml", ".csv", ".md", ".cache", ".srt", ".ovr", ".prj"}
@@ -43,8 +71,8 @@ SourceLike = OneSource | Sequence[OneSource]
 
 @dataclass(frozen=True)
 class Source:
-    kind: str  # image, array, encoded (an image file's bytes), url (an image), video or live
-    location: Any  # a path, pixels, an address or a camera index
+    kind: str  # image, array, encoded (an image file's bytes), url (an image), video, or live if it may be
+    location: Any  # a path, a video's frames as paths, pixels, an address or a camera index
     name: str  # for messages and results
     output: PurePath  # where its outputs go, below the run's folder and without a suffix
     is_alone: bool = False  # it is all that the run was asked for, and not one of a folder or list
@@ -134,7 +162,7 @@ def _source(item: object, index: int, root: Path) -> Source:
         url = urlsplit(item)
         file = PurePath(url.path)
         suffix = file.suffix.lower() if url.scheme in {"http", "https"} else ""  # other schemes are always live
-        kind = "video" if suffix in VIDEO_SUFFIXES else "live"
+        kind = "video" if suffix in VIDEO_SUFFIXES - _STREAMED_SUFFIXES else "live"
         if suffix in IMAGE_SUFFIXES:
             kind = "url"
         return Source(kind, item, public_name(item), PurePath(file.stem.strip(".") or "stream"))

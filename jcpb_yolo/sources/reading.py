@@ -32,6 +32,7 @@ class SourceReader:
     array_series: Series | None = None
     frame_stride: int = 1
     keeps_frames: bool = False  # of a live source, also if we are too slow for them
+    fps: float | None = None  # in place of the sources' own
 
     def shards(self, images: int) -> list[int]:
         """Each source's shard: about so many `images`, or one video."""
@@ -61,7 +62,7 @@ class SourceReader:
         clip = Clip()
         start = time.perf_counter()
         try:
-            with closing(read_frames(source, self.frame_stride, self.keeps_frames)) as frames:
+            with closing(read_frames(source, self.frame_stride, self.keeps_frames, self.fps)) as frames:
                 for frame in frames:
                     request = SceneRequest(
                         ArrayScene(frame.pixels, self.scaling, source.name), source.name, index, frame, shard, clip

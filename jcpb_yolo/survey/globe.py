@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
+from jcpb_yolo.predict.layer_file import cut_to
+
 
 class Globe(NamedTuple):
     """Its longitudes lie within 180° of `middle`."""
@@ -32,11 +34,3 @@ class Globe(NamedTuple):
         for index in np.flatnonzero((west < self.middle - 180) | (east > self.middle + 180)):
             moved[index] = cut_to(shapes[index], self.middle)
         return moved
-
-
-def cut_to(shape: shapely.Geometry, middle: float) -> shapely.Geometry:
-    """The shape with what lies over 180° from `middle` moved round the Earth."""
-    window = shapely.box(middle - 180, -90, middle + 180, 90)
-    turns = [shapely.transform(shape, lambda points, x=x: points + np.array([x, 0])) for x in (-360, 0, 360)]
-    parts = shapely.get_parts(shapely.intersection(turns, window))
-    return shapely.union_all(parts[shapely.area(parts) > 0])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import cv2
 import numpy as np
 import shapely
 from rasterio import Affine, features
@@ -25,7 +26,7 @@ def seen_ground(raster: MappedRaster, scene: Scene, wanted: list[Window]) -> sha
         is_fill = samples[..., 0] == 0 if scene.has_fill else np.zeros(samples.shape[:2], bool)
         fill += _outlines(is_fill, window)
         blank += _outlines(~ground_of(np.maximum(samples, 1), 1 / _STEP), window)
-    whole = shapely.box(0, 0, *raster.size)
+    whole = shapely.box(*raster.inner or (0, 0, *raster.size))
     # A black lake or a white roof within the picture is no collar.
     patches = shapely.get_parts(shapely.union_all(blank))
     unread = whole.difference(shapely.union_all([shapely.box(*window) for window in wanted]))
@@ -36,6 +37,22 @@ def seen_ground(raster: MappedRaster, scene: Scene, wanted: list[Window]) -> sha
     if ground.is_empty:
         return ground
     return shapely.make_valid(shapely.transform(ground.segmentize(_SIDE), raster.on_globe))
+
+
+def within_collar(scene: Scene) -> Window | None:
+    """The scene without the rows and columns along its edges that are all fill, black or white."""
+    width, height = scene.size
+    edges = [(0, 0, width, 1), (0, height - 1, width, height), (0, 0, 1, height), (width - 1, 0, width, height)]
+    if not any(_is_blank(scene.picture(edge)).all() for edge in edges):
+        return None
+    is_blank = _is_blank(scene.picture())
+    columns = np.flatnonzero(~is_blank.all(0))
+    rows = np.flatnonzero(~is_blank.all(1))
+    return (int(columns[0]), int(rows[0]), int(columns[-1]) + 1, int(rows[-1]) + 1) if len(rows) else None
+
+
+def _is_blank(pixels: np.ndarray) -> np.ndarray:
+    return (cv2.inRange(pixels, (0, 0, 0), (1, 1, 1)) | cv2.inRange(pixels, (255,) * 3, (255,) * 3)) > 0
 
 
 def windows_to_read(raster: MappedRaster, shapes: np.ndarray) -> list[Window]:

@@ -12,8 +12,9 @@ from jcpb_yolo.errors import InputError
 from jcpb_yolo.imagery.measures import Measures
 from jcpb_yolo.runtime import LOGGER
 from jcpb_yolo.survey.findings import Findings, Spool
+from jcpb_yolo.survey.likeness import look_the_same
 from jcpb_yolo.survey.pairing import MOST_SHIFT, pair_up
-from jcpb_yolo.survey.rasters import MappedRaster
+from jcpb_yolo.survey.rasters import MappedRaster, OpenRasters
 from jcpb_yolo.survey.sites import Neighbourhood
 
 _FEWEST_DISPUTED = 3
@@ -74,8 +75,11 @@ class Dispute:
 class Inventory:
     """Each raster is compared with its neighbours alone, so memory doesn't grow with the survey."""
 
-    def __init__(self, everywhere: Neighbourhood, spool: Spool, joins: bool, is_time_stated: bool) -> None:
+    def __init__(
+        self, everywhere: Neighbourhood, scenes: OpenRasters, spool: Spool, joins: bool, is_time_stated: bool
+    ) -> None:
         self._everywhere = everywhere
+        self._scenes = scenes
         self._spool = spool
         self._joins = joins
         self._is_time_stated = is_time_stated
@@ -145,6 +149,9 @@ class Inventory:
                 is_on_ground[Measures.of(found.outlines).length < _LARGE * other.gsd] = False
             is_seen |= is_on_ground
             is_there[self._pairs(raster, other)[0]] = True
+        for index in np.flatnonzero(found.is_listed & is_seen.all(1) & ~is_there):
+            showing = (other for other in others if shapely.intersects_xy(other.footprint, *centres[index, 0]))
+            is_there[index] = any(look_the_same(found.outlines[index], raster, own, self._scenes) for own in showing)
         return np.select([is_there, is_seen.all(1)], [Sighting.THERE, Sighting.ABSENT], Sighting.UNSEEN)
 
     def _first_sightings(self, raster: MappedRaster, visits: list[list[MappedRaster]]) -> np.ndarray:

@@ -5,6 +5,7 @@ rasters both find is sorted out afterwards, on the map. A request is one raster,
 """
 
 import hashlib
+import math
 from collections.abc import Generator
 from dataclasses import replace
 from pathlib import Path
@@ -25,7 +26,7 @@ from jcpb_yolo.sources.finding import Source
 from jcpb_yolo.survey.areas import read_areas
 from jcpb_yolo.survey.findings import Findings
 from jcpb_yolo.survey.globe import Globe
-from jcpb_yolo.survey.ground import seen_ground, windows_to_read
+from jcpb_yolo.survey.ground import seen_ground, windows_to_read, within_collar
 from jcpb_yolo.survey.mosaic import Mosaic
 from jcpb_yolo.survey.pairing import MOST_SHIFT
 from jcpb_yolo.survey.rasters import MappedRaster, OpenRasters, read_mapped
@@ -33,6 +34,7 @@ from jcpb_yolo.survey.sites import Grid, Neighbourhood, Site, find_sites
 from jcpb_yolo.survey.visits import find_visits
 
 _MOST_PROBED_VISITS = 3
+_MOST_TRIMMED_PIXELS = 1 << 25
 _SLIVER = 1e-3  # of a raster
 _BORDER = 4  # px, and a quarter of a box's width: how far two rasters may disagree on where its centre lies
 
@@ -42,7 +44,7 @@ class Survey:
         if others := [source.name for source in sources if source.kind not in {"image", "url"}]:
             raise InputError(f"layer= and aoi= need rasters on a map, and {others[0]} is not an image file")
         self._settings = settings
-        self._scenes = OpenRasters(scaling)
+        self.scenes = OpenRasters(scaling)
         self._work = SharedWork()
         self._failures: dict[str, InputError] = {}
         self._by_name: dict[str, MappedRaster] = {}
@@ -73,7 +75,7 @@ class Survey:
             name = self.sources[index].name
             raster = self._by_name.get(name, self.wanted[0])  # one that failed needs some scene all the same
             site = self._site_of[raster]
-            mosaic = Mosaic(site.grid_of(raster), site, raster.visit, self._scenes, raster, self.areas)
+            mosaic = Mosaic(site.grid_of(raster), site, raster.visit, self.scenes, raster, self.areas)
             share = self._share(mosaic, raster)
             yield SceneRequest(mosaic, name, index, shard=shard, share=share, failure=self._failures.get(name))
 
@@ -88,7 +90,7 @@ class Survey:
         outlines = raster.globe.outlines(mosaic.georeference.longitude_latitude(found.corners))
         moved = found.with_corners(mosaic.georeference.onto(raster.georeference, found.corners))
         alone = Grid(raster.georeference, raster.size, raster.gsd)
-        scene = Mosaic(alone, Neighbourhood([raster]), raster.visit, self._scenes, raster, self.areas, True)
+        scene = Mosaic(alone, Neighbourhood([raster]), raster.visit, self.scenes, raster, self.areas, True)
         prediction = replace(prediction, scene=scene, detections=moved, outlines=outlines)
         is_listed = (found.scores > thresholds[found.classes]) & has_wanted_size(prediction, self._settings)
         if self.areas:
@@ -102,7 +104,7 @@ class Survey:
     def _read_headers(self, sources: list[Source]) -> None:
         for source in sources:
             try:
-                self._by_name[source.name] = read_mapped(source)
+                self._by_name[source.name] = self._without_collar(read_mapped(source))
             except InputError as error:
                 self._failures[source.name] = error
         if not self._by_name:
@@ -110,6 +112,13 @@ class Survey:
         globe = Globe.around(np.array([raster.longitude for raster in self._by_name.values()]))
         for raster in self._by_name.values():
             raster.globe = globe
+
+    def _without_collar(self, raster: MappedRaster) -> MappedRaster:
+        """A collar must not move the tiles or change the zoom. Where only part is read, it is left to the mosaic."""
+        is_small = isinstance(raster.file, Path) and math.prod(raster.size) <= _MOST_TRIMMED_PIXELS
+        if is_small and not self._settings.aoi:
+            raster.inner = within_collar(self.scenes[raster])
+        return raster
 
     def _with_contexts(self, sources: list[Source], sites: list[Site]) -> list[Source]:
         """Those to look at. A raster's boxes depend on its whole site, which sets its zoom and its tiles."""
@@ -131,7 +140,7 @@ class Survey:
             visits = sorted({other.visit for other in site.rasters})
             spread = np.unique(np.linspace(0, len(visits) - 1, _MOST_PROBED_VISITS).round().astype(int))
             grid = site.grid_of(first)
-            self._probed[kind] = [Mosaic(grid, site, visits[i], self._scenes, None, self.areas, True) for i in spread]
+            self._probed[kind] = [Mosaic(grid, site, visits[i], self.scenes, None, self.areas, True) for i in spread]
         lattice = site, raster.visit, mosaic.grid.key
         return Share(mosaic.footprint(raster).bounds, self._work, self._probed[kind], lattice, mosaic.is_contested)
 
@@ -151,7 +160,7 @@ class Survey:
             shapes = np.array([other.footprint for other in self._overlapping(raster)], object)
         if not (windows := windows_to_read(raster, shapes)):
             return raster.footprint
-        return seen_ground(raster, self._scenes[raster], windows)
+        return seen_ground(raster, self.scenes[raster], windows)
 
     def _lies_on_a_neighbour(self, raster: MappedRaster, centres: np.ndarray) -> np.ndarray:
         neighbours = [other for other in self._site_of[raster].around(raster) if other.visit == raster.visit]

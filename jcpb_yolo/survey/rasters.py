@@ -21,7 +21,7 @@ from jcpb_yolo.imagery.opening import image_georeference, image_size, open_scene
 from jcpb_yolo.imagery.rasters import RasterScene
 from jcpb_yolo.imagery.remote import RemoteFile
 from jcpb_yolo.imagery.scenes import ArrayScene, Scene
-from jcpb_yolo.imagery.windows import Size
+from jcpb_yolo.imagery.windows import Size, Window
 from jcpb_yolo.sources.finding import Source
 from jcpb_yolo.survey.globe import Globe
 
@@ -42,6 +42,7 @@ class MappedRaster:
     date: str
     globe: Globe = Globe(0.0)  # noqa: RUF009 - a tuple
     visit: int = 1
+    inner: Window | None = None  # its pixels within a straight collar
 
     @property
     def path(self) -> PurePath:
@@ -50,7 +51,7 @@ class MappedRaster:
     @cached_property
     def border(self) -> np.ndarray:
         """Points around it, in its pixels."""
-        outline = shapely.box(0, 0, *self.size).segmentize(max(self.size) / _POINTS_PER_SIDE)
+        outline = shapely.box(*self.inner or (0, 0, *self.size)).segmentize(max(self.size) / _POINTS_PER_SIDE)
         return shapely.get_coordinates(outline)
 
     @cached_property

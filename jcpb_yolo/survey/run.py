@@ -8,19 +8,19 @@ from pathlib import Path
 from jcpb_yolo.detect.request import SceneRequest
 from jcpb_yolo.detect.thresholds import class_thresholds
 from jcpb_yolo.errors import InputError
+from jcpb_yolo.predict.claim import Claim
+from jcpb_yolo.predict.layer_file import layer_crs
 from jcpb_yolo.predict.outputs import OutputKind
 from jcpb_yolo.predict.prediction import Prediction
 from jcpb_yolo.predict.recorder import Recorder
 from jcpb_yolo.predict.run import PredictRun
-from jcpb_yolo.runtime import LOGGER
 from jcpb_yolo.settings import PredictSettings
 from jcpb_yolo.sources.finding import Source
 from jcpb_yolo.sources.reading import SourceReader
-from jcpb_yolo.survey.claim import Claim
 from jcpb_yolo.survey.counts import Counts
 from jcpb_yolo.survey.findings import Spool
 from jcpb_yolo.survey.inventory import Inventory
-from jcpb_yolo.survey.layer import Layer, layer_crs
+from jcpb_yolo.survey.layer import Layer
 from jcpb_yolo.survey.layout import Survey
 
 _FAINT = 0.2  # of the threshold: a box of that score is not listed, but shows that something is still there
@@ -57,7 +57,7 @@ class SurveyRun(PredictRun[PredictSettings]):
         return True
 
     def _check_start(self, earlier_attempt: Path | None) -> None:
-        self._claim = Claim(self.options, earlier_attempt) if self.options.layer else None
+        self._claim = Claim(self.options, earlier_attempt, [self.options.aoi]) if self.options.layer else None
 
     def _read(self, reader: SourceReader, shards: dict[int, int]) -> Generator[SceneRequest, None, None]:
         return self._survey.requests(shards)
@@ -71,7 +71,9 @@ class SurveyRun(PredictRun[PredictSettings]):
             return
         survey = self._survey
         options = self.options
-        inventory = Inventory(survey.everywhere, spool, survey.joins, bool(options.visits or options.fuse))
+        inventory = Inventory(
+            survey.everywhere, survey.scenes, spool, survey.joins, bool(options.visits or options.fuse)
+        )
         names = {index: name for index, name in self.names.items() if index in (options.classes or self.names)}
         counts = Counts(survey.areas, survey.visits, names) if survey.areas else None
         with ExitStack() as stack:
@@ -81,29 +83,14 @@ class SurveyRun(PredictRun[PredictSettings]):
                     continue
                 objects = inventory.objects_of(raster)
                 if layer:
-                    layer.add(objects)
+                    layer.add_objects(objects)
                 if counts:
                     counts.add(objects)
             inventory.conclude()
             if counts:
                 counts.write(spool.folder / "counts.csv")
-            if layer:
-                self._save(layer, spool)
+            if layer and self._claim:
+                self._claim.save(layer, spool.folder, all(source.name in spool for source in self.sources))
 
     def _new_layer(self, spool: Spool) -> Layer:
-        file = spool.folder / ".layer.0.part.parquet"
-        return Layer(file, self._crs, self._survey.visits, self.names, spool.has_headings)
-
-    def _save(self, layer: Layer, spool: Spool) -> None:
-        assert self._claim
-        is_complete = all(source.name in spool for source in self.sources)
-        if not (objection := self._claim.objection(is_complete)):
-            layer.save(self._claim.path)
-            self._claim.note_written(spool.folder)
-            return
-        spare = spool.folder / f"unplaced-{self._claim.path.name}"
-        layer.save(spare)
-        message = f"{self._claim.path} is left as it is, because {objection}. This job's layer is {spare}"
-        if is_complete:
-            raise InputError(message)
-        LOGGER.warning(f"{message}.")  # the failures follow
+        return Layer(spool.folder, self._crs, self._survey.visits, self.names, spool.has_headings)

@@ -39,9 +39,7 @@ def read_scored_layer(settings: ValSettings) -> Scored:
     layer.require_polygons()
     if has_vector_labels(settings):
         return _against_vectors(layer, read_vector(Path(settings.data or "")), settings)
-    if settings.aoi or settings.class_field:
-        raise InputError("aoi= and class_field= are for labels in a vector file; a dataset's images are labelled whole")
-    samples, names = scored_samples(settings)
+    samples, names, _ = scored_samples(settings)
     classes = _classes(layer, names, settings)
     return Scored(samples, [_on_image(layer, classes, sample) for sample in samples], names)
 

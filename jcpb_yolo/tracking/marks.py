@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,21 @@ class Mark:
     kind: str  # line or zone
     name: str
     shape: shapely.Geometry
+
+    @property
+    def border(self) -> shapely.Geometry:
+        return self.shape.boundary if self.kind == "zone" else self.shape
+
+    @cached_property
+    def actions(self) -> tuple[str, str]:
+        """A zone's, or the ways across a line on the frame: to the right of how it was drawn, and to the left."""
+        if self.kind == "zone":
+            return "enter", "exit"
+        points = shapely.get_coordinates(self.shape)
+        x, y = points[-1] - points[0]
+        if abs(x) >= abs(y):
+            return ("down", "up") if x > 0 else ("up", "down")
+        return ("left", "right") if y > 0 else ("right", "left")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
-"""Drawing a counter on its latest frame: marks, their counts, and trails."""
+"""Drawing marks, their counts, and trails."""
 
-from bisect import bisect_left
+from collections import defaultdict
 
 import cv2
 import numpy as np
@@ -9,29 +9,44 @@ import shapely
 from jcpb_yolo.geometry.boxes import projected
 from jcpb_yolo.imagery.drawing import colour, draw_label
 from jcpb_yolo.tracking.counting import TrafficCounter
-from jcpb_yolo.tracking.trajectory import directions_of
+from jcpb_yolo.tracking.marks import Mark
 
-_TRAIL_SECONDS = 2.0
 _COLOURS = {"line": (255, 255, 255), "zone": (255, 220, 120)}
+_WARNING_COLOUR = (60, 60, 230)
+_TRAIL_POINTS = 12
+
+
+class Pen:
+    """Draws on `image` what lies in the pixels of the frame that was drawn on. `matrix` leads from those to it."""
+
+    def __init__(self, image: np.ndarray, matrix: np.ndarray) -> None:
+        self.image = image
+        self._matrix = matrix
+        self._width = max(round(max(image.shape) / 700), 1)
+        self.text_size = 11 + 4 * self._width
+
+    def stroke(self, points: np.ndarray, shade: tuple[int, int, int]) -> None:
+        outline = projected(self._matrix, points).clip(-1e6, 1e6).round().astype(np.int32)
+        cv2.polylines(self.image, [outline], False, shade, self._width, cv2.LINE_AA)
+
+    def mark(self, mark: Mark, text: str) -> None:
+        for part in shapely.get_parts(mark.border):
+            self.stroke(shapely.get_coordinates(part), _COLOURS[mark.kind])
+        place = projected(self._matrix, shapely.get_coordinates(mark.shape)[0])
+        draw_label(self.image, text, _COLOURS[mark.kind], self.text_size, place)
 
 
 def draw_counts(image: np.ndarray, counter: TrafficCounter) -> None:
-    to_frame = np.linalg.inv(counter.pose)
-    width = max(round(max(image.shape) / 700), 1)
-
-    def stroke(points: np.ndarray, shade: tuple[int, int, int]) -> None:
-        outline = projected(to_frame, points).clip(-1e6, 1e6).round().astype(np.int32)
-        cv2.polylines(image, [outline], False, shade, width, cv2.LINE_AA)
-
-    now = max((trajectory.times[-1] for trajectory in counter.trajectories.values()), default=0.0)
-    for track, trajectory in counter.trajectories.items():
-        if recent := trajectory.points[bisect_left(trajectory.times, now - _TRAIL_SECONDS) :]:
-            stroke(np.array(recent), colour(track))
+    pen = Pen(image, np.linalg.inv(counter.pose))
+    if counter.is_lost:
+        draw_label(image, "Not counted: the ground is lost", _WARNING_COLOUR, pen.text_size, np.zeros(2))
+        return
+    trails = defaultdict(list)
+    for _, ids, places in list(counter.trails)[:: -(len(counter.trails) // _TRAIL_POINTS + 1)]:
+        for track, place in zip(ids[ids > 0].tolist(), places[ids > 0].tolist(), strict=True):
+            trails[track].append(place)
+    for track, points in trails.items():
+        pen.stroke(np.array(points), colour(track))
     for mark in counter.marks:
-        is_line = mark.kind == "line"
-        for part in shapely.get_parts(mark.shape if is_line else mark.shape.boundary):
-            stroke(shapely.get_coordinates(part), _COLOURS[mark.kind])
-        actions = sorted(directions_of(mark.shape)) if is_line else ["enter", "exit"]
-        counts = ", ".join(f"{action} {counter.tally[mark, action]}" for action in actions)
-        place = projected(to_frame, shapely.get_coordinates(mark.shape)[0])
-        draw_label(image, f"{mark.name}: {counts}", _COLOURS[mark.kind], 11 + 4 * width, place)
+        counts = ", ".join(f"{action} {counter.tally[mark, action]}" for action in sorted(mark.actions))
+        pen.mark(mark, f"{mark.name}: {counts}")

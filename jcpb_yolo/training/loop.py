@@ -25,6 +25,7 @@ from jcpb_yolo.nn.devices import choose_device, choose_layout
 from jcpb_yolo.nn.heads.base import Head
 from jcpb_yolo.nn.heads.jcpb import JCPB
 from jcpb_yolo.nn.model import OrientedModel
+from jcpb_yolo.orienting import orient
 from jcpb_yolo.predict.predictor import Callbacks
 from jcpb_yolo.runtime import HOST_CORES, LOGGER
 from jcpb_yolo.settings import TrainSettings
@@ -41,15 +42,15 @@ from jcpb_yolo.training.memory import keeping_freed_memory
 from jcpb_yolo.training.optimizer import build_optimizer
 from jcpb_yolo.training.schedule import Schedule, first_averaged_epoch
 from jcpb_yolo.training.setup import TrainingData, set_training_mode
-from jcpb_yolo.training.state import restore, state_of
+from jcpb_yolo.training.state import restore, restore_labels, state_of
 from jcpb_yolo.training.step import Step
 from jcpb_yolo.validation import Validator
 from jcpb_yolo.zoom.rule import describe_scale
 from jcpb_yolo.zoom.training import with_object_sizes
-from jcpb_yolo.orienting import orient
 
 _PLOTTED_BATCHES = 3  # at the start, and when mosaic ends
 _ORIENTED_AFTER = (0.3, 0.6)  # shares of a run
+_FEWEST_TIMED_EPOCHS = 2  # the first steps are slow, so their pace must not end a run
 _MOST_HALVINGS = 3  # of a batch that doesn't fit the GPU
 
 
@@ -86,7 +87,8 @@ class Trainer:
         self.epoch = -1
         self.start_epoch = 0
         self.stop = False
-        self.orientings = self._stored.get("orientings", 0) if self._stored else 0
+        self.orientings = 0  # how often the model has oriented the upright labels
+        self._saved_epoch = -1
         self.metrics: dict[str, float] = {}
         self.fitness: float | None = None
         self.best_fitness: float | None = None
@@ -127,7 +129,7 @@ class Trainer:
         self.dataset = replace(self.dataset, oriented=oriented)
         self.orientings = due
         average.profile = self.model.profile = with_object_sizes(self.model.profile, oriented)
-        self._set_up_batches()
+        self._set_up_loader()
 
     def _train_epoch(self) -> None:
         """Its random states depend on its number alone, so that resuming changes nothing."""
@@ -135,7 +137,7 @@ class Trainer:
         epoch = self.epoch
         sampler = self.train_loader.sampler
         sampler.epoch = epoch
-        sampler.may_mix = epoch < self.epochs - settings.close_mosaic
+        sampler.may_mix = epoch < self.epochs - self._schedule.close_mosaic
         seed = int(np.random.default_rng([settings.seed, epoch]).integers(1 << 31))
         random.seed(seed)
         torch.manual_seed(seed + processes.RANK)
@@ -155,7 +157,7 @@ class Trainer:
                 self.update(0.0 if self._schedule.is_averaged(epoch) else self.ema.next_share())
             self._show(progress, batch, index)
             self.run_callbacks("on_train_batch_end")
-            if not waiting and self._is_stopped_early():
+            if not waiting and self._is_stopped_early((index + 1) / len(self.train_loader)):
                 break
 
         self._guard.read_all()
@@ -194,7 +196,6 @@ class Trainer:
         self.best_fitness = max(self.fitness, self.best_fitness or 0.0)
 
     def _record_epoch(self) -> None:
-        seconds = time.time() - self.train_time_start
         settings = self.args
         self.stop |= self.stopper(self.epoch + 1, self.fitness) or self.epoch + 1 >= self.epochs
         if not processes.RANK:
@@ -202,15 +203,25 @@ class Trainer:
             if settings.save or self.stop:
                 self.save_model()
                 self.run_callbacks("on_model_save")
-        if settings.time:
-            fitting = math.ceil(settings.time * 3600 / seconds * (self.epoch + 1 - self.start_epoch))
-            self._schedule.epochs = processes.from_first(lambda: max(self.start_epoch + fitting, self.epoch + 2))
+        if settings.time and not self.stop:
+            self._fit_to_time(1.0)
+            self._schedule.epochs = max(self.epochs, self.epoch + 2)  # it has not stopped, so another begins
+
+    def _fit_to_time(self, progress: float) -> float:
+        """Plan as many epochs as `time=` allows, at the pace so far. Returns the share of that time that is used."""
+        assert self.args.time
+        used = processes.from_first(lambda: time.time() - self.train_time_start) / (3600 * self.args.time)
+        if not self._schedule.is_averaged(self.epoch):  # the average needs its count to stay
+            fitting = round((self.epoch - self.start_epoch + progress) / used)
+            self._schedule.epochs = max(self.start_epoch + fitting, self.epoch + 1, _FEWEST_TIMED_EPOCHS)
+        return used
 
     def save_metrics(self, metrics: dict[str, float]) -> None:
         self.folder.add_row(self.epoch, time.time() - self.train_time_start, metrics)
         self._loggers.log(self.epoch + 1, metrics)
 
     def save_model(self) -> None:
+        self._saved_epoch = self.epoch
         if self.best_fitness == self.fitness:
             save_checkpoint(self.best, self.ema.ema, self._arguments)
         if self.args.save_period > 0 and self.epoch % self.args.save_period == 0:
@@ -221,6 +232,8 @@ class Trainer:
         save_checkpoint(path, self.ema.ema, self._arguments, state_of(self))
 
     def _finish(self) -> None:
+        if not processes.RANK and self._saved_epoch < self.epoch >= self.start_epoch:  # a callback stopped it since
+            self.save_model()
         processes.gathered(None)  # the first process has saved
         hours = (time.time() - self.train_time_start) / 3600
         file = self.best if self.best.exists() else self.last
@@ -254,6 +267,8 @@ class Trainer:
             amp = self.amp and self._precision
             batch = check_train_batch_size(model, side, amp, settings.batch, dataset_size=len(data.train))
             self.args = settings = replace(settings, batch=batch)
+        if self._stored:
+            restore_labels(self, self._stored)
         self._set_up_batches()
         if isinstance(head := model.model[-1], Head):
             head.fit_to(torch.from_numpy(self._views.unposed_boxes()))
@@ -280,7 +295,7 @@ class Trainer:
         LOGGER.info(f"Logging results to {self.save_dir}")
         self.run_callbacks("on_pretrain_routine_end")
 
-    def _set_up_batches(self) -> None:
+    def _set_up_loader(self) -> None:
         settings = self.args
         is_cuda = self.device.type == "cuda"
         self._views = self.dataset.views(settings, self.model.profile, self.workers)
@@ -288,7 +303,12 @@ class Trainer:
         full_batches = self._replays_gradients or bool(settings.compile)
         self.train_loader = TrainingLoader(self._views, own_batch, self.workers, is_cuda, full_batches)
         self._schedule = Schedule(settings, len(self.train_loader), self.epochs)
-        self.validator = Validator(settings.for_validation(), self.dataset.val, self.save_dir, self.callbacks)
+
+    def _set_up_batches(self) -> None:
+        self._set_up_loader()
+        self.validator = Validator(self.args.for_validation(), self.dataset.val, self.save_dir, self.callbacks)
+        if self.dataset.scores_itself:
+            self.validator.remark = "This is the image that was trained on, so the scores are too good."
 
     def _set_up_step(self) -> None:
         settings, model = self.args, self.model
@@ -329,13 +349,11 @@ class Trainer:
             self._set_up_step()
             torch.cuda.empty_cache()
 
-    def _is_stopped_early(self) -> bool:
+    def _is_stopped_early(self, progress: float) -> bool:
         """By `time=` or a callback. With several processes, a callback takes effect at the epoch's end."""
-        if hours := self.args.time:
-            is_late = processes.from_first(lambda: time.time() - self.train_time_start > hours * 3600)
-            self.stop |= is_late
-            if is_late:
-                return True
+        if self.args.time and self._fit_to_time(progress) > 1:
+            self.stop = True
+            return True
         return self.stop and processes.COUNT == 1
 
     def _show(self, progress: TQDM, batch: Batch, index: int) -> None:
@@ -344,7 +362,7 @@ class Trainer:
         memory = torch.cuda.memory_reserved(self.device) / 2**30 if self.device.type == "cuda" else 0
         cells = [f"{self.epoch + 1}/{self.epochs}", f"{memory:.3g}G", *(f"{loss:.4g}" for loss in self._guard.mean)]
         progress.set_description("".join(f"{cell:>11}" for cell in (*cells, len(batch["cls"]))))
-        is_plotted = index < _PLOTTED_BATCHES and self.epoch in {0, self.epochs - self.args.close_mosaic}
+        is_plotted = index < _PLOTTED_BATCHES and self.epoch in {0, self.epochs - self._schedule.close_mosaic}
         if is_plotted and self.args.plots and not processes.RANK:
             self.folder.plot_batch(batch, self.epoch * len(self.train_loader) + index, self.dataset.names)
 
@@ -367,7 +385,7 @@ class Trainer:
     @property
     def _arguments(self) -> dict[str, object]:
         """What a checkpoint records."""
-        return self.args.as_dict() | {"epochs": self.epochs}
+        return self.args.as_dict() | {"epochs": self.epochs, "close_mosaic": self._schedule.close_mosaic}
 
     @property
     def batch_size(self) -> int:

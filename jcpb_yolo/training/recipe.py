@@ -6,6 +6,7 @@ from dataclasses import replace
 from jcpb_yolo.config import choose
 from jcpb_yolo.files import Document
 from jcpb_yolo.settings import TrainSettings
+from jcpb_yolo.training.schedule import MOST_WARM_UP
 
 # Learning rates from scratch, and from pretrained weights.
 _RATES = {"SGD": (0.01, 0.01), "MuSGD": (0.02, 0.005), "RMSprop": (0.001, 0.0003)}
@@ -14,7 +15,7 @@ _RATES |= dict.fromkeys(("Adam", "Adamax", "AdamW", "NAdam", "RAdam"), (0.003, 0
 _POSES = {"upright": 0.5, "as_is": 0.75}
 _FINE_TUNING = {"cls": 1.0, "antialias": True}
 _FRESH_RATE = 10.0  # tuned for MuSGD only
-_WARM_UP_STEPS, _MOST_WARM_UP = 20, 0.15  # of the run
+_WARM_UP_STEPS = 20
 _SMALLEST_STEP = 8  # images
 _WITHOUT_MOSAIC = 0.25  # of the run
 
@@ -42,5 +43,5 @@ def with_recipe(
 
 
 def _by_length(epochs: int, steps_per_epoch: int) -> dict[str, object]:
-    warm_up = min(max(_WARM_UP_STEPS / steps_per_epoch, 1.0), _MOST_WARM_UP * epochs)
+    warm_up = min(max(_WARM_UP_STEPS / steps_per_epoch, 1.0), MOST_WARM_UP * epochs)
     return {"warmup_epochs": round(warm_up, 2), "close_mosaic": math.ceil(_WITHOUT_MOSAIC * epochs)}

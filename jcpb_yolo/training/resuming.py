@@ -11,6 +11,7 @@ from jcpb_yolo.training.loggers import LOGGERS
 SPEED_KEYS = {"device", "workers", "cache", "plots", "save_period", "verbose", "plugins", "cuda_graph", *LOGGERS}
 _MAY_CHANGE = SPEED_KEYS | {
     "data",
+    "aoi",
     "distill_model",
     "batch",
     "patience",
@@ -33,6 +34,7 @@ def resumed_settings(checkpoint: Checkpoint, given: dict[str, object]) -> TrainS
         )
     names = TrainSettings.key_names()
     stored = {key: value for key, value in checkpoint.arguments.items() if key in names and key != "cfg"}
+    stored.setdefault("labels", "oriented")  # as 0.1.0 took them all
     given = resolve(TrainSettings, {}, given).given
     for key, value in given.items():
         kept = (defaults_of(TrainSettings) | stored)[key]

@@ -11,6 +11,7 @@ from torch.optim import Optimizer
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.settings import TrainSettings
 
+MOST_WARM_UP = 0.15  # of a run
 _STEP = 0.1
 _CYCLE_START, _CYCLE_END = 0.25, 0.0025  # of lr0
 
@@ -35,7 +36,16 @@ class Schedule:
 
     @property
     def _first_averaged(self) -> int:
-        return first_averaged_epoch(self.epochs, self.settings.swa)
+        swa = self.settings.swa
+        return first_averaged_epoch(self.epochs, min(swa, self.epochs // 2) if self.settings.time else swa)
+
+    @property
+    def close_mosaic(self) -> int:
+        """Under time=, the same share of the run as of `epochs=`, unless the user has set it."""
+        settings = self.settings
+        if not settings.time or "close_mosaic" in settings.given:
+            return settings.close_mosaic
+        return math.ceil(settings.close_mosaic / settings.epochs * self.epochs)
 
     def is_averaged(self, epoch: int) -> bool:
         return epoch >= self._first_averaged
@@ -64,7 +74,8 @@ class Schedule:
 
     def _warmth(self, epoch: int, batch: int) -> float:
         """From 0 to 1 over the warm-up."""
-        warm_up = round(min(self.settings.warmup_epochs, self.epochs - 1) * self.batches)
+        most = MOST_WARM_UP * self.epochs if self.settings.time else self.epochs - 1
+        warm_up = round(min(self.settings.warmup_epochs, most) * self.batches)
         return float(np.interp(epoch * self.batches + batch, [0, warm_up], [0, 1])) if warm_up else 1.0
 
     def _share_of_rate(self, epoch: int, progress: float) -> float:

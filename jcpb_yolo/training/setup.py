@@ -1,6 +1,7 @@
 """What a run trains, and on what. All that can be refused is found here, before the run's folder exists."""
 
 import math
+import os
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 
@@ -22,6 +23,7 @@ from jcpb_yolo.imagery.warping import squaring
 from jcpb_yolo.labels.annotations import Sample
 from jcpb_yolo.labels.dataset import Dataset
 from jcpb_yolo.labels.fronts import frontless_classes
+from jcpb_yolo.labels.kinds import describe_kinds
 from jcpb_yolo.labels.splits import image_id
 from jcpb_yolo.labels.subsets import HELD_OUT, bands_to_learn, dataset_of, for_choosing, select
 from jcpb_yolo.nn.backbones import Timm, frozen_parameters
@@ -32,8 +34,10 @@ from jcpb_yolo.runtime import LOGGER
 from jcpb_yolo.settings import TrainSettings
 from jcpb_yolo.training.loggers import require_loggers
 from jcpb_yolo.training.recipe import with_recipe
+from jcpb_yolo.training.starting import definition_for
 from jcpb_yolo.zoom.training import measure_scale
 
+_LEAST_TURN = 45  # degrees; with less, the network could tell a label's axes
 _CACHE_BYTES = 1 << 30  # of decoded images, unless cache=True
 
 
@@ -58,11 +62,16 @@ class TrainingData:
         if not any(len(sample.classes) for sample in train):
             raise InputError(f"{dataset.source}: the train split has no objects")
         names = dict(enumerate(["item"] if settings.single_cls else dataset.names))
+        LOGGER.info(f"Learning from {describe_kinds(train)} labels.")
         return cls(str(dataset.source), train, val, names, held_out, bands_to_learn(settings, dataset))
 
     @property
     def has_upright(self) -> bool:
         return any(sample.upright is not None for sample in self.train)
+
+    @property
+    def scores_itself(self) -> bool:
+        return len(self.train) == 1 and [*map(image_id, self.val)] == [*map(image_id, self.train)]
 
     def class_weights(self, power: float) -> torch.Tensor:
         """Each class's share of the objects to the power of −`power`, with a mean of 1."""
@@ -76,7 +85,14 @@ class TrainingData:
         profile = replace(profile, scaling=settings.scaling(profile.scaling))
         cache_bytes = math.inf if settings.cache else _CACHE_BYTES
         return TrainingViews(
-            self.oriented or self.train, settings.side, profile, augmentation, settings.overlap, settings.seed, cache_bytes, workers > 0
+            self.oriented or self.train,
+            settings.side,
+            profile,
+            augmentation,
+            settings.overlap,
+            settings.seed,
+            cache_bytes,
+            workers > 0,
         )
 
 
@@ -98,7 +114,7 @@ def _splits(
         by_image = {sample.image: sample for name in present for sample in dataset.split(name)}
         return list(by_image.values()), dataset.split(settings.split), ()
     train, val = dataset.train_and_val(settings.seed, dataset.held_out_by(earlier))
-    held_out = tuple(map(image_id, val)) if dataset.needs_holding_out else ()
+    held_out = tuple(map(image_id, val)) if dataset.needs_holding_out and val is not train else ()
     if settings.split == HELD_OUT:
         return *for_choosing(train), held_out
     return train, val if settings.split == "val" else dataset.split(settings.split), held_out
@@ -116,12 +132,15 @@ def prepare(
     data = TrainingData.read(settings, earlier)
     if resumed and resumed.model.names != data.names:
         raise InputError(f"{resumed.path} was trained on other classes than {data.source}")
+    if data.has_upright:
+        definition = _for_upright_labels(definition, settings, weights)
     torch.manual_seed(settings.seed)
     bands = data.bands or earlier.scaling.bands or PixelMapping.in_file_order(definition.get("channels", 3)).bands
     definition = _for_run(definition, settings, PixelMapping(bands).channels)
     model = resumed.model if resumed else _new_model(settings, definition, weights, data.names)
     stride = max(int(model.stride.max()), 32)
-    settings = replace(settings, data=data.source, imgsz=math.ceil(settings.side / stride) * stride)
+    aoi = settings.aoi and os.path.abspath(settings.aoi)
+    settings = replace(settings, data=data.source, aoi=aoi, imgsz=math.ceil(settings.side / stride) * stride)
     if not resumed:
         is_pretrained = weights is not None or any(getattr(layer, "pretrained", False) for layer in model.model)
         is_yolo = weights is not None and isinstance(model.model[-1], JCPB | OBB)
@@ -164,6 +183,21 @@ def _for_run(definition: Document, settings: TrainSettings, channels: int) -> di
     if (head := definition["head"][-1][2]) != "JCPB":
         raise InputError(f"heading needs the JCPB head, not {head}; give stock weights as pretrained=, not as model=")
     return definition | {"options": options | {"heading": bool(settings.heading)}}
+
+
+def _for_upright_labels(definition: Document, settings: TrainSettings, weights: OrientedModel | None) -> Document:
+    """The model that can learn angles from them."""
+    advice = "If the objects really lie as their boxes do, set labels=oriented"
+    if settings.degrees < _LEAST_TURN:
+        raise InputError(f"degrees={settings.degrees:g}: upright labels need {_LEAST_TURN} or more. {advice}")
+    if settings.heading or (settings.heading is None and (definition.get("options") or {}).get("heading")):
+        raise InputError(f"upright labels show no front; set heading=False. {advice}")
+    if (head := definition["head"][-1][2]) == "JCPB":
+        return definition
+    if weights is None or not isinstance(weights.model[-1], OBB):
+        raise InputError(f"upright labels need the JCPB head, not {head}; `jcpb label` can orient them first. {advice}")
+    LOGGER.info("The stock head can't learn angles from upright labels, so the JCPB head takes its place.")
+    return definition_for(weights)
 
 
 def _has_front(settings: TrainSettings, data: TrainingData) -> tuple[bool, ...]:

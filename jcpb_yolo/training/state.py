@@ -1,6 +1,10 @@
 """What a checkpoint holds of an unfinished run. The keys are those of checkpoint format 1."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
 
 from jcpb_yolo.files import Document
 from jcpb_yolo.runtime import LOGGER
@@ -21,7 +25,28 @@ def state_of(trainer: "Trainer") -> Document:
         "best_fitness": trainer.best_fitness,
         "stopper": {"best_fitness": trainer.stopper.best_fitness, "best_epoch": trainer.stopper.best_epoch},
         "results": trainer.folder.results,
-    }
+    } | _oriented_labels(trainer)
+
+
+def _oriented_labels(trainer: "Trainer") -> Document:
+    if not (samples := trainer.dataset.oriented):
+        return {}
+    corners = torch.from_numpy(np.concatenate([sample.corners for sample in samples]))
+    is_upright = torch.from_numpy(np.concatenate([sample.slack > 0 for sample in samples]))
+    return {"oriented": {"times": trainer.orientings, "corners": corners, "is_upright": is_upright}}
+
+
+def restore_labels(trainer: "Trainer", state: Document) -> None:
+    """As the run had oriented them. If the labels have changed since, it orients them anew."""
+    samples = trainer.dataset.train
+    stored = state.get("oriented")
+    ends = np.cumsum([len(sample.classes) for sample in samples])
+    if not stored or len(stored["corners"]) != ends[-1]:
+        return
+    corners, flags = (np.split(stored[key].numpy(), ends[:-1]) for key in ("corners", "is_upright"))
+    oriented = [replace(own, corners=c, upright=flag) for own, c, flag in zip(samples, corners, flags, strict=True)]
+    trainer.dataset = replace(trainer.dataset, oriented=oriented)
+    trainer.orientings = stored["times"]
 
 
 def restore(trainer: "Trainer", state: Document) -> None:

@@ -16,7 +16,9 @@ from tests.inference.test_survey import GRID, UTM, put_raster, read_layer
 OTHER_GRIDS = [{"dst_crs": "EPSG:3857"}, {"dst_crs": "EPSG:4326"}, {"dst_crs": "EPSG:32634"}]
 OTHER_GRIDS += [{"dst_crs": UTM, "dst_resolution": 0.45}]
 CASES = [("P1888", seed) for seed in range(3)]
-CASES += [pytest.param(name, seed, marks=pytest.mark.slow) for name in ("P0706", "P0003", "P1888") for seed in range(3, 9)]
+CASES += [
+    pytest.param(name, seed, marks=pytest.mark.slow) for name in ("P0706", "P0003", "P1888") for seed in range(3, 9)
+]
 
 
 @cache
@@ -55,7 +57,9 @@ def put_parts(pixels, rng, is_resampled):
         dtype, gain = [("uint8", 1), ("uint16", 8), ("uint16", 257), ("float32", 1 / 255)][rng.integers(4)]
         bands = bands.astype(dtype) * np.array(gain, dtype)
         file = f"in/{rng.integers(1000)}-{column}{row}.tif"
-        with rasterio.open(file, "w", "GTiff", *bands.shape[:0:-1], 3, transform=place, dtype=dtype, **layout) as raster:
+        with rasterio.open(
+            file, "w", "GTiff", *bands.shape[:0:-1], 3, transform=place, dtype=dtype, **layout
+        ) as raster:
             raster.write(bands)
 
 

@@ -9,7 +9,7 @@ from pyproj import Geod
 
 from jcpb_yolo.errors import InputError
 from jcpb_yolo.geometry.boxes import projected
-from jcpb_yolo.tracking.ground import Ground
+from jcpb_yolo.tracking.ground import read_control_points
 from jcpb_yolo.tracking.marks import read_drawing
 from tests.helpers import painted, put, put_video, run_finder
 from tests.inference.test_survey import read_csv
@@ -80,10 +80,10 @@ def test_counts_and_speeds_are_over_the_ground(video, drawing, given):
         ("'=east", "left", "bar", "1"),
         ("'=east", "right", "bar", "1"),
     ]
-    assert table("lines") == counts
-    assert table("routes") == [("line", "west", "'=east", "bar", "1")]
-    ((*zone, dwell, _),) = table("zones")
-    assert (zone, float(dwell)) == (["box", "bar", "1", "1", "1"], pytest.approx(1.6, abs=0.21))
+    assert [row[:4] for row in table("lines")] == counts
+    assert [row[:5] for row in table("routes")] == [("line", "west", "'=east", "bar", "1")]
+    ((*zone, dwell, _, _, _, _),) = table("zones")
+    assert (zone, float(dwell)) == (["box", "bar", "1", "1", "1"], pytest.approx(1.6, abs=0.1))
     parked, _, through = sorted(read_csv("runs/obb/track/tracks.csv"), key=lambda row: float(row["speed_kmh"]))
     assert (parked["speed_kmh"], parked["direction_deg"]) == ("0.0", "")
     assert float(through["speed_kmh"]) == pytest.approx(5 * 0.2 * 10 * 3.6, rel=0.02)
@@ -115,8 +115,11 @@ def test_control_points_in_metres_and_in_degrees(count):
         ("\ufeffX;Y;Lon;Lat", np.column_stack([lon, lat]), ";"),
     ):
         rows = [gap.join(map(str, row)) for row in np.hstack([pixels, places]).tolist()]
-        ground = Ground.by_control_points(put("points.csv", "\r\n".join([header, "", *rows, ""])))
-        assert projected(ground.matrix, probe) == pytest.approx(projected(truth, probe), abs=0.01)
+        ground = read_control_points(put("points.csv", "\r\n".join([header, "", *rows, ""]))).ground((900, 700))
+        assert ("at a slant" in ground.calibration) == (count > 3)
+        assert projected(ground.matrix, probe) - (0 if "Lon" in header else 5e5) == pytest.approx(
+            projected(truth, probe), abs=0.01
+        )
 
 
 @pytest.mark.parametrize(
@@ -125,12 +128,20 @@ def test_control_points_in_metres_and_in_degrees(count):
         ("1,2,3,4", ":1: expected the header"),
         ("x,y,east,north\n1,2,3,4\n\n5,6,seven,8", ":4: expected a number"),
         ("x,y,east,north\n0,0,0,0\n1,1,1,1\n2,2,2,2\n3,3,3,3", "one line"),
-        ("x,y,east,north\n0,0,0,0\n9,0,9,0\n9,9,0,-9\n0,9,9,-9", "check their order"),
+        ("x,y,east,north\n0,0,0,0\n90,0,9,0\n90,90,0,-9\n0,90,9,-9", "check their order"),
+        ("x,y,east,north\n10,100,0,0\n130,101,24,0.1\n250,99,48,0\n370,100,72,0.2", "one line"),
+        ("x,y,east,north\n10,100,0,0\n22,100,2,0", "speeds could be off by"),
+        ("x,y,east,north\n10,100,0,0\n500,100,90,0", "outside the frame"),
+        ("x,y,east,north\n10,100,0,0\n300,-100,90,0", "outside the frame"),
+        ("x,y,east,north\n10,100,11.5,48.1\n300,100,11.501,48.1", "write lon,lat"),
+        ("x,y,lon,lat\n10,100,690000,5330000\n300,100,690050,5330000", "must be degrees"),
+        ("x,y,lon,lat\n0,0,48.1,11.5\n300,0,48.1,11.5009\n300,250,48.0995,11.5009\n0,250,48.0995,11.5", "swapped"),
+        ("x,y,lon,lat\n0,0,48.1,11.5\n300,0,48.1,11.5009\n300,250,48.0995,11.5009", "swapped"),
     ],
 )
 def test_bad_control_points_are_named(text, message):
     with pytest.raises(InputError, match=rf"points\.csv.*{message}"):
-        Ground.by_control_points(put("points.csv", text))
+        read_control_points(put("points.csv", text)).ground(SIZE)
 
 
 @pytest.mark.parametrize(
@@ -157,3 +168,17 @@ def test_lines_need_a_tracked_video():
         with pytest.raises(InputError, match=message):
             run_finder(put("a.png"), mode, lines=marks)
     assert not Path("runs").exists()
+
+
+def test_the_stated_error_of_a_calibration_is_about_the_true_one():
+    rng = np.random.default_rng(0)
+    truth = np.array([[0.1, 0.02, 0], [0.01, -0.15, 0], [0, 1.5e-3, 1]])
+    pixels, middle = np.array([[30, 30], [350, 40], [340, 260], [40, 250], [200, 100]]), np.array([[100.0, 200]])
+    stated, real = [], []
+    for _ in range(12):
+        rows = np.hstack([pixels + rng.normal(0, 1, pixels.shape), projected(truth, pixels)])
+        text = "x,y,east,north\n" + "\n".join(",".join(map(str, row)) for row in rows.tolist())
+        ground = read_control_points(put("points.csv", text)).ground(SIZE)
+        stated.append(float(ground.calibration.split("about ")[1].split()[0]))
+        real.append(np.linalg.norm(projected(ground.matrix, middle) - projected(truth, middle)))
+    assert 0.5 < np.mean(stated) / np.mean(real) < 2

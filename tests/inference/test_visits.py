@@ -82,7 +82,9 @@ def test_ground_that_a_visit_never_saw_has_no_count():
     put_raster("in/a_20160101.tif", SEA)
     put_raster("in/a_20200101.tif", SEA, (0, 0, 400, 500))
     survey(aoi=put_areas("a.gpkg", [(450, 350, 550, 480), (200, 0, 600, 320)]), visits="year")
-    rows = [(row["date"], round(float(row["seen"]), 2), row["count"]) for row in read_csv("runs/obb/predict/counts.csv")]
+    rows = [
+        (row["date"], round(float(row["seen"]), 2), row["count"]) for row in read_csv("runs/obb/predict/counts.csv")
+    ]
     assert rows == [("2016-01-01", 1, "1"), ("", 0, ""), ("2016-01-01", 1, "2"), ("2020-01-01", 0.5, "2")]
     assert_each_once(changes()["not seen"], SHIPS[3:])
 
@@ -91,7 +93,7 @@ def test_ground_that_a_visit_never_saw_has_no_count():
 def test_a_row_of_parked_cars_may_lie_some_pixels_off(shift):
     cars = np.array([[100 + 14 * index, 200 + 60 * row, 22, 9, np.pi / 2] for index in range(12) for row in range(2)])
     put_raster("in/2023/a.tif", sea_with(cars))
-    put_raster("in/2024/a.tif", sea_with(np.delete(cars, 9, 0) + (*shift, 0, 0, 0)))
+    put_raster("in/2024/a.tif", sea_with(np.add(np.delete(cars, 9, 0), (*shift, 0, 0, 0))))
     survey(visits="folder")
     assert changes().keys() == {"gone", "unchanged"}
     assert_each_once(changes()["gone"], cars[9:10], iou=0.7)

@@ -1,6 +1,5 @@
 """Label formats, one module each. A file's content decides its format, so nothing has to be declared."""
 
-from pathlib import Path
 from typing import Protocol
 
 from jcpb_yolo.errors import InputError
@@ -15,12 +14,17 @@ from jcpb_yolo.labels.formats import (
     icdar,
     label_studio,
     labelme,
+    ndjson,
     soda,
     ucas,
+    vector,
+    visdrone,
     voc,
+    xview,
     yolo,
 )
 from jcpb_yolo.labels.formats.label_file import LabelFile
+from jcpb_yolo.labels.formats.unread import refuse_if_known
 from jcpb_yolo.labels.formats.values import collect
 
 
@@ -33,10 +37,12 @@ class Format(Protocol):
 
 
 FORMATS: dict[str, tuple[Format, ...]] = {
-    ".txt": (dota, icdar, ucas, yolo),
+    ".txt": (dota, icdar, ucas, visdrone, yolo),
     ".xml": (cvat, fair1m, hrsc, voc),
-    ".json": (coco, geojson, label_studio, labelme, soda),
-    ".geojson": (geojson,),
+    ".json": (coco, geojson, label_studio, labelme, soda, xview),
+    ".geojson": (geojson, xview),
+    ".ndjson": (ndjson,),
+    **dict.fromkeys(vector.SUFFIXES, (vector,)),
 }
 LABEL_SUFFIXES = set(FORMATS)
 
@@ -45,15 +51,12 @@ class UnknownFormat(InputError):
     """No format recognises the file, which may be no label file at all."""
 
 
-def read_labels(
-    path: Path, report: Report, hrsc_level: int = 1, among_icdar: bool = False, is_predicted: bool = False
-) -> list[Annotation]:
+def read_labels(file: LabelFile, report: Report, is_predicted: bool = False) -> list[Annotation]:
     """What the file says, with every object that can't be read added to `report`."""
     try:
-        file = LabelFile(path, hrsc_level, among_icdar)
         return yolo.read_predicted(file, report) if is_predicted else _read(file, report)
     except MemoryError:
-        raise InputError(f"{path} is too large for this machine's memory") from None
+        raise InputError(f"{file.path} is too large for this machine's memory") from None
 
 
 def _read(file: LabelFile, report: Report) -> list[Annotation]:
@@ -65,6 +68,7 @@ def _read(file: LabelFile, report: Report) -> list[Annotation]:
         raise InputError(f"{file.path} could be {' or '.join(claim.NAME for claim in claims)}; it must be only one")
     if claims:
         return claims[0].read(file, report)
+    refuse_if_known(file)
     if suffix == ".txt":
         collect(file.rows, yolo.refuse_row, report)
         return [Annotation([])]

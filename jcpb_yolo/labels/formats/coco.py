@@ -52,7 +52,9 @@ def read(file: LabelFile, report: Report) -> list[Annotation]:
         is_cvat_mask = isinstance(node.get("segmentation"), dict) and node.get("attributes") is not None
         flags = ("ignore", "difficult") if is_cvat_mask else ("iscrowd", "ignore", "difficult")
         difficult = max(difficulty(node.get(key)) for key in flags)
-        images[image].shapes.append(Shape(_outline(node), categories[category], difficult, node.where))
+        outline = _outline(node)
+        is_upright = node.get("segmentation", []) in ([], [[]], [[0]]) and "rotation" not in node.get("attributes", {})
+        images[image].shapes.append(Shape(outline, categories[category], difficult, node.where, is_upright))
 
     collect(root.items("annotations"), read_object, report)
     return list(images.values())

@@ -1,4 +1,4 @@
-"""CVAT for images 1.1: one XML file for many images."""
+"""CVAT 1.1, for images or for video: one XML file for many images."""
 
 import numpy as np
 
@@ -25,18 +25,30 @@ def read(file: LabelFile, report: Report) -> list[Annotation]:
         return Annotation(shapes, f"{image.get('subset') or '.'}/{image.text('name')}", size, names=names)
 
     annotations = []
+    frames: dict[int, Annotation] = {}
     for element in stream_children(file.path):
         if element.tag == "track":
-            raise InputError(f"{element.where}: this is CVAT for video; export it as 'CVAT for images'")
-        if element.tag == "meta":
+            for frame, shape, _ in read_track(element, report):
+                frames.setdefault(frame, Annotation([], f"frame_{frame:06}", names=names)).shapes.append(shape)
+        elif element.tag == "meta":
             labels = element.descendants("label")
             names += [label.get("name") for label in labels if label.get("name") and label.get("type") != "tag"]
         elif element.tag == "image":
             annotations += collect([element], read_image, report)
-    return annotations
+    return [*annotations, *frames.values()]
 
 
-def _read_shape(element: Element) -> Shape | None:
+def read_track(track: Element, report: Report) -> list[tuple[int, Shape, str]]:
+    """Its shapes, each with its frame, counted from 0, and the track's id."""
+
+    def read_one(element: Element) -> tuple[int, Shape, str] | None:
+        shape = None if element.get("outside") == "1" else _read_shape(element, track.text("label"))
+        return shape and (int(element.numbers("frame")[0]), shape, track.get("id"))
+
+    return collect(track.children(), read_one, report)
+
+
+def _read_shape(element: Element, label: str = "") -> Shape | None:
     if element.tag == "tag":  # a label of the whole image
         return None
     degrees = number(element.get("rotation") or 0, "rotation")  # clockwise, about the centre
@@ -53,4 +65,4 @@ def _read_shape(element: Element) -> Shape | None:
     else:
         raise InputError(f"a <{element.tag}> gives no box; use a box, ellipse or polygon")
     flags = [item.node.text for item in element.children("attribute") if item.get("name").lower() == "difficult"]
-    return Shape(outline, element.text("label"), difficulty(flags[0] if flags else 0), element.where)
+    return Shape(outline, label or element.text("label"), difficulty(flags[0] if flags else 0), element.where)

@@ -130,14 +130,17 @@ def _parsing(path: Path) -> Iterator[io.BytesIO]:
 
 
 def read_json(path: Path) -> Node:
+    return parse_json(read_text(path, MOST_JSON_MEGABYTES), path)
+
+
+def parse_json(text: str, path: Path, line: int | None = None) -> Node:
+    """A whole file's text, or that of one `line`."""
     try:
-        return Node(json.loads(read_text(path, MOST_JSON_MEGABYTES)), str(path))
+        return Node(json.loads(text), f"{path}:{line}" if line else str(path))
     except json.JSONDecodeError as error:
-        raise InputError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from None
+        raise InputError(f"{path}:{line or error.lineno}: not valid JSON: {error.msg}") from None
     except RecursionError:
         raise InputError(f"{path}: its JSON is nested too deeply") from None
-    except InputError:
-        raise
     except ValueError:
         raise InputError(f"{path}: not valid JSON: a number has thousands of digits") from None
 

@@ -13,6 +13,7 @@ class LabelFile:
     path: Path
     hrsc_level: int = 1
     among_icdar: bool = False  # other files of its dataset are plainly ICDAR's
+    class_field: str | None = None  # of a map layer
 
     @cached_property
     def text(self) -> str:

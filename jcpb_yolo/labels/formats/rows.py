@@ -10,7 +10,8 @@ from jcpb_yolo.files import read_text
 from jcpb_yolo.labels.formats.values import is_number
 
 MOST_MEGABYTES, MOST_LINES = 64, 500_000
-FEWEST_FIELDS = 9  # of any format here
+FEWEST_FIELDS = 9  # of any format with corners
+_FEWEST_UPRIGHT_FIELDS = 5
 _COMMENT = re.compile(r"(^|\s)#.*")
 _METADATA = re.compile(r"(imagesource|gsd|acquisition dates)\s*:|sep=.$", re.IGNORECASE)  # DOTA's and Excel's
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
@@ -59,7 +60,7 @@ def _split(line: str, where: str) -> list[str]:
     fields = line.replace('"', " ").replace(";", " ").replace("|", " ").replace("\u2212", "-").split()
     if "," not in line:
         return fields
-    if len(fields) < FEWEST_FIELDS or not any(map(_DECIMAL_COMMA.fullmatch, fields)):
+    if len(fields) < _FEWEST_UPRIGHT_FIELDS or not any(map(_DECIMAL_COMMA.fullmatch, fields)):
         return " ".join(fields).replace(",", " ").split()
     with_comma = [field for field in fields if _DECIMAL_COMMA.fullmatch(field)]
     if all(map(_THOUSANDS_OR_DECIMALS.fullmatch, with_comma)):

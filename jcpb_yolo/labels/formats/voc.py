@@ -13,6 +13,7 @@ from jcpb_yolo.labels.formats.rotation import refuse_unread_rotation
 from jcpb_yolo.labels.formats.values import collect, difficulty, number, rectangle
 
 NAME = "VOC"
+_BOX_TAGS = ("rotated_bndbox", "robndbox", "polygon", "bndbox")
 _CORNER_TAGS = (
     # SSDD also gives w, h and theta, which don't always agree with these.
     [f"{axis}{index}" for index in (1, 2, 3, 4) for axis in "xy"],
@@ -32,11 +33,20 @@ def read(file: LabelFile, report: Report) -> list[Annotation]:
 
 
 def _read_object(element: Element) -> Shape:
-    return Shape(_outline(element), element.text("name"), difficulty(element.get("difficult")), element.where)
+    difficult = difficulty(element.get("difficult"))
+    return Shape(_outline(element), element.text("name"), difficult, element.where, _is_upright(element))
+
+
+def _is_upright(element: Element) -> bool:
+    """Tools that can turn a box leave a sign even on one that isn't: roLabelImg its type, and CVAT a rotation."""
+    boxes = [box for tag in _BOX_TAGS if (box := element.child(tag))]
+    is_plain = [box.tag for box in boxes] == ["bndbox"] and not boxes[0].get("x1") + boxes[0].get("x_left_top")
+    has_rotation = any(item.get("name").lower() == "rotation" for item in element.descendants("attribute"))
+    return is_plain and not has_rotation and element.get("type") != "bndbox"
 
 
 def _outline(element: Element) -> np.ndarray:
-    box = next(filter(None, map(element.child, ("rotated_bndbox", "robndbox", "polygon", "bndbox"))), None)
+    box = next(filter(None, map(element.child, _BOX_TAGS)), None)
     if box is None:
         raise InputError("the object has no <robndbox>, <rotated_bndbox>, <polygon> or <bndbox>")
     tags = {child.tag for child in box.children()}

@@ -1,4 +1,7 @@
-"""YOLO-OBB: `class x1 y1 x2 y2 x3 y3 x4 y4`, as shares of the image's sides or in pixels."""
+"""YOLO-OBB: `class x1 y1 x2 y2 x3 y3 x4 y4`, as shares of the image's sides or in pixels.
+
+A row `class x y w h` is an upright box.
+"""
 
 import numpy as np
 
@@ -7,11 +10,11 @@ from jcpb_yolo.imagery.windows import Size
 from jcpb_yolo.labels.annotations import Annotation, Report, Shape
 from jcpb_yolo.labels.formats.label_file import LabelFile
 from jcpb_yolo.labels.formats.rows import Row
-from jcpb_yolo.labels.formats.values import are_pixels, collect, is_boxlike, is_number, number, points
+from jcpb_yolo.labels.formats.values import are_pixels, collect, is_boxlike, is_number, number, points, rectangle
 
 NAME = "YOLO-OBB"
+_UPRIGHT_COLUMNS = 5
 _LOOKS_LIKE = {
-    5: "an upright YOLO box (class x y w h)",
     6: "class x y w h and an angle or score; write the four corners",
     10: "a prediction with its score, or DOTA with a number for a class name",
 }
@@ -19,6 +22,8 @@ _LOOKS_LIKE = {
 
 def recognises(file: LabelFile) -> bool:
     fields = file.first_fields
+    if not fields:
+        return any(len(row.fields) == _UPRIGHT_COLUMNS for row in file.rows)
     if len(fields) != 9 or not all(map(is_number, fields)):
         return False
     return not are_pixels(np.array([float(field) for field in fields[1:]])) or is_boxlike(fields[1:])
@@ -50,17 +55,27 @@ def refuse_row(row: Row) -> None:
 
 
 def read_row(row: Row) -> Shape:
-    if (count := len(row.fields)) != 9:
+    if (count := len(row.fields)) not in {9, _UPRIGHT_COLUMNS}:
         guess = _LOOKS_LIKE.get(count, "a segmentation polygon" if count % 2 and count > 5 else None)
         raise InputError(
-            f"found {count} columns; expected 9 for YOLO-OBB (class x1 y1 ... x4 y4), or DOTA's "
-            f"x1 y1 ... x4 y4 name difficult" + (f". This looks like {guess}" if guess else "")
+            f"found {count} columns; expected 9 for YOLO-OBB (class x1 y1 ... x4 y4), 5 for YOLO (class x y w h), "
+            f"or DOTA's x1 y1 ... x4 y4 name difficult" + (f". This looks like {guess}" if guess else "")
         )
     category = number(row.fields[0], "class")
     corners = points(row.fields[1:])
     if category < 0 or not category.is_integer():
         raise InputError(f"the class is {row.fields[0]}; expected a whole number from 0")
+    if count == _UPRIGHT_COLUMNS:
+        return Shape(_upright_corners(*corners), int(category), 0, row.where, is_upright=True)
     return Shape(corners, int(category), 0, row.where)
+
+
+def _upright_corners(centre: np.ndarray, size: np.ndarray) -> np.ndarray:
+    if are_pixels(np.append(centre, size)):
+        raise InputError("five columns in pixels could mean a centre, a corner or two corners; give YOLO's shares")
+    if (size < 0).any():
+        raise InputError("the width or height is negative; expected class x y w h")
+    return rectangle(*(centre - size / 2), *(centre + size / 2))
 
 
 def to_text(corners: np.ndarray, classes: np.ndarray, size: Size, *extra_columns: np.ndarray) -> str:

@@ -1,5 +1,6 @@
 """Drawn images and videos, and crops."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,12 +28,17 @@ class Style(NamedTuple):
 def drawn(prediction: Prediction, settings: SourceSettings) -> np.ndarray:
     style = Style(settings.show_boxes, settings.show_labels, settings.show_conf, settings.line_width)
     gain = prediction.image.shape[1] / prediction.scene.size[0]
-    image = draw_detections(prediction.image, prediction.detections.scaled(gain), prediction.names, style)
+    image = draw_detections(
+        prediction.image, prediction.detections.scaled(gain), prediction.names, style, prediction.remarks
+    )
     prediction.draw_over(image)
     return image
 
 
-def draw_detections(image: np.ndarray, found: Detections, names: dict[int, str], style: Style) -> np.ndarray:
+def draw_detections(
+    image: np.ndarray, found: Detections, names: dict[int, str], style: Style, remarks: Sequence[str] = ()
+) -> np.ndarray:
+    """An object's remark takes the place of its score."""
     if not style.show_boxes:
         return image.copy()
     classes = found.classes.tolist()
@@ -41,7 +47,9 @@ def draw_detections(image: np.ndarray, found: Detections, names: dict[int, str],
     for i, (category, score) in enumerate(zip(classes, found.scores.tolist(), strict=True)):
         name = names[category] if ids is None else f"#{ids[i]} {names[category]}"
         words = [name] if style.show_labels else []
-        if style.show_conf:
+        if remarks and remarks[i] and style.show_labels:
+            words.append(remarks[i])
+        elif style.show_conf:
             words.append(f"{score:.2f}")
         labels.append(" ".join(words))
     coloured_by = classes if ids is None else ids.tolist()
@@ -71,7 +79,7 @@ class Crops(Output[SourceSettings]):
 class Pictures(Output[SourceSettings]):
     def start(self) -> None:
         self._source: Source | None = None
-        self._last_number = 0
+        self._written = 0
 
     def write(self, prediction: Prediction) -> None:
         image = drawn(prediction, self.options)
@@ -82,17 +90,17 @@ class Pictures(Output[SourceSettings]):
             return
         if self.options.save_frames:
             write_image(self.folder / f"{source.output}_frames" / f"{prediction.output.name}.jpg", image, is_drawn=True)
-        stride = self.options.vid_stride
+        fps = frame.fps / self.options.vid_stride
         if source is not self._source:
-            video = video_file(
-                self.folder / f"{source.output}.mp4", frame.fps / stride, (image.shape[1], image.shape[0])
-            )
+            video = video_file(self.folder / f"{source.output}.mp4", fps, (image.shape[1], image.shape[0]))
             self._add_frame = self._open.enter_context(video)
             self._source = source
-            self._last_number = frame.number - stride
-        for _ in range((frame.number - self._last_number) // stride):  # frames dropped from a camera keep their time
+            self._written = 0
+        # A live source's frames come when they come, and the saved video keeps their time.
+        due = round(frame.time * fps) + 1 if frame.is_live and frame.time else self._written + 1
+        for _ in range(due - self._written):
             self._add_frame(image)
-        self._last_number = frame.number
+        self._written = max(due, self._written)
 
     def end_source(self) -> None:
         self.close()
