@@ -31,6 +31,8 @@ usage: jcpb MODE key=value ...
   jcpb info    model=jcpb-s.yaml
   jcpb check   data=my_dataset
   jcpb label   model=best.pt source=new_images to=cvat top=200
+  jcpb label   model=best.pt data=upright_dataset out=oriented
+  jcpb review  marks=marks.json layer=ships.gpkg out=reviewed.gpkg
   jcpb convert data=my_dataset to=yolo out=converted
   jcpb split   data=my_dataset out=tiles
   jcpb demo
@@ -40,7 +42,18 @@ jcpb help KEY explains a key, and jcpb help keys lists them all. Results go to r
 
 # Taken as typed, so that name=010 or source=1e3 stays what it is.
 _TEXT_KEYS = {"model", "data", "name", "project", "out", "to", "cfg", "predictions", "save_dir", "split", "tracker"}
-_TEXT_KEYS |= {"recipe", "layer", "aoi", "lines", "zones", "control_points", "distill_model", "class_field"}
+_TEXT_KEYS |= {
+    "recipe",
+    "layer",
+    "aoi",
+    "lines",
+    "zones",
+    "control_points",
+    "distill_model",
+    "class_field",
+    "marks",
+    "run",
+}
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
@@ -220,5 +233,5 @@ MODES: dict[str, Callable[[Document], object]] = {
     "info": _info,
     "ablate": _tool("ablate", "commands.ablation"),
     "checks": _tool("checks", "machine"),
-    **{name: _tool(name) for name in ("check", "convert", "split", "label", "demo", "benchmark")},
+    **{name: _tool(name) for name in ("check", "convert", "split", "label", "review", "demo", "benchmark")},
 }

@@ -20,7 +20,7 @@ from tests.inference.test_survey import put_areas, put_raster
 from tests.inference.test_traffic import geojson
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-COMMANDS = [f"commands.{name}" for name in ("check", "convert", "split", "label", "demo")]
+COMMANDS = [f"commands.{name}" for name in ("check", "convert", "split", "label", "review", "demo")]
 COMMANDS += ["commands.ablation.ablate", "commands.benchmark", "machine.checks"]
 RECORDS = {"accuracy.md", "measurements.md"}  # their commands are the long runs behind the figures
 # Added to a page's commands, so that they finish in seconds and fetch nothing.

@@ -47,6 +47,7 @@ class ErrorKind:
     confident: int  # of them, how many a user meets at the best thresholds
     cost: float  # the AP50 gained by fixing only these
     worst: list[Case]
+    class_costs: list[float]  # each scored class's part of that
 
 
 class Diagnosis:
@@ -101,26 +102,27 @@ class Diagnosis:
         self.missed[self.target[self.target >= 0]] = False
 
     def error_kinds(self, most_cases: int) -> list[ErrorKind]:
-        baseline = self._mean_ap(self.matches[:, 0], self.scores, self.classes, self.counted)
+        scored = [score.index for score in self.card.classes]
+        baseline = self._class_aps(self.matches[:, 0], self.scores, self.classes, self.counted, scored)
         kinds = []
         for name in KINDS:
-            cost = self._ap_without(name) - baseline
+            costs = ((self._aps_without(name, scored) - baseline) / max(len(scored), 1)).tolist()
             if name == "missed":
                 objects = np.flatnonzero(self.missed)
                 largest = objects[np.argsort(-self.true_boxes[objects, 2:4].prod(1))[:most_cases]]
                 cases = [Case(self.true_image_of[j], -1, j) for j in largest]
-                kinds.append(ErrorKind(name, len(objects), len(objects), cost, cases))
+                kinds.append(ErrorKind(name, len(objects), len(objects), sum(costs), cases, costs))
                 continue
             own = np.flatnonzero(self.kind == name)
             is_low = name == "low score"
             worst = own[np.argsort(self.scores[own] * (1 if is_low else -1))[:most_cases]]
             confident = len(own) if is_low else int((self.scores[own] >= self.threshold[self.classes[own]]).sum())
             cases = [Case(self.image_of[i], i, self.target[i]) for i in worst]
-            kinds.append(ErrorKind(name, len(own), confident, cost, cases))
-        return kinds
+            kinds.append(ErrorKind(name, len(own), confident, sum(costs), cases, costs))
+        return sorted(kinds, key=lambda kind: -kind.cost)
 
-    def _ap_without(self, kind: str) -> float:
-        """AP50 had this kind of error not been made, as TIDE defines it; a low score moves to the top."""
+    def _aps_without(self, kind: str, scored: list[int]) -> np.ndarray:
+        """Each class's AP50 had this kind of error not been made, as TIDE defines it; a low score moves to the top."""
         match = self.matches[:, 0].copy()
         scores = self.scores.astype(float)
         classes = self.classes.copy()
@@ -136,26 +138,24 @@ class Diagnosis:
             match[best] = self.target[best]
             classes[best] = self.true_classes[self.target[best]]
         counted = self.counted & ~self.missed if kind == "missed" else self.counted
-        return self._mean_ap(match, scores, classes, counted, [score.index for score in self.card.classes])
+        return self._class_aps(match, scores, classes, counted, scored)
 
-    def _mean_ap(
-        self,
-        match: np.ndarray,
-        scores: np.ndarray,
-        classes: np.ndarray,
-        counted: np.ndarray,
-        over: list[int] | None = None,
-    ) -> float:
+    def _mean_ap(self, match: np.ndarray, counted: np.ndarray) -> float:
+        present = np.unique(self.true_classes[counted]).tolist()
+        return float(self._class_aps(match, self.scores, self.classes, counted, present).mean())
+
+    def _class_aps(
+        self, match: np.ndarray, scores: np.ndarray, classes: np.ndarray, counted: np.ndarray, scored: list[int]
+    ) -> np.ndarray:
         totals = np.bincount(self.true_classes[counted], minlength=len(self.card.names))
         order = np.flatnonzero(match != IGNORED)
         order = order[np.argsort(-scores[order], kind="stable")]
         average = AVERAGE_PRECISION[self.card.protocol]
         values = []
-        scored_classes = np.flatnonzero(totals).tolist() if over is None else over
-        for index in scored_classes:
+        for index in scored:
             curve = precision_recall(match[order[classes[order] == index]] >= 0, totals[index])
             values.append(average(*curve) if totals[index] else 1.0)  # nothing left to find
-        return float(np.mean(values)) if values else 0.0
+        return np.array(values)
 
     def slices(self) -> dict[str, list[Document]]:
         """AP by size, aspect ratio and angle. As in COCO, a false detection counts in the slice of its own box."""
@@ -168,7 +168,7 @@ class Diagnosis:
             for index in np.unique(true[self.counted]):
                 counted = self.counted & (true == index)
                 matches = np.where(slice_of == index, self.matches, IGNORED)
-                ap = [self._mean_ap(matches[:, t], self.scores, self.classes, counted) for t in range(len(THRESHOLDS))]
+                ap = [self._mean_ap(matches[:, t], counted) for t in range(len(THRESHOLDS))]
                 right = (matches[:, 0] >= 0) & has_angles
                 errors = np.degrees(angle_error(self.boxes[right], self.true_boxes[matches[right, 0]]))
                 low, high = edges[index : index + 2]

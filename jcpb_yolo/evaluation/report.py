@@ -8,12 +8,13 @@ import numpy as np
 from jcpb_yolo.config import PixelMapping
 from jcpb_yolo.evaluation.diagnosis import KINDS, Case, Diagnosis
 from jcpb_yolo.evaluation.scorecard import Scorecard
+from jcpb_yolo.geometry import polygon_area, polygon_overlaps
 from jcpb_yolo.imagery.drawing import draw_boxes
 from jcpb_yolo.imagery.opening import open_scene
 from jcpb_yolo.imagery.scenes import Scene
 from jcpb_yolo.pages import as_jpeg_text, write_page
 
-_GALLERY_SIZE, _THUMBNAIL = 12, 176
+_GALLERY_SIZE, _THUMBNAIL = 12, 352
 _TRUE_COLOUR, _DETECTED_COLOUR = (255, 200, 60), (0, 150, 255)  # BGR; blue and orange suit colour-blind readers too
 
 
@@ -42,6 +43,10 @@ def _caption(diagnosis: Diagnosis, case: Case) -> str:
         parts.append(f"{names[diagnosis.classes[case.detection]]} {diagnosis.scores[case.detection]:.2f}")
     if case.truth >= 0:
         parts.append(f"label: {names[diagnosis.true_classes[case.truth]]}")
+    if case.detection >= 0 and case.truth >= 0:
+        found, true = diagnosis.corners[case.detection], diagnosis.true_corners[case.truth]
+        shared = polygon_overlaps(found, true)[2].sum()
+        parts.append(f"IoU {shared / (polygon_area(found) + polygon_area(true) - shared):.2f}")
     return "; ".join(parts)
 
 
@@ -54,5 +59,5 @@ def thumbnail(scene: Scene, true: np.ndarray | None, detected: np.ndarray | None
     start = np.clip((low + high - side) / 2, 0, scene.size - side).astype(int)
     gain = _THUMBNAIL / side.max()
     (x0, y0), (x1, y1), (width, height) = np.array([start, start + side, np.ceil(side * gain)], int).tolist()
-    image = draw_boxes(scene.picture((x0, y0, x1, y1), (width, height)), (corners - start) * gain, list(shapes), (), 1)
+    image = draw_boxes(scene.picture((x0, y0, x1, y1), (width, height)), (corners - start) * gain, list(shapes), (), 2)
     return as_jpeg_text(image)

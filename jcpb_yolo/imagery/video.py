@@ -59,16 +59,18 @@ def decode_video(location: Path | str, name: str, stride: int) -> Generator[Fram
             clock = Clock(container, stream, is_live)
             fps = usable_fps(clock.fps)
             reached = 0.0
+            is_torn = False  # the last frame
             for packet in container.demux():  # sound too, since the stated duration is the longest stream's
                 reached = max(reached, _end_time(packet))
                 for frame in packet.decode() if packet.stream is stream else ():
                     time = clock.time_of(frame)
+                    is_torn = frame.is_corrupt
                     if count % stride == 0:
                         yield Frame(_as_shown(frame, stream), count + 1, fps, stream.frames, time, is_live)
                     count += 1
             if is_live:
                 raise InputError(f"{name}: the stream was lost after {count} frames")
-            if not count or _ends_early(container, stream, reached, fps):
+            if not count or is_torn or _ends_early(container, stream, reached, fps):
                 raise InputError(f"{name} is damaged or cut short: it ends after {count} frames")
     except av.FFmpegError as error:  # its own text holds the address, with any password
         if not count:

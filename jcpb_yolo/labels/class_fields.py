@@ -5,6 +5,7 @@ from pathlib import Path
 
 from jcpb_yolo.errors import InputError, did_you_mean
 
+NO_CLASSES = ""  # as the named field: all objects will be one class anyway
 _USUAL = ("class", "label", "category", "class_name", "classname", "type", "name")  # in order of preference
 _MOST_LONE_CLASSES = 5  # more names than this, each used once, are proper names
 
@@ -19,6 +20,8 @@ def class_field_of(columns: Mapping[str, Sequence[object]], named: str | None, p
     for field in _USUAL:
         if field in columns and (field != "name" or _are_classes(columns[field])):
             return field
+    if named == NO_CLASSES:
+        return None
     for field, values in columns.items():
         if (
             _are_classes(values)

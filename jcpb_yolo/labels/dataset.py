@@ -14,6 +14,7 @@ from jcpb_yolo.config import InputProfile
 from jcpb_yolo.errors import InputError, bullet_list
 from jcpb_yolo.labels.annotations import Annotation, Report, Sample
 from jcpb_yolo.labels.binding import bind, discover_names
+from jcpb_yolo.labels.class_fields import NO_CLASSES
 from jcpb_yolo.labels.description import SPLITS, Description, describe_data, read_class_list
 from jcpb_yolo.labels.ground import around_labels, in_blocks, within_areas
 from jcpb_yolo.labels.kinds import with_kinds
@@ -174,7 +175,7 @@ def _described(data: str | Path, settings: DatasetSettings | None) -> Descriptio
     if settings is None:
         return description
     aoi = Path(os.path.abspath(settings.aoi)) if settings.aoi else description.aoi
-    field = settings.class_field or description.class_field
+    field = settings.class_field or description.class_field or (NO_CLASSES if settings.single_cls else None)
     return replace(description, kind=settings.labels or description.kind, aoi=aoi, class_field=field)
 
 

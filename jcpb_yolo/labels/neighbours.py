@@ -1,7 +1,7 @@
 """Which of a dataset's images show some of the same ground, whatever they are called.
 
-Rasters say where they lie. Plain tiles are known by an object that both hold: its box has the same size in each, and
-so have its pixels. That also gives their offset, and so the place of every tile that is linked to them.
+Rasters say where they lie. Plain tiles are known by an object that both hold: the pixels around a corner of its box
+are the same in each. That also gives their offset, and so the place of every tile that is linked to them.
 """
 
 import re
@@ -18,14 +18,15 @@ from jcpb_yolo.errors import InputError
 from jcpb_yolo.imagery.channels import grey_of
 from jcpb_yolo.imagery.opening import image_georeference
 from jcpb_yolo.imagery.overlap import open_in_grey
-from jcpb_yolo.imagery.windows import clipped_window, corners_of
+from jcpb_yolo.imagery.windows import corners_of
 from jcpb_yolo.labels.annotations import Sample
 
 _SLICE_NAME = re.compile(r"(.+?)(?:_\d+)?_(\d+)_(\d+)_(\d+)_(\d+)")  # SAHI's: scene, perhaps its index, and the window
 _LARGEST_TILE = 2048  # px
-_PATCH = 12  # px
+_PATCH = 12  # px, to each side
 _LEAST_CONTRAST, _SAME = 4.0, 0.995
-_MOST_ALIKE = 2000  # objects of one size that are compared
+_BRIGHTNESS_STEP = 8
+_MOST_ALIKE = 4000  # corners that are compared with each other
 
 Place = tuple[Hashable, shapely.Geometry]  # a frame of reference, and an image's footprint in it
 
@@ -75,31 +76,32 @@ def _linked_places(samples: list[Sample]) -> dict[Path, Place]:
 
 def _shared_objects(samples: list[Sample]) -> Iterator[tuple[int, int, np.ndarray]]:
     """Two images, and where the second one's origin lies in the first."""
+    boxes = [np.unique(sample.boxes[:, 2:].round(2), axis=0) for sample in samples]
+    every = np.concatenate([np.empty((0, 3)), *boxes])
+    if len(np.unique(every, axis=0)) == len(every):  # no box stands in two images, so none need be decoded
+        return
     alike = defaultdict(list)
     for index, sample in enumerate(samples):
-        for number, key in enumerate(
-            map(tuple, np.column_stack([sample.classes, sample.boxes[:, 2:].round(1)]).tolist())
-        ):
-            alike[key].append((index, number))
-    groups = [own[:_MOST_ALIKE] for own in alike.values() if own[0][0] != own[-1][0]]
-    wanted = defaultdict(list)
-    for index, number in (member for own in groups for member in own):
-        wanted[index].append(number)
-    patches = {(index, n): patch for index, own in wanted.items() for n, patch in _patches(samples[index], own)}
-    for own in groups:
-        members = [member for member in own if member in patches]
-        vectors = np.array([patches[member] for member in members]).reshape(-1, _PATCH**2)
-        for i, j in np.argwhere(np.triu(vectors @ vectors.T, 1) > _SAME).tolist():
-            (one, a), (other, b) = members[i], members[j]
-            if one != other:
-                yield one, other, samples[one].boxes[a, :2] - samples[other].boxes[b, :2]
+        for category, corner, patch in _corner_patches(sample):
+            key = category, *(corner % 1).round(1) % 1, round(patch.mean() / _BRIGHTNESS_STEP)
+            alike[key].append((index, corner, (patch - patch.mean()) / (patch.std() * _PATCH)))
+    for members in alike.values():
+        images, corners, patches = map(np.array, zip(*members[:_MOST_ALIKE], strict=True))
+        for i, j in np.argwhere((patches @ patches.T > _SAME) & (images[:, None] < images)).tolist():
+            yield int(images[i]), int(images[j]), corners[i] - corners[j]
 
 
-def _patches(sample: Sample, numbers: list[int]) -> Iterator[tuple[int, np.ndarray]]:
+def _corner_patches(sample: Sample) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """Corners, since a tile's border may cut the rest of a box off."""
+    corners = sample.corners.reshape(-1, 2)
+    centres = (corners + 0.01).astype(int)
+    is_inside = ((centres >= _PATCH) & (centres + _PATCH <= sample.size)).all(1)
+    if not is_inside.any():
+        return
     with suppress(InputError), open_in_grey(sample.image) as scene:  # whatever uses the picture reports it
-        for number in numbers:
-            corners = sample.corners[number]
-            window = clipped_window(corners.min(0).round(), corners.max(0).round(), sample.size)
-            grey = cv2.resize(grey_of(scene.read(window)), (_PATCH, _PATCH), interpolation=cv2.INTER_AREA).ravel()
-            if grey.std() > _LEAST_CONTRAST:
-                yield number, (grey - grey.mean()) / (grey.std() * _PATCH)
+        grey = grey_of(scene.read())
+        for index in np.flatnonzero(is_inside):
+            x, y = centres[index] - _PATCH
+            patch = cv2.resize(grey[y : y + 2 * _PATCH, x : x + 2 * _PATCH], None, None, 0.5, 0.5, cv2.INTER_AREA)
+            if patch.std() > _LEAST_CONTRAST:
+                yield int(sample.classes[index // 4]), corners[index], patch.ravel().astype(np.float32)

@@ -20,8 +20,9 @@ def report_implausible(
         report.warnings.append("the dataset has no boxes at all: every label file is without objects")
         return
     corners = np.concatenate([sample.corners for sample in samples])
-    if len(names) > max(_MANY_CLASSES, len(corners) / 2):
-        report.warnings.append(f"{len(corners)} boxes have {len(names)} classes; are those names or transcriptions?")
+    used = len(np.unique(np.concatenate([sample.classes for sample in samples])))
+    if used > max(_MANY_CLASSES, len(corners) / 2):
+        report.warnings.append(f"{len(corners)} boxes have {used} classes; are those names or transcriptions?")
     in_pixels = [
         s for s in samples if (annotations[s.image].format, annotations[s.image].units) == (yolo.NAME, "pixels")
     ]

@@ -40,7 +40,7 @@ def _read_all(description: Description, layout: Layout, report: Report, among_ic
         if not namesakes and file.suffix.lower() == ".txt":
             if is_among_labels(file, image_folders):
                 report.warnings.append(f"{file} has no image")
-                orphans.append(file)
+            orphans.append(file)
             continue
         try:
             labels = LabelFile(file, description.level, among_icdar, description.class_field)
@@ -77,7 +77,7 @@ def _read_all(description: Description, layout: Layout, report: Report, among_ic
         (report.warnings if annotations else report.errors).append(text)
     if orphans and not annotations:
         try:
-            refuse_if_known(LabelFile(orphans[0]))
+            refuse_if_known(LabelFile(orphans[-1]))
         except InputError as error:
             report.errors.append(str(error))
     for message, namesakes in unknown:  # beside other labels, it may well be a camera's or a tool's own file

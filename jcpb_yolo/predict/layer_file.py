@@ -63,7 +63,12 @@ class LayerFile:
 
     def add(self, outlines: np.ndarray, columns: Mapping[str, object], source: str) -> None:
         """Shapes (N, K, 2) in longitude and latitude, with a column for each field."""
-        columns = {**columns, "geometry": shapely.to_wkb(shapely.orient_polygons(self._shapes(outlines, source)))}
+        self.add_shapes(shapely.orient_polygons(self._shapes(outlines, source)), columns)
+
+    def add_shapes(self, shapes: np.ndarray, columns: Mapping[str, object]) -> None:
+        """That are in its coordinate system."""
+        self._has_cut_shapes |= bool((shapely.get_type_id(shapes) >= shapely.GeometryType.MULTIPOINT).any())
+        columns = {**columns, "geometry": shapely.to_wkb(shapes)}
         self._waiting.append(pa.table({name: columns[name] for name in self._schema.names}, self._schema))
         if sum(map(len, self._waiting)) >= _ROWS_PER_GROUP or len(self._waiting) >= _MOST_WAITING:
             self._flush()
@@ -99,7 +104,6 @@ class LayerFile:
         shapes = build(placed)
         for index in np.flatnonzero((np.abs(placed[..., 0]) > 180).any(1)):
             shapes[index] = cut_to(shapes[index], 0)
-            self._has_cut_shapes = True
         return shapes
 
     def _flush(self) -> None:

@@ -39,7 +39,7 @@ class SourceSettings(DetectorSettings):
     save_frames: bool = key(False, "each drawn frame of a video too")
     save_crop: bool = key(False, "each object's pixels, turned upright")
     save_geojson: bool = key(False, "a map layer for each georeferenced scene")
-    save_html: bool = key(False, "a page for each image, to pan, zoom and count in")
+    save_html: bool = key(False, "index.html, and pages to review the boxes in")
     length: Metres | None = key(None, "keep only objects of [least, most] metres in length")
     width: Metres | None = key(None, "the same, for their width")
     layer: PathText | None = key(

@@ -21,8 +21,17 @@ class Entry(NamedTuple):
 
 _OTHERS = "The other commands"
 _COMMAND_KEYS = [
-    Entry("to", _OTHERS, "dota in split", "a format", "convert, split, label", "yolo, dota or coco; see the command"),
-    Entry("out", _OTHERS, "unset", "a path", "convert, split, label", "a new folder for the results"),
+    Entry(
+        "to",
+        _OTHERS,
+        "dota in split",
+        "a format",
+        "convert, split, label, review",
+        "yolo, dota or coco; see the command",
+    ),
+    Entry("out", _OTHERS, "unset", "a path", "convert, split, label, review", "a new folder or file for the results"),
+    Entry("marks", _OTHERS, "unset", "a path", "review", "the file that the viewer's Save marks wrote"),
+    Entry("run", _OTHERS, "the marks' own", "a path", "review", "the folder of the pages, if it has moved"),
     Entry(
         "top",
         _OTHERS,

@@ -11,6 +11,8 @@ from jcpb_yolo.errors import InputError
 from jcpb_yolo.predict.claim import Claim
 from jcpb_yolo.predict.layer_file import layer_crs
 from jcpb_yolo.predict.outputs import OutputKind
+from jcpb_yolo.predict.outputs.pyramid import Pyramids
+from jcpb_yolo.predict.outputs.viewer import Index, Viewer
 from jcpb_yolo.predict.prediction import Prediction
 from jcpb_yolo.predict.recorder import Recorder
 from jcpb_yolo.predict.run import PredictRun
@@ -22,6 +24,7 @@ from jcpb_yolo.survey.findings import Spool
 from jcpb_yolo.survey.inventory import Inventory
 from jcpb_yolo.survey.layer import Layer
 from jcpb_yolo.survey.layout import Survey
+from jcpb_yolo.survey.map_page import MapPage
 
 _FAINT = 0.2  # of the threshold: a box of that score is not listed, but shows that something is still there
 
@@ -51,7 +54,8 @@ class SurveyRun(PredictRun[PredictSettings]):
             )
 
     def _wanted_outputs(self) -> list[OutputKind]:
-        return [Spool, *super()._wanted_outputs()]
+        usual = [kind for kind in super()._wanted_outputs() if kind not in {Index, Viewer}]
+        return [Spool, *usual, Pyramids] if self.options.save_html else [Spool, *usual]
 
     def _stands_alone(self, source: Source) -> bool:
         return True
@@ -76,6 +80,7 @@ class SurveyRun(PredictRun[PredictSettings]):
         )
         names = {index: name for index, name in self.names.items() if index in (options.classes or self.names)}
         counts = Counts(survey.areas, survey.visits, names) if survey.areas else None
+        page = MapPage(self.sources, survey.visits, self.names, bool(survey.areas)) if options.save_html else None
         with ExitStack() as stack:
             layer = stack.enter_context(closing(self._new_layer(spool))) if self._claim else None
             for raster in survey.wanted:
@@ -86,7 +91,11 @@ class SurveyRun(PredictRun[PredictSettings]):
                     layer.add_objects(objects)
                 if counts:
                     counts.add(objects)
+                if page:
+                    page.add(objects)
             inventory.conclude()
+            if page:
+                page.write(spool.folder)
             if counts:
                 counts.write(spool.folder / "counts.csv")
             if layer and self._claim:

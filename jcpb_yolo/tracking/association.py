@@ -14,6 +14,7 @@ _SIZE_CHANGE = np.array([0.1, 0.12])
 _SAME_SIZE_ODDS, _OTHER_SIZE_ODDS = 4.0, 0.1
 _LOOK_ALIKE = 0.2  # of the best odds that looks can give
 _SAME_PLACE = 0.6  # units
+_FASTEST = 2 * USUAL_SPEED
 
 
 def near_pairs(places: np.ndarray, reaches: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -54,20 +55,32 @@ def have_other_readings(
     `earlier` are the boxes of the frame before the one that the objects were last seen in.
     """
     units = before.units
-    rows, columns = near_pairs(before.places, 2 * USUAL_SPEED * units * before.unseen, free.boxes[:, :2])
-    steps = free.boxes[columns, :2] - before.places[rows]
-    across = turned(steps, -before.angles[rows])[:, 1] * before.has_axis[rows]
-    is_rival = (columns != own[rows]) & (np.abs(across) < _SAME_PLACE * units[rows])
-    is_rival &= _look_alike(colours[rows], before.sides[rows], free.take(columns))
-    rows = rows[is_rival]
+    reaches = _FASTEST * units * before.unseen
+    places = free.boxes[own, :2]
+    rows, columns = near_pairs(places, 2 * reaches, free.boxes[:, :2])
+    offsets = free.boxes[columns, :2] - places[rows]
+    across = turned(offsets, -before.angles[rows])[:, 1] * before.has_axis[rows]
+    is_alike = (columns != own[rows]) & (np.abs(across) < _SAME_PLACE * units[rows])
+    is_alike &= _look_alike(colours[rows], before.sides[rows], free.take(columns))
+    rows = rows[is_alike]
+    offsets = offsets[is_alike]
+    goes_on = _are_out_of_view(places[rows] - offsets, before.sides[rows], size)  # the row, on its other side
+    rows = np.concatenate([rows, rows[goes_on]])
+    steps = places[rows] + np.concatenate([offsets, -offsets[goes_on]]) - before.places[rows]
+    is_possible = np.hypot(*steps.T) < reaches[rows]
+    rows = rows[is_possible]
     if earlier is not None:
-        starts = before.places[rows] - steps[is_rival]
-        margins = before.sides[rows, :1] / 2
-        has_start = ((starts < margins) | (starts > size - margins)).any(1)
+        starts = before.places[rows] - steps[is_possible]
+        has_start = _are_out_of_view(starts, before.sides[rows], size)
         pairs, columns = near_pairs(starts, _SAME_PLACE * units[rows], earlier.boxes[:, :2])
         has_start[pairs[_look_alike(colours[rows[pairs]], before.sides[rows[pairs]], earlier.take(columns))]] = True
         rows = rows[has_start]
     return np.isin(np.arange(len(before)), rows)
+
+
+def _are_out_of_view(places: np.ndarray, sides: np.ndarray, size: Size) -> np.ndarray:
+    margins = sides[:, :1] / 2
+    return ((places < margins) | (places > size - margins)).any(1)
 
 
 def _look_alike(colours: np.ndarray, sides: np.ndarray, seen: Sightings) -> np.ndarray:

@@ -137,11 +137,14 @@ class Tracker:
         self, rows: np.ndarray, columns: np.ndarray, before: Motion, has_moved: np.ndarray, seen: Sightings, size: Size
     ) -> None:
         tracks = self.tracks
-        tracks.is_sure[rows[~has_moved]] = True
-        is_open = ~tracks.is_sure[rows]
+        # A cut box may stay where it is while its object goes on.
+        can_tell = (seen.is_whole[columns] & (before.whole_sightings > 0)) | (self._seconds < _SAFE_STEP)
+        is_standing = ~has_moved & can_tell
+        tracks.is_sure[rows[is_standing]] = True
+        is_open = ~tracks.is_sure[rows] & can_tell
         if not is_open.any():
             return
-        free = np.setdiff1d(np.arange(len(seen)), columns[~is_open])
+        free = np.setdiff1d(np.arange(len(seen)), columns[is_standing])
         own = np.searchsorted(free, columns[is_open])
         earlier = self._frames[0] if len(self._frames) > 1 else None
         colours = tracks.colours[rows[is_open]]

@@ -9,7 +9,7 @@ from jcpb_yolo.predict.outputs.base import Output
 from jcpb_yolo.predict.outputs.geojson import GeoJson
 from jcpb_yolo.predict.outputs.pictures import Crops, Pictures
 from jcpb_yolo.predict.outputs.tables import Csv, DotaTasks, Json, YoloText
-from jcpb_yolo.predict.outputs.viewer import Viewer
+from jcpb_yolo.predict.outputs.viewer import Index, Viewer
 from jcpb_yolo.settings import DetectorSettings
 
 OutputKind = type[Output[Any]]
@@ -33,7 +33,8 @@ class Described(Protocol):
 
 
 def wanted_outputs(settings: DetectorSettings) -> list[OutputKind]:
-    return [kind for key, kind in OUTPUTS.items() if getattr(settings, key, False)]
+    kinds = [kind for key, kind in OUTPUTS.items() if getattr(settings, key, False)]
+    return [Index, *kinds] if Viewer in kinds else kinds
 
 
 def open_outputs(
