@@ -58,7 +58,7 @@ def benchmark(
         raise InputError(f"model={model}: benchmark exports each format itself, so it needs a .pt")
     source = YOLO(model, plugins=plugins)
     common: Document = {"imgsz": imgsz or source.overrides.get("imgsz", 640), "device": device}
-    samples, _ = scored_samples(resolve(ValSettings, {}, {"data": data}))
+    samples, *_ = scored_samples(resolve(ValSettings, {}, {"data": data}))
     images = [sample.image for sample in samples[:_TIMED_IMAGES]]
     folder = claim_folder(Path(project, name))
     rows = []

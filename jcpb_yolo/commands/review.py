@@ -46,7 +46,7 @@ def _write_layer(pages: list[Reviewed], path: Path, out: Path) -> Path:
     verdicts = layer.fields.get("review", np.full(len(names), None)).astype(object)
     tree = shapely.STRtree(layer.in_crs("OGC:CRS84"))
     for page in pages:
-        for index in np.flatnonzero(page.marks != ""):
+        for index in np.flatnonzero(page.marks != "").tolist():
             feature = _feature_of(page, index, tree, layer.fields["score"], path)
             names[feature] = page.names[page.classes[index]]
             verdicts[feature] = page.marks[index]

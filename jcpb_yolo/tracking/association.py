@@ -20,7 +20,8 @@ _FASTEST = 2 * USUAL_SPEED
 def near_pairs(places: np.ndarray, reaches: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The indices of each place, and of the `others` that are within its reach."""
     x, y = (np.subtract.outer(places[:, axis], others[:, axis], dtype=np.float32) for axis in (0, 1))
-    return np.divmod(np.flatnonzero(x * x + y * y < np.float32(reaches**2)[:, None]), max(len(others), 1))
+    is_near = x * x + y * y < np.square(reaches, dtype=np.float32)[:, None]
+    return np.divmod(np.flatnonzero(is_near), max(len(others), 1))
 
 
 def odds_by_looks(colours: np.ndarray, sides: np.ndarray, seen: Sightings) -> np.ndarray:

@@ -37,7 +37,7 @@ class Sightings(Columns):
 
     @property
     def is_whole(self) -> np.ndarray:
-        return ~self.outward.any(1)
+        return np.asarray(~self.outward.any(1))
 
 
 def turn_between(start: np.ndarray, stop: np.ndarray) -> np.ndarray:

@@ -43,7 +43,7 @@ class Period(NamedTuple):
     def cells(self) -> Row:
         return [round(seconds, 3) for seconds in self]
 
-    def count(self, number: int) -> int | None:
+    def if_counted(self, number: int) -> int | None:
         return number if self.counted > 1e-6 else None
 
 
@@ -80,9 +80,8 @@ class Tables:
 
     def by_file(self) -> dict[str, list[Row]]:
         kinds = {mark.kind for mark in self._marks}
-        tables = {
-            "gaps.csv": [["start_s", "end_s", "cause"], *([round(a, 3), round(b, 3), c] for a, b, c in self._gaps)]
-        }
+        gaps: list[Row] = [[round(start, 3), round(stop, 3), cause] for start, stop, cause in self._gaps]
+        tables: dict[str, list[Row]] = {"gaps.csv": [["start_s", "end_s", "cause"], *gaps]}
         if "line" in kinds:
             tables |= {"lines.csv": list(self._lines()), "speeds.csv": list(self._speeds())}
         if "zone" in kinds:
@@ -121,7 +120,7 @@ class Tables:
         for period, mark in self._each("line"):
             for name in self._names:
                 for way in sorted(mark.actions):
-                    yield [mark.name, way, name, period.count(counts[period, mark, way, name]), *period.cells]
+                    yield [mark.name, way, name, period.if_counted(counts[period, mark, way, name]), *period.cells]
 
     def _speeds(self) -> Iterator[Row]:
         unit = self._units.speed
@@ -136,7 +135,7 @@ class Tables:
             for direction in (*sorted(mark.actions), "both"):
                 own = speeds[period, mark, direction]
                 figures = [cell(float(np.mean(own))), cell(float(np.percentile(own, 85)))] if own else [None, None]
-                yield [mark.name, direction, period.count(len(own)), *figures, *period.cells]
+                yield [mark.name, direction, period.if_counted(len(own)), *figures, *period.cells]
 
     def _zones(self) -> Iterator[Row]:
         yield ["zone", "class", "objects", "entries", "exits", "mean_dwell_s", "max_dwell_s", *_PERIOD_COLUMNS]
@@ -147,7 +146,7 @@ class Tables:
                 own = dwells[period, mark, name]
                 times = [cell(float(np.mean(own))), cell(max(own))] if own else [None, None]
                 numbers = [len(own), *(counts[period, mark, action, name] for action in mark.actions)]
-                yield [mark.name, name, *map(period.count, numbers), *times, *period.cells]
+                yield [mark.name, name, *map(period.if_counted, numbers), *times, *period.cells]
 
     def _dwells(self) -> dict[tuple[Period, Mark, str], list[float]]:
         """Each object's time in each zone, under the period in which it first came there."""

@@ -205,7 +205,7 @@ class Tracker:
 
 
 def _lie_inside(places: np.ndarray, size: Size) -> np.ndarray:
-    return ((places > 0) & (places < size)).all(1)
+    return np.asarray(((places > 0) & (places < size)).all(1))
 
 
 def _with_steady_axes(boxes: np.ndarray, angles: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ def measure_costs(runs: list[Run]) -> list[dict[str, float]]:
     The runs take turns on each image, so that a busy machine slows all alike.
     """
     models = [YOLO(run.weights) for run in runs]
-    samples, _ = scored_samples(resolve(ValSettings, {}, runs[0].variant.val))
+    samples, *_ = scored_samples(resolve(ValSettings, {}, runs[0].variant.val))
     times = []
     for sample in samples[:1] * _WARM_UP + samples[:_TIMED_IMAGES]:
         for model, run in zip(models, runs, strict=True):
