@@ -4,10 +4,16 @@ SHARED ?= ../shared
 BIN := $(VENV)/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test test-faults test-tensorrt test-edge test-fiftyone test-gpu lint install
+.PHONY: demo docs test test-faults test-tensorrt test-edge test-fiftyone test-gpu lint install
 
 demo: install
 	$(BIN)/jcpb demo
+
+# The site keeps the repository's layout, so that one link serves both.
+docs: install
+	rm -rf build/manual && mkdir -p build/manual
+	cp -R README.md CHANGELOG.md docs cfg examples build/manual
+	$(BIN)/mkdocs build --strict
 
 test: install
 	$(PYTEST)

@@ -46,7 +46,7 @@ def main(weights: str, data: str, count: int, alone: bool) -> None:
     samples = [val[index] for index in np.random.default_rng(1).permutation(len(val))[:count]]
     tile = model.model.profile.source_size or 1024
     print("| Enlarged | Mosaic | Automatic | Whole | Tiles as in training | Tiles of one image |")
-    for gain, across in CASES:
+    for gain, across in (case for case in CASES if case[1] ** 2 <= len(samples)):
         with tempfile.TemporaryDirectory() as folder:
             for start in range(0, len(samples) - across**2 + 1, across**2):
                 file = Path(folder, "val", str(start * alone), f"{start}.jpg")

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from jcpb_yolo.nn.registry import register
     from jcpb_yolo.results.result import Result
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["YOLO", "InputError", "Result", "__version__", "register"]
 
 runtime.keep_dependencies_offline()

@@ -1,3 +1,4 @@
+import json
 import re
 import shlex
 import shutil
@@ -5,6 +6,8 @@ from importlib import import_module
 from inspect import signature
 from pathlib import Path
 
+import numpy as np
+import pyogrio
 import pytest
 import shapely
 
@@ -12,6 +15,7 @@ from jcpb_yolo import YOLO
 from jcpb_yolo.cli import main, parse
 from jcpb_yolo.commands.ablation.recipe import load_recipe
 from jcpb_yolo.labels.dataset import load_dataset
+from jcpb_yolo.pages.viewer import read_viewer
 from jcpb_yolo.settings.modes import KEYS, KNOWN_KEYS
 from jcpb_yolo.settings.reference import entries
 from tests.faults.test_training_faults import stopped_after_one_epoch
@@ -45,18 +49,55 @@ def commands(pages=PAGES):
 @pytest.fixture
 def readers_files(trained, exported, few_scenes):
     """What the manual supposes that a reader has."""
-    for name in ("ships", "my_dataset"):
+    for name in ("ships", "cars"):
         shutil.copytree(few_scenes.parent, name)
+    for file in Path("cars/labels").rglob("*.txt"):
+        rows = np.loadtxt(file, ndmin=2)
+        corners = rows[:, 1:].reshape(-1, 4, 2).clip(0, 1)
+        np.savetxt(file, np.column_stack([rows[:, 0], (corners.min(1) + corners.max(1)) / 2, np.ptp(corners, 1)]))
     for file, name in ((trained, "best.pt"), (exported, "best.onnx"), (CASES / "rasters/uint8.tif", "scene.tif")):
         shutil.copy(file, name)
-    image = read_image(few_scenes.parent / "images/val/0000.jpg")
-    put("photos/harbour.jpg", image)
+    sample = load_dataset(few_scenes).split("val")[0]
+    image = read_image(sample.image)
+    put("photos/junction.jpg", image)
     put_video("flight.mp4", [image] * 3)
-    put_raster("rasters/a.tif", image)
-    put_areas("harbour.geojson", [(0, 0, 100, 100)])
+    put_raster("rasters/west.tif", image, (0, 0, 64, 128))
+    put_raster("rasters/east.tif", image, (64, 0, 128, 128))
+    for name in ("visits/before/a.tif", "visits/after/a.tif"):
+        put_raster(name, image)
+    put_raster("ortho/field.tif", np.tile(image, (4, 4, 1)))
+    cells = [(x, y, x + 20, y + 8) for x in range(10, 400, 70) for y in range(10, 250, 70)]
+    put_areas("ortho/field.gpkg", cells, ["car"] * len(cells))
+    put_areas("labelled.geojson", [(0, 0, 512, 256)])
+    put_areas("areas.geojson", [(0, 0, 128, 128)])
+    put_areas("counted.geojson", [(10, 10, 40, 20)], [load_dataset(few_scenes).names[sample.classes[0]]])
     put("gates.geojson", geojson([("gate", shapely.LineString([[64, 0], [64, 128]]))]))
-    put("lanes.geojson", geojson([("lane", shapely.box(0, 0, 128, 40))]))
     put("results/Task1/Task1_ship.txt", "0000 0.9 1 1 9 1 9 5 1 5\n")
+
+
+def save_marks():
+    """As the viewer would, with the first box accepted."""
+    folder = Path("runs/obb/predict")
+    page = {
+        "file": "junction.html",
+        "id": read_viewer(folder / "junction.html")["id"],
+        "marks": {0: {"mark": "accepted"}},
+    }
+    put("marks.json", json.dumps({"jcpb_marks": 1, "run": str(folder), "pages": [page]}))
+
+
+def shown_outputs(page):
+    return re.findall(r'```\w+ title="(.*?)"\n(.*?)```', page.read_text(), re.DOTALL)
+
+
+def assert_is_as_shown(path, text):
+    lines = text.splitlines()
+    if path.is_dir():
+        assert [line for line in lines if not (path / line.split()[0]).exists()] == []
+    elif path.suffix == ".csv":
+        assert path.read_text().splitlines()[0] == lines[0]
+    else:
+        assert ",".join(pyogrio.read_info(path)["fields"]) == lines[0]
 
 
 @pytest.mark.parametrize("code", blocks("python"))
@@ -65,24 +106,34 @@ def test_python_examples_run(code, readers_files):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if p.name not in RECORDS and commands([p])], ids=lambda p: p.name)
-def test_commands_run_in_the_order_of_their_page(page, readers_files, stock_weights, few_scenes):
-    shutil.copy(stock_weights, "yolo26s-obb.pt")
+def test_commands_run_in_the_order_of_their_page_and_write_what_it_shows(
+    page, readers_files, stock_weights, few_scenes
+):
+    for name in ("yolo26n-obb.pt", "yolo26s-obb.pt"):
+        shutil.copy(stock_weights, name)
+    shown = dict(shown_outputs(page))
     for words in commands([page]):
         if words[0] == "torchrun" or "device=0,1" in words:
             continue  # tests/test_processes.py
-        mode, values = parse(words[1:])
+        words = [re.sub("https://.*", "photos/junction.jpg", word) for word in words[1:]]
+        mode, values = parse(words)
+        if mode == "review":
+            save_marks()
         if mode == "train" and values.get("resume"):
             stopped_after_one_epoch(few_scenes)
-            assert main(words[1:]) == 0, words
-        else:
-            offline = ["pretrained=False"] * (mode in {"train", "tune"} and "pretrained" not in values)
-            assert main([*words[1:], *SHORTENED.get(mode, []), *offline]) == 0, words
+            assert main(words) == 0, words
+            continue
+        offline = ["pretrained=False"] if mode in {"train", "tune"} and "pretrained" not in values else []
+        plots = ["plots=True"] if mode == "train" and "runs/obb/train/" in shown and not Path("runs").exists() else []
+        assert main([*words, *SHORTENED.get(mode, []), *offline, *plots]) == 0, words
+    for path, text in shown.items():
+        assert_is_as_shown(Path(path), text)
 
 
 def test_every_command_uses_real_modes_and_keys():
     ours = [words[words.index("jcpb_yolo") + 1 if words[0] == "torchrun" else 1 :] for words in commands()]
     keys = {key for words in ours for key in parse(words)[1]}
-    assert keys - KNOWN_KEYS == {"to", "out", "recipe", "seeds", "variants", "top", "iterations"}
+    assert keys - KNOWN_KEYS == {"to", "out", "recipe", "seeds", "variants", "top", "iterations", "marks"}
 
 
 def test_the_reference_of_keys_is_whole_and_current(capsys):
@@ -109,9 +160,3 @@ def test_the_yaml_examples_work(few_scenes):
         put(f"ships/images/{split}/{split}.png")
         put(f"ships/labelTxt-v1.5/{split}/{split}.txt", "1 1 9 1 9 5 1 5 tug 0")
     assert load_dataset(put(Path("data.yaml"), dataset)).split("val")[0].classes.tolist() == [1]
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -23,7 +23,7 @@ jobs:
             3.10
             3.12
       - run: sudo apt-get update && sudo apt-get install -y gdal-bin libgl1
-      - run: make lint test test-edge
+      - run: make lint docs test test-edge
 
   # The rest of the suite uses POSIX signals, limits and links.
   other-systems:

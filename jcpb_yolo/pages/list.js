@@ -46,7 +46,7 @@ class List {
   draw() {
     const first = Math.floor(this.#box.scrollTop / ROW_HEIGHT), count = Math.ceil(this.#box.clientHeight / ROW_HEIGHT) + 1;
     const rows = this.order.slice(first, first + count).map((index, row) => {
-      const texts = [COLUMNS.Class(index), scores[index].toFixed(2), String(lengths[index]), COLUMNS.Mark(index)];
+      const texts = [COLUMNS.Class(index), scores[index].toFixed(2), lengths[index]?.toFixed(1) ?? "", COLUMNS.Mark(index)];
       const made = element("div", { role: "option", ariaSelected: String(index === this.selected) }, ...texts.map((text) => element("span", {}, text)));
       made.dataset.index = index;
       made.style.top = `${(first + row) * ROW_HEIGHT}px`;

@@ -49,6 +49,7 @@ class Predictor(Generic[Result]):
 
     def __call__(self, run: PredictRun[SourceSettings]) -> Iterator[Result]:
         self.args = run.options
+        self.imgsz = list(run.detector.rule.input_size[::-1])  # height and width
         self.save_dir = run.save_dir or run.options.planned_save_dir()
         return self._results(run)
 

@@ -1,5 +1,6 @@
 """What `source=` means: images, videos, cameras and arrays, each with the name that its outputs get."""
 
+import csv
 import glob
 import os
 import re
@@ -123,9 +124,8 @@ def _is_stream(text: str) -> bool:
 def _files(path: Path, save_dir: Path | None) -> tuple[list[Path], Path]:
     """The media files that a file, list, folder or glob names, and the folder that they lie under."""
     absolute = Path(os.path.abspath(path))
-    if path.is_file() and path.suffix.lower() == ".txt":
-        lines = (line.strip().strip('"').replace("\\", "/") for line in read_text(path).splitlines())
-        files = [Path(os.path.abspath(absolute.parent / line)) for line in lines if line and line[0] != "#"]
+    if path.is_file() and path.suffix.lower() in {".txt", ".csv"}:
+        files = [file for entry in _entries(absolute) for file in _listed_files(entry, save_dir)]
         return files, Path(os.path.commonpath([file.parent for file in files or [absolute]]))
     if path.is_file():
         return [absolute], absolute.parent
@@ -150,6 +150,22 @@ def _files(path: Path, save_dir: Path | None) -> tuple[list[Path], Path]:
     if unread := [str(file) for file in files if file.suffix.lower() not in _EXPECTED_SUFFIXES]:
         LOGGER.warning(f"{len(unread)} files of types that are not read are left out:{bullet_list(unread)}")
     return [file for file in files if file.suffix.lower() in _MEDIA_SUFFIXES], base
+
+
+def _entries(listing: Path) -> list[Path]:
+    """A text file's lines, or a CSV file's cells below any header `source`, as paths beside that file."""
+    entries = read_text(listing).splitlines()
+    if listing.suffix.lower() == ".csv":
+        entries = [cell for row in csv.reader(entries, skipinitialspace=True) for cell in row]
+        entries = entries[1:] if entries and entries[0].strip().lower() == "source" else entries
+    names = (entry.strip().strip('"').replace("\\", "/") for entry in entries)
+    return [Path(os.path.abspath(listing.parent / name)) for name in names if name and name[0] != "#"]
+
+
+def _listed_files(entry: Path, save_dir: Path | None) -> list[Path]:
+    """An entry that names nothing stays, so that it fails by name and the rest still runs."""
+    is_pattern = "*" in entry.name and not os.path.isfile(entry)
+    return (_files(entry, save_dir)[0] if is_pattern or os.path.isdir(entry) else []) or [entry]
 
 
 def _source(item: object, index: int, root: Path) -> Source:

@@ -105,13 +105,17 @@ def test_a_rotation_that_is_not_read_is_refused(name, content):
 @pytest.mark.parametrize(
     ("content", "warning"),
     [
-        (voc(f"{UPRIGHT}<angle>0</angle><pose>Left</pose>"), "every box is upright"),
         ("<annotation/>", "no boxes at all"),
         (voc(f"<robndbox>{tags('x1 y1 x2 y2 x4 y4 x3 y3', FLAT)}</robndbox>"), "a.xml:2: the outline crosses itself"),
     ],
 )
 def test_suspicious_sets_are_reported(content, warning):
     assert warning in "\n".join(read("a.xml", content).report.warnings)
+
+
+def test_a_bndbox_is_an_upright_label_whatever_its_pose():
+    (sample,) = read("a.xml", voc(f"{UPRIGHT}<angle>0</angle><pose>Left</pose>")).split("train")
+    assert sample.upright.tolist() == [True]
 
 
 @pytest.mark.parametrize("box", [BOX, [50, 32, 30, 90, 0], [85, 50, 30, 28, 0]])

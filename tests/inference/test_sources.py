@@ -48,6 +48,20 @@ def test_globs_and_lists(source, count):
 
 
 @pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("list.txt", "one.jpg\nin/*.png\nin/deep\nnone/*.jpg"),
+        ("list.csv", '\ufeffSource\r\none.jpg\r\n"in/*.png"\r\n\r\nin/deep\r\nnone/*.jpg\r\n'),
+        ("LIST.CSV", "one.jpg, in/*.png,in/deep,none/*.jpg"),
+    ],
+)
+def test_a_list_may_name_folders_and_globs(name, text):
+    for image in ("one.jpg", "in/a.png", "in/b.jpg", "in/deep/c.jpg"):
+        put(image)
+    assert [source.location.name for source in find_sources(put(name, text))] == ["one.jpg", "a.png", "c.jpg", "*.jpg"]
+
+
+@pytest.mark.parametrize(
     "source",
     [
         IMAGE,
