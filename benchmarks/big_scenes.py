@@ -3,12 +3,14 @@
 Usage: python benchmarks/big_scenes.py scale MODEL IMAGE [key=value ...]
        python benchmarks/big_scenes.py seams MODEL DATA
        python benchmarks/big_scenes.py probe MODEL IMAGE VIDEO
+       python benchmarks/big_scenes.py photos MODEL PHOTO
 """
 
 import os
 
 os.environ["YOLO_VERBOSE"] = "false"
 
+import statistics
 import subprocess
 import sys
 import time
@@ -74,6 +76,26 @@ def probe(model, image, video):
         print(f"{os.path.basename(source)}: {rest:.1f} s and {sum(spent) / rest:.1%} more for probing; {scales}")
 
 
+def photos(model, photo):
+    """A folder of large photos, against the same at the zoom that most of them get."""
+    pixels = cv2.imread(photo)
+    os.mkdir("photos")
+    for index in range(24):
+        cv2.imwrite(f"photos/{index:02}.jpg", np.roll(cv2.flip(pixels, index % 3 - 1), 150 * index, axis=1))
+    model = YOLO(model)
+    model(photo)
+
+    def timed(**keys):
+        start = time.process_time()
+        outcomes = [(len(result), result.scale) for result in model("photos", stream=True, **keys)]
+        seconds = time.process_time() - start
+        print(f"{keys or 'Automatic'}: {sum(count for count, _ in outcomes)} boxes, {seconds:.1f} s of processor time")
+        return statistics.mode(scale for _, scale in outcomes)
+
+    usual = timed()
+    timed(tile=0 if usual.is_whole else round(model.predictor.imgsz[0] / usual.zoom))
+
+
 def seams(model, data):
     """Each scene is predicted under several shifts, so that the same objects fall both on and off the seams."""
     model, rng, rows = YOLO(model), np.random.default_rng(0), []
@@ -99,4 +121,4 @@ def seams(model, data):
 
 
 if __name__ == "__main__":
-    run_named(scale, seams, probe)
+    run_named(scale, seams, probe, photos)

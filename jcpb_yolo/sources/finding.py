@@ -22,36 +22,10 @@ from jcpb_yolo.imagery.opening import IMAGE_SUFFIXES
 from jcpb_yolo.labels.layout import walk
 from jcpb_yolo.runtime import LOGGER
 
-VIDEO_SUFFIXES = {".mp4", ".avi", ".mov", ".mkv", ".m4v", ".mpg", ".mpeg", ".ts", ".webm", ".wmv", ".asf", ".gif"}
-VIDEO_SUFFIXES |= {
-    ".mts",
-    ".m2ts",
-    ".flv",
-    ".3gp",
-    ".ogv",
-    ".mxf",
-    ".h264",
-    ".264",
-    ".h265",
-    ".265",
-    ".hevc",
-    ".mjpeg",
-    ".mjpg",
-}
-_STREAMED_SUFFIXES = {
-    ".ts",
-    ".m2ts",
-    ".flv",
-    ".webm",
-    ".mkv",
-    ".h264",
-    ".264",
-    ".h265",
-    ".265",
-    ".hevc",
-    ".mjpeg",
-    ".mjpg",
-}
+_STREAMED_SUFFIXES = {".ts", ".m2ts", ".flv", ".webm", ".mkv", ".mjpeg", ".mjpg"}  # over HTTP, these may be live
+_STREAMED_SUFFIXES |= {".h264", ".264", ".h265", ".265", ".hevc"}
+VIDEO_SUFFIXES = {".mp4", ".avi", ".mov", ".m4v", ".mpg", ".mpeg", ".wmv", ".asf", ".gif", ".mts", ".3gp", ".ogv"}
+VIDEO_SUFFIXES |= {".mxf", *_STREAMED_SUFFIXES}
 _MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
 # Files that usually lie beside pictures; any other that is not read is reported.
 _COMPANIONS = {".txt", ".xml", ".json", ".geojson", ".yaml", ".yml", ".csv", ".md", ".cache", ".srt", ".ovr", ".prj"}

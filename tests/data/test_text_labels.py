@@ -57,6 +57,7 @@ def test_files_as_people_save_them(row, saved):
     ("content", "message"),
     [
         (f"{YOLO_ROW}\n0 50 32 10 10", "a.txt:2: five columns in pixels could mean"),
+        (f"{YOLO_ROW}\n#REF!{YOLO_ROW[1:]}", "a.txt:2: the class '#REF!' is not a usable number"),
         ("0 .5 .5 .1 .1 .3", "a.txt:1: found 6 columns"),
         ("0 .1 .1 .2 .2 .3 .1", "found 7 columns.*segmentation"),
         (f"{YOLO_ROW} 0.9", "found 10 columns.*prediction"),

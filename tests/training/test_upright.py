@@ -66,7 +66,6 @@ def test_a_model_learns_angles_from_upright_labels_alone(scenes, capsys):
     schedule = {"epochs": 16, "warmup_epochs": 2, "close_mosaic": 4, "scale": 0.2, "val": False, "plots": False}
     metrics = YOLO("jcpb-n.yaml").train(data=upright_copy(scenes), imgsz=96, **schedule)
     assert "upright labels" in capsys.readouterr().out
-    print(metrics.box.map50, metrics.angle_error)
     assert metrics.box.map50 > 0.3
     assert metrics.angle_error < 10
 

@@ -12,7 +12,7 @@ from jcpb_yolo.labels.formats.values import is_number
 MOST_MEGABYTES, MOST_LINES = 64, 500_000
 FEWEST_FIELDS = 9  # of any format with corners
 _FEWEST_UPRIGHT_FIELDS = 5
-_COMMENT = re.compile(r"(^|\s)#.*")
+_COMMENT = re.compile(r"(^|\s)#(?!N/A|NAME\?|(DIV/0|NULL|NUM|REF|VALUE)!).*")  # a spreadsheet's error is no comment
 _METADATA = re.compile(r"(imagesource|gsd|acquisition dates)\s*:|sep=.$", re.IGNORECASE)  # DOTA's and Excel's
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 _THOUSANDS_OR_DECIMALS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
