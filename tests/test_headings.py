@@ -120,7 +120,7 @@ def test_training_views_point_at_the_bow():
     pose = Augmentation(degrees=180, fliplr=0.5, flipud=0.5, mosaic=1, scale=0.3)
     views, checked = TrainingViews(put_dataset(), 512, InputProfile(600, has_front=(True,)), pose), 0
     for epoch in range(12):
-        image, (boxes, _, _, headings), _ = views[epoch, 0, True]
+        image, (boxes, _, _, headings, *_), _ = views[epoch, 0, True]
         for box, heading in zip(boxes, headings, strict=True):
             reach = box[2] if abs(heading @ [math.cos(box[4]), math.sin(box[4])]) > 0.7 else box[3]
             ahead, behind = (

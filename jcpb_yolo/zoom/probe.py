@@ -88,7 +88,7 @@ class Prober:
     def confirms(self, scene: Scene, step: int) -> bool:
         """Whether a quick look, with one window at every other zoom, agrees with that step of the scene's ladder."""
         ladder = self.rule.ladder(scene.size)
-        steps = sorted({0, max(step - 1, 0), *range(step, len(ladder), 2), len(ladder) - 1})
+        steps = sorted({0, max(step - 1, 0), *range(step % 2, len(ladder), 2), len(ladder) - 1})
         affordable = math.sqrt(_CHECKED_SHARE * math.prod(scene.size)) * ladder[step].zoom
         stride = self.planner.stride
         side = min(max(int(affordable) // stride * stride, _SMALLEST_WINDOW), *self.rule.input_size, _LARGEST_WINDOW)

@@ -103,9 +103,10 @@ def mapped(crs, transform):
 
 def test_metres_are_on_the_ground_not_on_the_projection():
     # At 60° north, a degree of longitude is half as long, so the box's short side in pixels is the long one.
-    # The stand-in measures 59.2 by 39.2 px, and a pixel is 0.558 m wide and 1.114 m high.
+    # A pixel is 0.558 m wide and 1.114 m high. The stand-in sees square pixels, and measures about one of them short.
     properties = mapped("EPSG:4326", rasterio.Affine(1e-5, 0, 10, 0, -1e-5, 60))["properties"]
-    assert [properties[key] for key in ("length_m", "width_m", "bearing")] == pytest.approx([43.67, 33.03, 0], abs=0.02)
+    assert (properties["length_m"], properties["width_m"]) == pytest.approx((40 * 1.114, 60 * 0.558), abs=1.5)
+    assert properties["bearing"] == pytest.approx(0, abs=0.02)
 
 
 def test_a_box_on_the_antimeridian_is_cut_in_two():

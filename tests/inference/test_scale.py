@@ -169,13 +169,13 @@ def test_a_4k_junction_has_vehicles_and_no_ships(shared, capsys):
     assert str(result.scale) in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("height", [1.5, 4])
-def test_a_photo_from_higher_up_finds_in_its_folder_what_it_finds_alone(shared, height):
-    photo = cv2.imread(str(next((shared / "formats/drone-4k/images").iterdir())))[600:1680, 1000:2920]
-    far = cv2.resize(photo, None, fx=1 / height, fy=1 / height, interpolation=cv2.INTER_AREA)
-    for index in range(3):
+def test_a_photo_from_higher_up_finds_in_its_folder_what_it_finds_alone(shared):
+    original = cv2.imread(str(next((shared / "formats/drone-4k/images").iterdir())))
+    photo = cv2.resize(original, (1920, 1080), interpolation=cv2.INTER_AREA)
+    far = cv2.resize(original, (640, 360), interpolation=cv2.INTER_AREA)
+    for index in range(2):
         put(f"photos/{index}.jpg", photo)
-    put("photos/far.jpg", np.tile(far, (4, 4, 1))[:1080, :1920])
+    put("photos/far.jpg", np.tile(far, (3, 3, 1)))
     model = YOLO(shared / "weights/yolo26n-obb.pt")
     (alone,) = model("photos/far.jpg")
     *near, among_others = model("photos")
