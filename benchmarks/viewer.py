@@ -15,7 +15,7 @@ import cv2
 import numpy as np
 from playwright.sync_api import sync_playwright
 
-from jcpb_yolo.config import PixelMapping
+from jcpb_yolo.config import InputProfile, PixelMapping
 from jcpb_yolo.detections import Detections
 from jcpb_yolo.imagery.scenes import ArrayScene
 from jcpb_yolo.predict.outputs import open_outputs, wanted_outputs
@@ -48,7 +48,7 @@ def write_run(photo, folder):
     rng = np.random.default_rng(0)
     boxes = rng.uniform((0, 0, 20, 8, -1.5), (SIDE, SIDE, 40, 14, 1.5), (BOXES, 5))
     found = Detections(boxes, rng.uniform(0.25, 1, BOXES), rng.integers(2, size=BOXES))
-    network = SimpleNamespace(names={0: "car", 1: "bus"})
+    network = SimpleNamespace(names={0: "car", 1: "bus"}, profile=InputProfile())
     settings = resolve(PredictSettings, {}, {"save_html": True})
     (source,) = sources_of([Path(photo).absolute()])
     with ExitStack() as stack:

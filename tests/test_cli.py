@@ -66,7 +66,8 @@ def test_the_demo_runs_through():
 
 def test_real_data_one_command_each(shared):
     start = f"pretrained={shared}/weights/yolo26n-obb.pt"
-    assert main(["train", f"data={shared}/data/ssdd", "epochs=1", "imgsz=64", "fraction=32", "plots=False", start]) == 0
+    short = ["epochs=1", "imgsz=64", "tile=0", "fraction=32", "plots=False"]
+    assert main(["train", f"data={shared}/data/ssdd", *short, start]) == 0
     assert json.loads(Path("runs/obb/train/metrics.json").read_text())["objects"] == 546
     model = "model=runs/obb/train/weights/best.pt"
     for source, flag in (("geotiff", "save_geojson"), ("dota/images/P0706.png", "save_dota")):

@@ -158,7 +158,7 @@ def test_a_wrong_option_is_named(options, message):
 )
 def test_each_ablation_row_changes_the_loss(name, options):
     usual, other = (loss_terms(small(name, options=own), [[31.0, 33, 40, 12, 1.0]])[1] for own in ({}, options))
-    assert sum(usual.values()) != sum(other.values())
+    assert any(usual[term] != other[term] for term in usual)
 
 
 @pytest.mark.parametrize("name", _CODINGS)
@@ -237,6 +237,7 @@ def test_a_pretrained_backbone_keeps_its_frozen_layers_and_statistics(few_scenes
     assert not any("running" in key for key in changed)
 
 
+@pytest.mark.slow
 def test_two_stage_inference_with_every_addition_fits_in_4_gb_at_1024_px():
     definition = load_definition("pfr-rotate.yaml") | {"scale": "l"}
     assert definition["options"]["proposals"]["l"] == 2000

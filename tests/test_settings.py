@@ -37,7 +37,7 @@ def test_ultralytics_keys_are_known_and_keep_their_values_unless_the_manual_says
         (ValSettings, {"save_crop": True}, "save_crop=True is not supported in val; it is for predict and track"),
         (PredictSettings, {"epochs": 3}, "epochs=3 is not supported in predict; it is for train"),
         (PredictSettings, {"lines": "a.geojson"}, "it is for track"),
-        (TrackSettings, {"layer": "a.gpkg"}, "it is for predict"),
+        (TrackSettings, {"visits": "date"}, "it is for predict"),
         (TrainSettings, {"rect": True}, "not supported in train"),
         (TrainSettings, {"dropout": 0.5}, "not supported in train$"),
         (ExportSettings, {"tile": 512}, "not supported in export"),

@@ -7,6 +7,7 @@ No network runs: the detections are the true boxes with jitter, misses and false
 """
 
 import argparse
+import math
 from collections import Counter, defaultdict
 
 import cv2
@@ -44,10 +45,15 @@ class Ours:
         return result.shown.ids, result.shown.boxes
 
     def events(self):
+        """Each with its place in the first frame."""
         self.counter.end(self.tracker.tracks)
-        events = [event for trajectory in self.counter.take_ended() for event in trajectory.events]
-        is_counted = self.counter.coverage.are_counted(np.array([event.time for event in events]))
-        return [event for event, counts in zip(events, is_counted, strict=True) if counts]
+        events = [
+            (event, [np.interp(event.time, own.times, axis) for axis in own.pixels.T])
+            for own in self.counter.take_ended()
+            for event in own.events
+        ]
+        is_counted = self.counter.coverage.are_counted(np.array([event.time for event, _ in events]))
+        return [pair for pair, counts in zip(events, is_counted, strict=True) if counts]
 
 
 class Stock:
@@ -67,7 +73,7 @@ class Stock:
 
 
 def true_crossings(flight, gates, last_step):
-    """The speed of each, by gate and way."""
+    """The time, speed and place in the first frame of each, by gate and way."""
     speeds = defaultdict(list)
     for name, line in gates.items():
         ways = Mark("line", name, shapely.LineString(line)).actions
@@ -77,7 +83,8 @@ def true_crossings(flight, gates, last_step):
             for step in np.flatnonzero(np.diff(places.imag > 0) & (places.real[1:] > 0) & (places.real[1:] < 1)):
                 if 0 <= car.first + step < last_step:
                     speed = np.linalg.norm(car.poses[step + 1, :2] - car.poses[step, :2]) * RATE
-                    speeds[name, ways[int(places.imag[step] > 0)]].append(((car.first + step) / RATE, speed))
+                    place = projected(flight.camera(0), car.poses[step, :2])
+                    speeds[name, ways[int(places.imag[step] > 0)]].append(((car.first + step) / RATE, speed, place))
     return speeds
 
 
@@ -101,15 +108,17 @@ def fly(flight, gates, seconds, fps, rivals, tally):
         scores = score_tracks(tracked(rows["true"]), tracked(rows[name]))
         tally.update({(name, "switches"): scores["switches"], (name, "IDF1"): scores["IDF1"]})
     counted = defaultdict(list)
-    for event in ours.events():
-        counted[event.mark.name, event.action].append(event)
+    for event, place in ours.events():
+        counted[event.mark.name, event.action].append((event, place))
     truth = true_crossings(flight, gates, steps[-1])
     for key in counted.keys() | truth.keys():
         tally.update(
             {"true": len(truth[key]), "counted": len(counted[key]), "off": abs(len(truth[key]) - len(counted[key]))}
         )
-        for event in counted[key] if truth[key] else ():
-            time, speed = min(truth[key], key=lambda crossing: abs(crossing[0] - event.time))
+        for event, place in counted[key] if truth[key] else ():
+            # Cars in neighbouring lanes cross at once, so the place counts too: a metre as much as 0.2 s.
+            gaps = [abs(time - event.time) + flight.gsd * math.dist(at, place) / 5 for time, _, at in truth[key]]
+            time, speed, _ = truth[key][np.argmin(gaps)]
             tally.update({"speed": speed, "speed off": abs(event.speed - speed)} if abs(time - event.time) < 1 else {})
     coverage = ours.counter.coverage
     tally.update({"flights": 1, "uncounted": coverage.duration - coverage.counted_seconds(0, coverage.duration)})

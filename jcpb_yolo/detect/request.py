@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 STAGES = ("read", "preprocess", "inference", "postprocess")
 _VIEWS_WORTH_A_BAR = 16
+_PATIENCE = 2.0  # seconds; a scene that takes less shows no bar
 _MOST_REMEMBERED_VIEWS = 4096
 
 
@@ -114,6 +115,7 @@ class SceneRequest:
     def advance(self) -> None:
         """Count a finished view on a progress bar, if the scene is large enough to want one."""
         if self.progress is None and self.view_count >= _VIEWS_WORTH_A_BAR and LOGGER.isEnabledFor(logging.INFO):
-            self.progress = tqdm(desc=Path(self.name).name, total=self.view_count, unit="tile", mininterval=0.5)
+            name = Path(self.name).name
+            self.progress = tqdm(desc=name, total=self.view_count, unit="tile", mininterval=0.5, delay=_PATIENCE)
         if self.progress is not None:
             self.progress.update()

@@ -19,7 +19,7 @@ from jcpb_yolo.tracking.tracker_settings import TrackerSettings
 _SAME_OBJECT_IOU = 0.7  # boxes of two classes; a pitch inside its running track overlaps less
 _NEW_OBJECTS = 0.02  # per square unit: what a match's likelihood is held against
 _WEAK_BOX_ODDS, _MISSED_ODDS = 0.3, 0.3
-_KEPT_FRAMES, _KEPT_SECONDS = 30, 3.0
+_KEPT_FRAMES, _KEPT_SECONDS = 30, 15.0  # a queue may stand under a bridge
 _MEMORY = 0.8  # of colours and headings, so that one frame can't turn an object round
 _UNTIMED_STEP = 0.1  # seconds
 _LONGEST_STEP = 1.5  # seconds; a time lapse shows slow objects, so its steps count as no longer

@@ -19,7 +19,7 @@ class TrackerSettings:
     track_high_thresh: float = 0.25
     track_low_thresh: float = 0.1
     new_track_thresh: float = 0.25
-    track_buffer: int | None = None  # frames; None is 30 frames or 3 seconds, whichever is longer
+    track_buffer: int | None = None  # frames; None is 30 frames or 15 seconds, whichever is longer
     match_thresh: float = 0.8  # the highest chance that a match is really a new object
     fuse_score: bool = True
     gmc_method: bool = True

@@ -7,17 +7,18 @@ measure is the sum of score⁴, which rises with zoom while objects are too smal
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import cv2
 import numpy as np
 
 from jcpb_yolo.detections import Detections
+from jcpb_yolo.geometry import polygon_overlaps
 from jcpb_yolo.imagery.channels import grey_of
 from jcpb_yolo.imagery.scenes import Scene
 from jcpb_yolo.imagery.tiling import tile_windows
 from jcpb_yolo.imagery.windows import Window, window_size
-from jcpb_yolo.zoom.rule import Zoom, ZoomRule
+from jcpb_yolo.zoom.rule import STEP, Zoom, ZoomRule
 from jcpb_yolo.zoom.views import View, ViewPlanner
 
 LEAST_SCORE = 0.02  # objects that are too small still raise a faint answer, which shows where to look
@@ -26,11 +27,16 @@ _FEWEST_WINDOWS = 3
 _MOST_WINDOWS = 12
 _SHARE_OF_WINDOWS = 0.005  # at each zoom; of those that would cover the scene
 _GAIN_POWER = 0.3  # a finer zoom takes longer, so it must find more: by this power of the ratio
+_CLUTTER = 0.3  # for each further step: far finer zooms see much more clutter, of which some scores well
 _LEAST_MASS, _LEAST_SAMPLED_MASS = 0.05, 0.5  # without that much, the training zoom is the safe one
 _CORNER_WEIGHT = 1e-3  # where nothing is detected, texture draws the windows
 _CHECKED_SHARE = 0.15  # of a scene's input pixels, at each zoom that checks a shared one
 _SMALLEST_WINDOW = 192  # input px
 _CHECK_MARGIN = 0.3  # less than one sure object
+_WHOLE_SCORE = 0.25
+_FRAGMENT = 0.3  # of the whole's area
+
+Item = TypeVar("Item")
 
 
 class Evidence(NamedTuple):
@@ -48,7 +54,7 @@ class Evidence(NamedTuple):
         """None if next to nothing was found."""
         best = 0
         for step in range(1, len(self.ladder)):
-            if self.mass[step, step] > self.mass[best, step] * self._needed_gain(best, step):
+            if self.mass[step, step] > self._needed(best, step):
                 best = step
         return self.ladder[best] if self._has_objects(best) else None
 
@@ -57,14 +63,17 @@ class Evidence(NamedTuple):
         step = self.ladder.index(zoom)
         for other in range(len(self.ladder)):
             coarse, fine = sorted((step, other))
-            needed = self.mass[coarse, fine] * self._needed_gain(coarse, fine)
+            needed = self._needed(coarse, fine)
             own, rival = (needed, self.mass[fine, fine]) if step == coarse else (self.mass[fine, fine], needed)
             if rival > own + _CHECK_MARGIN:
                 return False
         return self._has_objects(step)
 
-    def _needed_gain(self, coarse: int, fine: int) -> float:
-        return float((self.ladder[fine].zoom / self.ladder[coarse].zoom) ** _GAIN_POWER)
+    def _needed(self, coarse: int, fine: int) -> float:
+        """What the finer zoom must find, to win."""
+        ratio = self.ladder[fine].zoom / self.ladder[coarse].zoom
+        clutter = _CLUTTER * max(math.log(ratio, STEP) - 1, 0) * min(self.mass[coarse, coarse], 1.0)
+        return float(self.mass[coarse, fine] * ratio**_GAIN_POWER + clutter)
 
     def _has_objects(self, step: int) -> bool:
         return bool(self.mass[step, step] >= (_LEAST_MASS if self.ladder[0].is_whole else _LEAST_SAMPLED_MASS))
@@ -106,10 +115,11 @@ class Prober:
                 leads = np.concatenate([corners, *(np.column_stack([own.boxes[:, :2], own.scores]) for own in found)])
                 windows = _busiest(windows, span, leads, count)
             elif not scale.is_whole:
-                windows = _spread(scene.ground_windows(span) or windows, count + 1)
+                windows = spread(scene.ground_windows(span) or windows, count + 1)
             views = [self.planner.view(window, scale.zoom) for window in windows]
             images = [view.render(scene) for view in views]
-            found.append(_once_each(self.detect(scene, views, images), windows))
+            seen = _once_each(self.detect(scene, views, images), windows)
+            found.append(_without_fragments(seen, Detections.concatenate(found)) if found else seen)
             corners = np.concatenate([_corners(image, view) for image, view in zip(images, views, strict=True)])
             pixels += sum(math.prod(view.content) for view in views)
             for earlier, own in enumerate(found):
@@ -117,12 +127,12 @@ class Prober:
         return Evidence(ladder, mass, pixels)
 
 
-def _spread(windows: list[Window], count: int) -> list[Window]:
+def spread(items: list[Item], count: int) -> list[Item]:
     """By the golden ratio, since even steps through a grid's rows can all fall in one column."""
-    if len(windows) <= count:
-        return windows
+    if len(items) <= count:
+        return items
     places = (0.5 + np.arange(count) * (math.sqrt(5) - 1) / 2) % 1
-    return [windows[index] for index in np.unique((places * len(windows)).astype(int))]
+    return [items[index] for index in dict.fromkeys((places * len(items)).astype(int).tolist())]
 
 
 def _busiest(parents: list[Window], span: int, leads: np.ndarray, count: int) -> list[Window]:
@@ -157,6 +167,16 @@ def _once_each(found: list[Detections], windows: list[Window]) -> Detections:
         distances = np.linalg.norm(own.boxes[:, :2] - middles[:, None], axis=-1)
         kept.append(own[np.where(_inside(own.boxes, windows), distances, np.inf).argmin(0) == index])
     return Detections.concatenate(kept)
+
+
+def _without_fragments(found: Detections, coarser: Detections) -> Detections:
+    """Zoomed in too far, a network takes the parts of an object for small objects of its class."""
+    wholes = coarser[coarser.scores >= _WHOLE_SCORE]
+    part, whole, shared = polygon_overlaps(found.corners, wholes.corners)
+    areas = found.boxes[part, 2] * found.boxes[part, 3]
+    is_small = areas < _FRAGMENT * wholes.boxes[whole, 2] * wholes.boxes[whole, 3]
+    is_fragment = is_small & (shared > areas / 2) & (found.classes[part] == wholes.classes[whole])
+    return found[np.setdiff1d(np.arange(len(found)), part[is_fragment])]
 
 
 def _corners(image: np.ndarray, view: View) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Scenes that share their probing: the frames of a clip, and like files of a folder."""
 
 import math
-import statistics
 import threading
 from collections import deque
 from collections.abc import Sequence
@@ -17,12 +16,13 @@ from jcpb_yolo.errors import InputError
 from jcpb_yolo.imagery.opening import image_size, open_scene
 from jcpb_yolo.imagery.scenes import Scene
 from jcpb_yolo.imagery.windows import Size
-from jcpb_yolo.zoom.probe import Evidence, Prober
+from jcpb_yolo.zoom.probe import Evidence, Prober, spread
 from jcpb_yolo.zoom.rule import Zoom, ZoomRule
 
 _BLOCK = 256  # files; a survey's height may change along the way
 _FEWEST_SHARING = 3
-_FILES_PER_SAMPLE, _MOST_SAMPLED = 32, 5
+_FILES_PER_SAMPLE, _MOST_SAMPLED = 64, 8
+_ENOUGH_MASS = 5.0  # about ten sure objects; with fewer, one false alarm can choose the zoom
 _SHARE_OF_TIME = 0.03  # that a clip spends on probing again
 _REMEMBERED_PROBES = 3
 _THUMBNAIL = 16  # px
@@ -113,14 +113,18 @@ class FileBlock:
         alike = [file for file, size in self._sizes.items() if _kind(size, prober.rule) == kind]
         if len(alike) < _FEWEST_SHARING:
             return None
-        count = min(1 + len(alike) // _FILES_PER_SAMPLE, _MOST_SAMPLED)
-        steps = []
-        for middle in (np.arange(count) + 0.5) * len(alike) / count:
-            with suppress(InputError), open_scene(alike[int(middle)], self._scaling) as scene:
-                evidence = prober.measure(scene)
-                if best := evidence.best():
-                    steps.append(evidence.ladder.index(best))
-        return statistics.median_high(steps) if steps else None
+        fewest = 1 + len(alike) // _FILES_PER_SAMPLE
+        probes: list[Evidence] = []
+        for file in spread(alike, _MOST_SAMPLED):
+            with suppress(InputError), open_scene(file, self._scaling) as scene:
+                probes.append(prober.measure(scene))
+            if len(probes) >= fewest and sum(own.mass.max() for own in probes) >= _ENOUGH_MASS:
+                break
+        if not probes:
+            return None
+        evidence = Evidence.pooled(probes)
+        best = evidence.best()
+        return evidence.ladder.index(best) if best else None
 
 
 def _kind(size: Size, rule: ZoomRule) -> int:

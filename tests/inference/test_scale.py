@@ -9,9 +9,11 @@ from jcpb_yolo import YOLO
 from jcpb_yolo.cli import main
 from jcpb_yolo.config import InputProfile
 from jcpb_yolo.data.augment import Augmentation, TrainingViews
+from jcpb_yolo.detections import Detections
 from jcpb_yolo.geometry import rotated_iou
 from jcpb_yolo.imagery.opening import image_georeference
 from jcpb_yolo.labels.dataset import load_dataset
+from jcpb_yolo.zoom.probe import _without_fragments
 from jcpb_yolo.zoom.training import measure_scale, span_of
 from tests.helpers import BrightBoxFinder, painted, put, put_video, run_finder, sample_of
 
@@ -182,3 +184,12 @@ def test_a_photo_from_higher_up_finds_in_its_folder_what_it_finds_alone(shared):
     assert among_others.scale == alone.scale
     assert alone.scale.zoom > near[0].scale.zoom
     assert len(among_others) == len(alone) > len(near[0])
+
+
+def test_the_parts_of_one_object_are_no_evidence_for_a_finer_zoom():
+    ship_and_harbour = np.array([[100.0, 100, 120, 30, 0], [400, 100, 200, 200, 0]])
+    coarser = Detections(ship_and_harbour, np.array([0.6, 0.9]), np.array([0, 1]))
+    # Its bow, itself again, a boat in the harbour, and a boat in open water.
+    boxes = np.array([[140.0, 100, 30, 12, 0], [100, 100, 110, 30, 0], [400, 100, 30, 12, 0], [700, 100, 30, 12, 0]])
+    finer = Detections(boxes, np.full(4, 0.8), np.zeros(4, int))
+    assert _without_fragments(finer, coarser).boxes.tolist() == boxes[1:].tolist()

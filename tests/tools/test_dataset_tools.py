@@ -106,7 +106,7 @@ def test_wrong_prediction_files_say_why(harbour, name, content, message):
 
 
 def test_check_lists_every_problem_at_once():
-    rng, row = np.random.default_rng(0), "0 .1 .1 .4 .1 .4 .3 .1 .3\n"
+    rng, row = np.random.default_rng(0), "0 .2 .1 .5 .2 .4 .4 .1 .3\n"
     scenes = [generate_scene(256, rng)[0] for _ in range(4)]
     for name, scene in zip(("train/a", "train/b", "train/c", "val/d"), scenes, strict=True):
         put(f"set/images/{name}.png", scene)
