@@ -27,6 +27,7 @@ _STANDING_SHARE, _STANDING_SPEED = 0.5, 0.5
 _JOLT_SHARE, _JOLT = 0.003, 0.5  # a bad box or a shaken camera may put an object anywhere near
 _SIDEWAYS_SHARE = 0.03  # of new objects
 _SURPRISE = 9.0  # squared deviations; past that, the filter has been wrong and not the box
+_LONGEST_SEARCH = 4.0  # seconds; after that the search stops widening, since no far box could be likely enough
 _SIZE_MEMORY = 10  # sightings
 
 
@@ -108,7 +109,9 @@ class Motion(Columns):
     def reaches(self) -> np.ndarray:
         """How far from its expected place each object may be."""
         driven = np.hypot(*self.velocities.T) * self.unseen
-        return 3.5 * np.sqrt(self.expected_variances()[:, 0].max(1)) + driven / 2 + 1.5 * self.units
+        spread = np.sqrt(self.expected_variances()[:, 0].max(1))
+        spread /= np.maximum(self.unseen / _LONGEST_SEARCH, 1) ** 1.5
+        return 3.5 * spread + driven / 2 + 1.5 * self.units
 
     def forecast(self, seen: Sightings) -> Forecast:
         """Row by row."""
