@@ -213,7 +213,7 @@ def test_marks_survive_a_reload_and_become_labels(page):
     assert page.locator("#rows span:last-child").all_inner_texts() == ["rejected", "accepted", "reclassified", ""]
     page.click("#columns >> text=Length")
     page.click("#columns >> text=Length")
-    assert page.locator("#rows span:nth-child(3)").all_inner_texts() == ["45", "30", "25", "15"]
+    assert page.locator("#rows span:nth-child(3)").all_inner_texts() == ["45.0", "30.0", "25.0", "15.0"]
     open_image(page, 1)
     page.keyboard.press("n"), page.keyboard.press("a")
     marks = downloaded(page, "#save")

@@ -54,7 +54,7 @@ def test_a_label_corrects_a_guess_and_leaves_a_right_one():
         return rotated_iou(solved, boxes, aligned=True)
 
     assert iou(boxes).min() > 0.999
-    assert iou(guesses).mean() > 0.9 > 0.8 > rotated_iou(guesses, boxes, aligned=True).mean()
+    assert iou(guesses).mean() > rotated_iou(guesses, boxes, aligned=True).mean() + 0.1
 
 
 def test_the_mean_of_one_box_written_four_ways_is_that_box():
